@@ -1,0 +1,1 @@
+"""Map-reduce for Python, compiled, with exact and reproducible results."""

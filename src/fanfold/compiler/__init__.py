@@ -1,0 +1,1 @@
+"""From Python functions to typed, optimised IR. Nothing here knows a device."""

@@ -1,0 +1,1 @@
+"""Turns Python functions into IR, by running their bytecode on symbolic values."""

@@ -1,0 +1,92 @@
+"""What the library may use beyond the users' kernel language.
+
+The front end compiles calls to these specially. Their bodies are their meaning in plain Python.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fanfold.compiler.operations import fused_multiply_add
+from fanfold.compiler.types import Type
+
+T = TypeVar("T")
+
+
+def static(value: T) -> T:
+    """A value that must be known while compiling. A run-time argument joins the kernel's identity."""
+    return value
+
+
+def rarely(condition: Any) -> bool:
+    """`if rarely(...)` marks a branch that few records take, to be kept out of the hot code."""
+    return bool(condition)
+
+
+def at(array: Any, index: Any) -> Any:
+    """array[index], for an index that is known to be in bounds and not negative."""
+    return array[index]
+
+
+def truncate(x: Any, integer_type: Callable[[int], T]) -> T:
+    """A float rounded toward zero, with no check. The result is unspecified if the type cannot hold it."""
+    try:
+        return integer_type(int(x))
+    except (OverflowError, ValueError):
+        return integer_type(0)
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once: in float32 if NumPy's promotion of the three gives that."""
+    cls = type(a * 0 + b * 0 + c * 0)
+    if cls is np.float32:
+        return cls(fused_multiply_add(Type.F32, float(cls(a)), float(cls(b)), float(cls(c))))
+    return cls(fused_multiply_add(Type.F64, float(a), float(b), float(c)))
+
+
+def leading_zeros(integer: Any) -> Any:
+    """The zero bits above the highest one bit of a NumPy integer, in that integer's type."""
+    bits = 8 * integer.itemsize
+    return type(integer)(bits - (int(integer) % (1 << bits)).bit_length())
+
+
+def columns(value: Any) -> tuple[Any, ...]:
+    """The scalars of nested tuples, lists, dicts and small arrays, depth first."""
+    if isinstance(value, dict):
+        value = tuple(value.values())
+    if isinstance(value, tuple | list | np.ndarray):
+        return tuple(column for item in value for column in columns(item))
+    return (value,)
+
+
+class FloatFunction:
+    """Decorates a function of NumPy floats, all float32 or all float64, to take any numbers and arrays.
+
+    Arguments are promoted as in NumPy 2, with integers as float64, and arrays are broadcast. The result
+    is a Python float if every argument is a Python number. `scalar` is the undecorated function.
+    """
+
+    def __init__(self, scalar: Callable[..., Any]) -> None:
+        self.scalar = scalar
+        functools.update_wrapper(self, scalar)
+
+    def __call__(self, *arguments: Any) -> Any:
+        arguments = tuple(np.array(x) if isinstance(x, list | tuple) else x for x in arguments)
+        cls = np.float32 if np.result_type(*arguments) == np.float32 else np.float64
+        with np.errstate(all="ignore"):
+            if any(isinstance(x, np.ndarray) for x in arguments):
+                elements = np.broadcast(*arguments, 0)
+                results = [self.scalar(*map(cls, element[:-1])) for element in elements]
+                return np.array(results, cls).reshape(elements.shape)[()]
+            result = self.scalar(*map(cls, arguments))
+        return cls(result) if any(isinstance(x, np.generic) for x in arguments) else float(result)
+
+    def __reduce__(self) -> str:
+        return self.scalar.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<fanfold function {self.scalar.__name__}>"

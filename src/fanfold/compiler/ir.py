@@ -1,0 +1,329 @@
+"""The intermediate representation: typed, in single assignment, and structured.
+
+A kernel says what happens to one record. A value is visible after its definition, in its own block
+and the blocks nested there; it leaves a block only as one of the block's outputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from fanfold.compiler.types import Number, ScalarLayout, Type
+
+MAX_POSITIONS = 1 << 62
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """The user's source that a statement came from. Code inlined from the library has its caller's."""
+
+    file: str
+    line: int
+    function: str
+    columns: tuple[int, int] | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """Compared by identity. The name is the user's variable, if any: a hint for readers, not unique."""
+
+    type: Type
+    name: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Constant(Value):
+    number: Number = 0
+
+
+@dataclass(eq=False, slots=True)
+class Undefined(Value):
+    """An output or initial value that cannot affect the result, so that any value may stand for it."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Array:
+    """Read-only memory passed at run time. Element `index` starts `index * unit` bytes from its address.
+
+    The index may be negative, and the address unaligned.
+    """
+
+    type: Type
+    name: str
+    unit: int
+    swapped: bool = False  # stored in the opposite byte order
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Table:
+    """Read-only memory whose contents are part of the kernel."""
+
+    type: Type
+    name: str
+    data: NDArray[Any]  # flat, contiguous and of the type's dtype
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Local:
+    """Memory private to one record, or one iteration of the Spread that writes it. Undefined at first."""
+
+    type: Type
+    name: str
+    size: int
+
+
+Buffer: TypeAlias = Array | Table | Local
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """How to show one of a check's operands in its message, as in an f-string."""
+
+    layout: ScalarLayout
+    conversion: str = ""  # "", "s", "r" or "a"
+    spec: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The exception that a failed check raises. Fields take the check's operands in order."""
+
+    exception: type[BaseException]
+    message: tuple[str | Field, ...]
+
+
+# Accumulators are all that a record can change. Each has `keys` independent cells, or one if that is
+# None, and each is compared by identity.
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Sum:
+    """The exact sum of bools, integers or floats."""
+
+    name: str
+    keys: int | None
+    type: Type
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Least:
+    """The `keep` lexicographically least rows of signed integers, duplicates included.
+
+    If it `stops`, it is unkeyed, keeps one row and has the position first, so that no later record
+    can change it. A job whose accumulators all stop is over once each has a row.
+    """
+
+    name: str
+    keys: int | None
+    types: tuple[Type, ...]
+    keep: int = 1
+    stops: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Append:
+    """Every row, in order of position and then of emission."""
+
+    name: str
+    types: tuple[Type, ...]
+    keys: None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fold:
+    """Rows combined by the user's function, whose body reads `left`, `right` and the kernel's arguments.
+
+    Unkeyed, a record emits at most one row, and rows are combined in the fixed tree over positions.
+    Keyed, they are combined in any order.
+    """
+
+    name: str
+    keys: int | None
+    left: tuple[Value, ...]
+    right: tuple[Value, ...]
+    body: Block
+
+
+Accumulator: TypeAlias = Sum | Least | Append | Fold
+
+# An exact sum is written as int64 digits, where digit r counts units of 2 ** (DIGIT_BITS * (low + r)).
+# A digit may be any int64: carries need not have been propagated.
+DIGIT_BITS = 32
+FLOAT_LOW_DIGIT = -34
+FLOAT_DIGITS = 68
+INTEGER_DIGITS = 4
+# What a float sum has seen besides finite numbers.
+SAW_NAN, SAW_POSITIVE_INFINITY, SAW_NEGATIVE_INFINITY = 1, 2, 4
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    statements: tuple[Statement, ...]
+    outputs: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Op:
+    """A row of `operations.OPERATIONS`. It has no effect and never traps, so it may run speculatively."""
+
+    result: Value
+    opcode: str
+    operands: tuple[Value, ...]
+    location: Location | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Load:
+    """The index, an i32 or i64, is in bounds only where control reaches, after the checks before it."""
+
+    result: Value
+    buffer: Buffer
+    index: Value
+    location: Location | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Store:
+    buffer: Local
+    index: Value
+    value: Value
+    location: Location | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Check:
+    """Ends the record with an exception unless the condition holds."""
+
+    condition: Value
+    failure: Failure
+    operands: tuple[Value, ...] = ()
+    location: Location | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Emit:
+    """Gives a row to an accumulator. The key, an i32 or i64 in range, is there if that has keys."""
+
+    accumulator: Accumulator
+    key: Value | None
+    values: tuple[Value, ...]
+    location: Location | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class If:
+    """The results are the outputs of the block that ran. If `rare`, few records take `then`."""
+
+    results: tuple[Value, ...]
+    condition: Value
+    then: Block
+    otherwise: Block
+    rare: bool = False
+    location: Location | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Loop:
+    """The only loop. `count` has the type of `index`, i32 or i64; None means no limit.
+
+    carried = initial
+    for index in range(count):
+        again, *carried = body(index, carried)
+        if not again:
+            break
+    results = carried
+    """
+
+    results: tuple[Value, ...]
+    count: Value | None
+    index: Value
+    carried: tuple[Value, ...]
+    initial: tuple[Value, ...]
+    body: Block
+    location: Location | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Spread:
+    """A map-reduce inside a record: the body runs for each i64 `index` below `count`, in any order.
+
+    The body emits only to these accumulators, unkeyed Sums and unkeyed Leasts that keep one row, and
+    stores only to locals that nothing outside it uses. It fails as its lowest failing index does, unless
+    the accumulators all stop before that. Afterwards each i64 local in `totals` holds its accumulator:
+
+    - a Sum of floats: FLOAT_DIGITS digits from FLOAT_LOW_DIGIT, then the SAW_ flags;
+    - another Sum: INTEGER_DIGITS digits;
+    - a Least: its row, then 1 if it has one and 0 if not.
+    """
+
+    count: Value
+    index: Value
+    body: Block
+    accumulators: tuple[Sum | Least, ...]
+    totals: tuple[Local, ...]
+    location: Location | None = None
+
+
+Statement: TypeAlias = Op | Load | Store | Check | Emit | If | Loop | Spread
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Kernel:
+    """`position` is an i64 below MAX_POSITIONS. Passes keep the order of arguments and accumulators."""
+
+    name: str
+    position: Value
+    arguments: tuple[Value | Array, ...]
+    accumulators: tuple[Accumulator, ...]
+    body: Block
+
+
+def blocks_of(statement: Statement) -> tuple[Block, ...]:
+    match statement:
+        case If():
+            return statement.then, statement.otherwise
+        case Loop() | Spread():
+            return (statement.body,)
+    return ()
+
+
+def operands_of(statement: Statement) -> tuple[Value, ...]:
+    """The values that a statement reads itself, leaving out what its blocks read."""
+    match statement:
+        case Op():
+            return statement.operands
+        case Load():
+            return (statement.index,)
+        case Store():
+            return statement.index, statement.value
+        case Check():
+            return statement.condition, *statement.operands
+        case Emit():
+            return statement.values if statement.key is None else (statement.key, *statement.values)
+        case If():
+            return (statement.condition,)
+        case Loop():
+            return statement.initial if statement.count is None else (statement.count, *statement.initial)
+        case Spread():
+            return (statement.count,)
+
+
+def results_of(statement: Statement) -> tuple[Value, ...]:
+    match statement:
+        case Op() | Load():
+            return (statement.result,)
+        case If() | Loop():
+            return statement.results
+    return ()
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement in program order, each before those nested in it."""
+    for statement in block.statements:
+        yield statement
+        for inner in blocks_of(statement):
+            yield from walk(inner)

@@ -1,0 +1,1 @@
+"""The devices that run jobs. None imports another."""

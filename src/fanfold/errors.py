@@ -1,0 +1,21 @@
+"""fanfold's own exceptions. A mapper's exceptions keep their Python types."""
+
+
+class Error(Exception):
+    """The base of every error that fanfold raises on its own account."""
+
+
+class CompileError(Error):
+    """A function is outside the kernel language."""
+
+
+class ArgumentError(Error, TypeError):
+    """A job was given the wrong kind or number of things."""
+
+
+class InputError(Error, ValueError):
+    """A job was given something of the right kind whose value cannot be used."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A device is unknown, missing or unable to run a job."""

@@ -1,0 +1,1 @@
+"""Source in the kernel language: compiled into mappers, and callable as plain Python."""

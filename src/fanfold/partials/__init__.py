@@ -1,0 +1,1 @@
+"""Partial results: flat, device-independent buffers that merge exactly."""

@@ -1,0 +1,64 @@
+"""What each kind of accumulator drains into. An unkeyed accumulator is written as one with one key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fanfold.compiler import ir
+from fanfold.compiler.types import Number
+
+Columns: TypeAlias = tuple[NDArray[Any], ...]
+
+
+@dataclass(frozen=True)
+class Digits:
+    """An `ir.Sum`: digits[r, key] counts units of 2 ** (ir.DIGIT_BITS * (low + r)), and may be any int64."""
+
+    low: int
+    digits: NDArray[np.int64]  # (rows, keys); there may be no rows
+    specials: NDArray[np.uint8]  # (keys,), of ir.SAW_ flags
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An `ir.Least`: each key's first `filled[key]` rows count, in no particular order."""
+
+    rows: NDArray[np.int64]  # (keys, at most keep, words)
+    filled: NDArray[np.int64]  # (keys,)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """An `ir.Append`: for each span in any order, its first position and its rows in order."""
+
+    runs: tuple[tuple[int, Columns], ...]
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """An unkeyed `ir.Fold`: disjoint nodes of the fixed tree, that together cover the positions fed.
+
+    Node (level, index) covers positions from index << level up to (index + 1) << level. Its row is None
+    if nothing was emitted there.
+    """
+
+    nodes: dict[tuple[int, int], tuple[Number, ...] | None]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A keyed `ir.Fold`."""
+
+    present: NDArray[np.bool_]  # (keys,)
+    columns: Columns  # each (keys,)
+
+
+Part: TypeAlias = Digits | Rows | Runs | Nodes | Cells
+
+# Applies a fold's function to each pair of rows, and raises what the function raises.
+Combine: TypeAlias = Callable[[ir.Fold, Columns, Columns], Columns]
