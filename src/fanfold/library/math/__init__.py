@@ -1,0 +1,1 @@
+"""Elementary functions in the kernel language."""
