@@ -1,0 +1,118 @@
+"""What a mapper receives from `ff.trials`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fanfold.library.random import floats
+from fanfold.library.random.blocks import split
+from fanfold.library.random.integers import INTEGER_TYPES, integer
+from fanfold.library.random.sampling import Size, sample
+from fanfold.library.random.streams import STREAMS, Stream
+
+GENERATORS = tuple(STREAMS)
+
+
+class Generator:
+    """One trial's random numbers, with the methods of `numpy.random.Generator`.
+
+    A draw is a Python number, a NumPy scalar when `dtype` is given, or an array when `size` is given or a
+    parameter is an array. An array holds what single draws would give, in C order.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._normals32 = floats.Normals(np.float32)
+        self._normals64 = floats.Normals(np.float64)
+
+    def random(self, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Uniform in [0, 1)."""
+        real = _float_type(dtype)
+        return sample(lambda: floats.unit(self._stream, real), (), size, real, dtype is None)
+
+    def uniform(
+        self, low: Any = 0.0, high: Any = 1.0, size: Size = None, dtype: DTypeLike | None = None
+    ) -> Any:
+        """Uniform from low to high. As in NumPy, rounding can give high itself."""
+        real = _float_type(dtype)
+
+        def draw(low: Any, high: Any) -> Any:
+            width = real(high) - real(low)
+            if not np.isfinite(width):
+                raise OverflowError("high - low range exceeds valid bounds")
+            if width < 0:
+                raise ValueError("high - low < 0")
+            return real(low) + width * floats.unit(self._stream, real)
+
+        return sample(draw, (low, high), size, real, dtype is None)
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Size = None,
+        dtype: DTypeLike | None = None,
+        endpoint: bool = False,
+    ) -> Any:
+        """Uniform from low up to high, or from 0 up to low. `endpoint` includes the upper bound."""
+        cls = np.int64 if dtype is None else np.dtype(dtype).type
+        if cls not in INTEGER_TYPES:
+            raise TypeError(f"Unsupported dtype {np.dtype(dtype).name}: use an integer type or bool")
+
+        def draw(low: Any, high: Any) -> Any:
+            return integer(self._stream, cls, low, high, endpoint)
+
+        return sample(draw, (0, low) if high is None else (low, high), size, cls, dtype is None)
+
+    def standard_normal(self, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Normal, with mean 0 and standard deviation 1."""
+        real = _float_type(dtype)
+        return sample(lambda: self._normal(real), (), size, real, dtype is None)
+
+    def normal(
+        self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None, dtype: DTypeLike | None = None
+    ) -> Any:
+        """Normal, with mean `loc` and standard deviation `scale`."""
+        real = _float_type(dtype)
+
+        def draw(loc: Any, scale: Any) -> Any:
+            return real(loc) + _checked_scale(real(scale)) * self._normal(real)
+
+        return sample(draw, (loc, scale), size, real, dtype is None)
+
+    def standard_exponential(self, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Exponential, with mean 1."""
+        real = _float_type(dtype)
+        return sample(lambda: floats.exponential(self._stream, real), (), size, real, dtype is None)
+
+    def exponential(self, scale: Any = 1.0, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Exponential, with mean `scale`."""
+        real = _float_type(dtype)
+
+        def draw(scale: Any) -> Any:
+            return _checked_scale(real(scale)) * floats.exponential(self._stream, real)
+
+        return sample(draw, (scale,), size, real, dtype is None)
+
+    def _normal(self, real: type[Any]) -> Any:
+        normals = self._normals32 if real is np.float32 else self._normals64
+        return normals.draw(self._stream)
+
+
+def new_generator(name: str, seed: np.uint64, index: int) -> Generator:
+    """The generator of trial `index`, which is below 2**62."""
+    return Generator(STREAMS[name](split(seed), np.uint64(np.int64(index))))
+
+
+def _float_type(dtype: DTypeLike | None) -> type[Any]:
+    real = np.float64 if dtype is None else np.dtype(dtype).type
+    if real is not np.float32 and real is not np.float64:
+        raise TypeError(f"Unsupported dtype {np.dtype(dtype).name}: use float32 or float64")
+    return real
+
+
+def _checked_scale(scale: Any) -> Any:
+    if scale < 0:
+        raise ValueError("scale < 0")
+    return scale
