@@ -1,0 +1,144 @@
+"""Partials merged exactly: in any order and any grouping, they finish to the same value."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fanfold.compiler import ir
+from fanfold.compiler.types import Number
+from fanfold.partials import tree
+from fanfold.partials.formats import Cells, Columns, Combine, Digits, Nodes, Part, Rows, Runs
+
+Partial: TypeAlias = tuple[Part, ...]
+Row: TypeAlias = tuple[Number, ...]
+
+_DIGIT_MASK = (1 << ir.DIGIT_BITS) - 1
+
+
+def merge(accumulators: Sequence[ir.Accumulator], partials: Sequence[Partial], combine: Combine) -> Partial:
+    """The partials of disjoint spans as one, leaving them as they were. Of none, the empty partial."""
+    if len(partials) == 1 and not any(isinstance(part, Nodes) for part in partials[0]):
+        return partials[0]
+    return tuple(
+        _merge_parts(accumulator, [partial[number] for partial in partials], combine)
+        for number, accumulator in enumerate(accumulators)
+    )
+
+
+def decided_at(accumulators: Sequence[ir.Accumulator], partial: Partial) -> int | None:
+    """The position after which no record can change the value, if there is one yet."""
+    positions = []
+    for accumulator, part in zip(accumulators, partial, strict=True):
+        stops = isinstance(accumulator, ir.Least) and accumulator.stops
+        if not (stops and isinstance(part, Rows) and part.filled[0]):
+            return None
+        positions.append(int(part.rows[0, 0, 0]))
+    return max(positions, default=None)
+
+
+def row_combiner(fold: ir.Fold, combine: Combine) -> tree.CombinePairs[Row]:
+    """A fold's function, for rows of Python numbers."""
+
+    def columns(rows: Sequence[Row]) -> Columns:
+        by_column = zip(fold.left, zip(*rows, strict=True), strict=True)
+        return tuple(np.array(numbers, value.type.dtype) for value, numbers in by_column)
+
+    def combine_rows(lefts: Sequence[Row], rights: Sequence[Row]) -> Sequence[Row]:
+        if not fold.left:
+            return lefts
+        combined = combine(fold, columns(lefts), columns(rights))
+        return list(zip(*(column.tolist() for column in combined), strict=True))
+
+    return combine_rows
+
+
+def sorted_rows(part: Rows, keep: int) -> Rows:
+    """Each key's `keep` least rows, in order."""
+    order = np.lexsort((*part.rows.transpose(2, 0, 1)[::-1], _vacant(part)))[:, :keep]
+    return Rows(np.take_along_axis(part.rows, order[:, :, None], axis=1), np.minimum(part.filled, keep))
+
+
+def _vacant(part: Rows) -> Any:
+    return np.arange(part.rows.shape[1]) >= part.filled[:, None]
+
+
+def _merge_parts(accumulator: ir.Accumulator, parts: list[Any], combine: Combine) -> Part:
+    keys = accumulator.keys or 1
+    match accumulator:
+        case ir.Sum():
+            return _merge_digits(parts, keys)
+        case ir.Least():
+            return _merge_rows(accumulator, parts, keys)
+        case ir.Append():
+            return Runs(tuple(run for part in parts for run in part.runs))
+        case ir.Fold(keys=None):
+            nodes = itertools.chain.from_iterable(part.nodes.items() for part in parts)
+            return Nodes(tree.coalesce(nodes, row_combiner(accumulator, combine)))
+        case ir.Fold():
+            return _merge_cells(accumulator, parts, keys, combine)
+
+
+def _merge_digits(parts: list[Digits], keys: int) -> Digits:
+    specials = np.zeros(keys, np.uint8)
+    for part in parts:
+        specials |= part.specials
+    parts = [part for part in parts if len(part.digits)]
+    low = min((part.low for part in parts), default=0)
+    rows = max((part.low + len(part.digits) - low for part in parts), default=0)
+    # Digits are split to make room only when they might overflow, so repeated merging does not add rows.
+    largest = sum(max(int(part.digits.max()), -int(part.digits.min())) for part in parts)
+    crowded = largest >= 1 << 63
+    digits = np.zeros((rows + crowded, keys), np.int64)
+    for part in parts:
+        start, stop = part.low - low, part.low - low + len(part.digits)
+        if crowded:
+            digits[start:stop] += part.digits & _DIGIT_MASK
+            digits[start + 1 : stop + 1] += part.digits >> ir.DIGIT_BITS
+        else:
+            digits[start:stop] += part.digits
+    return Digits(low, digits[:-1] if crowded and not digits[-1].any() else digits, specials)
+
+
+def _merge_rows(least: ir.Least, parts: list[Rows], keys: int) -> Rows:
+    parts = [part for part in parts if part.filled.any()]
+    if not parts:
+        return Rows(np.zeros((keys, 0, len(least.types)), np.int64), np.zeros(keys, np.int64))
+    if least.keep == 1:
+        merged = parts[0]
+        for part in parts[1:]:
+            merged = _lesser(merged, part)
+        return merged
+    rows = np.concatenate([part.rows for part in parts], axis=1)
+    vacant = np.concatenate([_vacant(part) for part in parts], axis=1)
+    filled = np.minimum(sum(part.filled for part in parts), least.keep)
+    order = np.lexsort((*rows.transpose(2, 0, 1)[::-1], vacant))[:, : filled.max()]
+    return Rows(np.take_along_axis(rows, order[:, :, None], axis=1), filled)
+
+
+def _lesser(a: Rows, b: Rows) -> Rows:
+    """For each key, the lesser of at most one row from each."""
+    b_is_less = np.zeros(len(a.filled), bool)
+    for word in reversed(range(a.rows.shape[2])):
+        ours, theirs = a.rows[:, 0, word], b.rows[:, 0, word]
+        b_is_less = (theirs < ours) | ((theirs == ours) & b_is_less)
+    take_b = (b.filled > 0) & (b_is_less | (a.filled == 0))
+    return Rows(np.where(take_b[:, None, None], b.rows, a.rows), a.filled | b.filled)
+
+
+def _merge_cells(fold: ir.Fold, parts: list[Cells], keys: int, combine: Combine) -> Cells:
+    present = np.zeros(keys, bool)
+    columns = tuple(np.zeros(keys, value.type.dtype) for value in fold.left)
+    for part in parts:
+        both, new = present & part.present, part.present & ~present
+        if both.any():
+            ours, theirs = (tuple(column[both] for column in side) for side in (columns, part.columns))
+            for column, combined in zip(columns, combine(fold, ours, theirs), strict=True):
+                column[both] = combined
+        for column, other in zip(columns, part.columns, strict=True):
+            np.copyto(column, other, where=new)
+        present |= new
+    return Cells(present, columns)

@@ -1,0 +1,240 @@
+"""`exact`'s results for many keys at once, by multi-precision arithmetic in NumPy.
+
+The few keys whose rounding this cannot settle (subnormal results, roots that are nearly ties, counts past
+one digit) are redone by `exact`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fanfold.compiler.ir import DIGIT_BITS
+from fanfold.partials import exact
+from fanfold.partials.formats import Digits
+
+Integers: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+_MASK = (1 << DIGIT_BITS) - 1
+_CHUNK = 8192  # keys at a time, so that the many passes over them stay in the cache
+_FEW = 8  # keys that Python integers finish sooner than NumPy starts
+_LEAST_NORMAL = 2.0**-1022
+
+
+class _Wide(NamedTuple):
+    """For each key, the sum of digits[r] * 2 ** (DIGIT_BITS * (low + r))."""
+
+    low: int
+    digits: Integers
+
+
+def integers(part: Digits | None, keys: int) -> Integers:
+    """Each key's integer sum. Raises OverflowError if one is past int64."""
+    if part is None or not len(part.digits):
+        return np.zeros(keys, np.int64)
+    if part.low == 0 and not part.digits[1:].any():
+        return part.digits[0].copy()  # type: ignore[no-any-return]
+    sums = np.empty(keys, np.int64)
+    for chunk in _chunks(keys):
+        # Zeros at digits 0 and 1 make sure that those rows exist.
+        units = _Wide(0, np.zeros((2, chunk.stop - chunk.start), np.int64))
+        low, digits = _sum([units, _Wide(part.low, part.digits[:, chunk])])
+        digits = digits[-low:]
+        sums[chunk] = digits[0] | digits[1] << DIGIT_BITS
+        fits = (((digits[2:] ^ sums[chunk] >> 63) & _MASK) == 0).all(axis=0)
+        if not fits.all():
+            key = chunk.start + int(fits.argmin())
+            total = exact.read(part, key).as_integer()
+            raise OverflowError(f"the integer sum {total} does not fit in the int64 array of results")
+    return sums
+
+
+def floats(terms: exact.Terms, keys: int) -> Floats:
+    """Each key's sum, rounded once. Shifts are multiples of DIGIT_BITS."""
+    terms = list(terms)
+    if keys <= _FEW:
+        return np.array([exact.read_terms(terms, key).rounded() for key in range(keys)])
+    sums = np.empty(keys)
+    for chunk in _chunks(keys):
+        negative, magnitude = _magnitude(_read(terms, chunk))
+        rounded, doubtful = _rounded(magnitude)
+        sums[chunk] = _with_specials(np.where(negative, -rounded, rounded), _specials(terms, chunk))
+        for key in _keys(doubtful, chunk):
+            sums[key] = exact.read_terms(terms, key).rounded()
+    return sums
+
+
+def means(part: Digits | None, counts: Integers) -> Floats:
+    """Each key's mean; NaN if its count is zero."""
+    results = np.empty(len(counts))
+    for chunk in _chunks(len(counts)):
+        count = counts[chunk]
+        negative, magnitude = _magnitude(_read([(part, 0)], chunk))
+        rounded, doubtful = _rounded(_divided(magnitude, count))
+        mean = _with_specials(np.where(negative, -rounded, rounded), _specials([(part, 0)], chunk))
+        results[chunk] = np.where(count > 0, mean, math.nan)
+        for key in _keys(doubtful | (count > _MASK), chunk):
+            results[key] = exact.read(part, key).rounded(int(counts[key]))
+    return results
+
+
+def moments(part: Digits | None, squares: exact.Terms, counts: Integers) -> Floats:
+    """`exact.moments` in four rows, with NaN where a key has too few values."""
+    squares = list(squares)
+    results = np.empty((4, len(counts)))
+    results[0] = means(part, counts)
+    for chunk in _chunks(len(counts)):
+        count = counts[chunk]
+        _, total = _magnitude(_read([(part, 0)], chunk))
+        scaled = _product(_trimmed(_read(squares, chunk)), _Wide(0, count[None] & _MASK))
+        square = _product(total, total)
+        spread = _trimmed(_sum([scaled, _Wide(square.low, -square.digits)]))
+        defined = (count > 1) & (_specials([(part, 0)], chunk) == 0)
+        spread.digits[:, ~defined | (count > _MASK)] = 0
+        variance = _divided(spread, count, count - 1)
+        rounded, doubts = zip(
+            _rounded(variance),
+            _rounded_root(variance),
+            _rounded_root(_divided(spread, count, count - 1, count)),
+            strict=True,
+        )
+        results[1:, chunk] = np.where(defined, rounded, math.nan)
+        for key in _keys(np.any(doubts, axis=0) | (count > _MASK), chunk):
+            sums = exact.read(part, key), exact.read_terms(squares, key)
+            results[:, key] = exact.moments(int(counts[key]), *sums)
+    return results
+
+
+def _chunks(keys: int) -> Iterator[slice]:
+    return (slice(start, min(start + _CHUNK, keys)) for start in range(0, keys, _CHUNK))
+
+
+def _keys(flags: Flags, chunk: slice) -> list[int]:
+    return (np.flatnonzero(flags) + chunk.start).tolist()  # type: ignore[no-any-return]
+
+
+def _specials(terms: exact.Terms, chunk: slice) -> NDArray[np.uint8]:
+    specials = np.zeros(chunk.stop - chunk.start, np.uint8)
+    for part, _ in terms:
+        if part is not None:
+            specials |= part.specials[chunk]
+    return specials
+
+
+def _with_specials(sums: Floats, specials: NDArray[np.uint8]) -> Floats:
+    return np.where(specials, np.take(exact.SPECIAL_SUMS, specials), sums) if specials.any() else sums
+
+
+def _read(terms: exact.Terms, chunk: slice) -> _Wide:
+    numbers = [
+        _trimmed(_Wide(part.low + shift // DIGIT_BITS, part.digits[:, chunk]))
+        for part, shift in terms
+        if part is not None and part.digits[:, chunk].any()
+    ]
+    return _sum(numbers or [_Wide(0, np.zeros((1, chunk.stop - chunk.start), np.int64))])
+
+
+def _trimmed(number: _Wide) -> _Wide:
+    """Without the rows at either end that are zero for every key, but for one."""
+    used = np.flatnonzero(number.digits.any(axis=1)).tolist() or [0]
+    return _Wide(number.low + used[0], number.digits[used[0] : used[-1] + 1])
+
+
+def _sum(numbers: list[_Wide]) -> _Wide:
+    """The sum, carried."""
+    low = min(number.low for number in numbers)
+    high = max(number.low + len(number.digits) for number in numbers)
+    digits = np.zeros((high - low + 2, numbers[0].digits.shape[1]), np.int64)
+    for number in numbers:
+        start, stop = number.low - low, number.low - low + len(number.digits)
+        digits[start:stop] += number.digits & _MASK
+        digits[start + 1 : stop + 1] += number.digits >> DIGIT_BITS
+    return _Wide(low, _carry(digits))
+
+
+def _carry(digits: Integers) -> Integers:
+    """In place, brings every digit into [0, 2 ** DIGIT_BITS) but the last, which keeps the sign."""
+    for row in range(len(digits) - 1):
+        digits[row + 1] += digits[row] >> DIGIT_BITS
+        digits[row] &= _MASK
+    return digits
+
+
+def _magnitude(carried: _Wide) -> tuple[Flags, _Wide]:
+    negative = carried.digits[-1] < 0
+    if negative.any():
+        carried = _Wide(carried.low, _carry(carried.digits * np.where(negative, -1, 1)))
+    return negative, _trimmed(carried)
+
+
+def _product(a: _Wide, b: _Wide) -> _Wide:
+    """The product of two magnitudes, not yet carried."""
+    digits = np.zeros((len(a.digits) + len(b.digits), a.digits.shape[1]), np.uint64)
+    for row, digit in enumerate(b.digits.view(np.uint64)):
+        products = a.digits.view(np.uint64) * digit
+        digits[row : row + len(products)] += products & _MASK
+        digits[row + 1 : row + 1 + len(products)] += products >> DIGIT_BITS
+    return _Wide(a.low + b.low, digits.view(np.int64))
+
+
+def _divided(magnitude: _Wide, *divisors: Integers) -> _Wide:
+    """A quotient of three digits or more, whose last bit is set if it is inexact."""
+    extra = 2 + len(divisors)
+    keys = magnitude.digits.shape[1]
+    digits = np.concatenate([np.zeros((extra, keys), np.int64), magnitude.digits]).view(np.uint64)
+    inexact = np.zeros(keys, bool)
+    for signed in divisors:
+        divisor = signed.clip(1, _MASK).view(np.uint64)
+        remainder = np.zeros(keys, np.uint64)
+        for row in reversed(range(len(digits))):
+            digits[row], remainder = np.divmod(remainder << DIGIT_BITS | digits[row], divisor)
+        inexact |= remainder != 0
+    digits[0] |= inexact
+    return _Wide(magnitude.low - extra, digits.view(np.int64))
+
+
+def _leading(magnitude: _Wide) -> tuple[Floats, Floats, NDArray[np.int32]]:
+    """The top three digits as (upper + lower) * 2 ** exponent, with the last bit set if more follow."""
+    rows, keys = magnitude.digits.shape
+    digits = np.concatenate([np.zeros((2, keys), np.int64), magnitude.digits])
+    used = (magnitude.digits != 0).view(np.uint8)
+    top = (used * np.arange(rows, dtype=np.uint8)[:, None]).max(axis=0)
+    place = top.astype(np.intp) * keys + np.arange(keys)
+    third, second, first = (digits[row:].take(place) for row in range(3))
+    third |= used.sum(axis=0, dtype=np.uint8) > (first != 0).view(np.uint8) + (second != 0) + (third != 0)
+    # Each half has 48 bits, so both are exact and adding them rounds once.
+    upper = (first << 16 | second >> 16) * 2.0**48
+    lower = ((second & 0xFFFF) << DIGIT_BITS | third).astype(np.float64)
+    return upper, lower, (top.astype(np.int32) + (magnitude.low - 2)) * DIGIT_BITS
+
+
+def _scaled(fraction: Floats, exponent: NDArray[np.int32]) -> tuple[Floats, Flags]:
+    """fraction * 2 ** exponent, and where that may have rounded a second time."""
+    with np.errstate(over="ignore", under="ignore"):
+        scaled = np.ldexp(fraction, exponent)
+    return scaled, (scaled <= _LEAST_NORMAL) & (fraction != 0)
+
+
+def _rounded(magnitude: _Wide) -> tuple[Floats, Flags]:
+    upper, lower, exponent = _leading(magnitude)
+    return _scaled(upper + lower, exponent)
+
+
+def _rounded_root(magnitude: _Wide) -> tuple[Floats, Flags]:
+    upper, lower, exponent = _leading(magnitude)
+    root = np.sqrt(upper + lower)
+    # One Newton step, on a residual made exact by splitting the root into halves of 26 bits.
+    spread = root * (2.0**27 + 1)
+    high = spread - (spread - root)
+    low = root - high
+    residual = (upper - high * high) + lower - 2 * high * low - low * low
+    step = residual / np.maximum(2 * root, 1)
+    slack = root * 2.0**-63
+    rounded, doubtful = _scaled(root + step, exponent // 2)
+    return rounded, doubtful | (root + (step - slack) != root + (step + slack))
