@@ -25,6 +25,7 @@ class Fit:
     high: float
     terms: int
     split: int = 0  # this many leading coefficients get a second float, for twice the precision
+    leading: tuple = ()  # the lowest coefficients, where they are given
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,14 @@ def solve(fit, real):
     exact = np.array([mp.mpf(0)] * fit.terms)
     coefficients, tails = [], []
     for k in range(fit.terms):
-        for correct in (_least_squares, _least_squares, _least_maximum):
-            correction = _correction(correct, basis[:, k:], residual)
-            exact[k:] += correction
-            residual = residual - basis[:, k:] @ correction
+        if k < len(fit.leading):
+            exact[k] = mp.mpf(fit.leading[k])
+            residual = residual - basis[:, k] * exact[k]
+        else:
+            for correct in (_least_squares, _least_squares, _least_maximum):
+                correction = _correction(correct, basis[:, k:], residual)
+                exact[k:] += correction
+                residual = residual - basis[:, k:] @ correction
         coefficients.append(real(float(exact[k])))
         lost = exact[k] - float(coefficients[k])
         if k < fit.split:
