@@ -1,0 +1,33 @@
+# Every target installs what it needs into $(VENV). The benchmarks also need gcc.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/installed
+	$(BIN)/fanfold demo
+
+# For example: make test ARGS="tests/reducers -k histogram"
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest --numprocesses auto $(ARGS)
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# For example: make bench ARGS="pi nbody --threads 1"
+bench: $(VENV)/installed-benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(VENV)/installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/installed-%: $(VENV)/installed
+	$(PIP) --editable ".[$*]"
+	touch $@
