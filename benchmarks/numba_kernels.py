@@ -1,0 +1,186 @@
+"""Each example as a Numba user would tune it: explicit loops, and no allocation inside the hot ones.
+
+Random numbers come from Numba's own generator, as that is the one that works under `prange`.
+"""
+
+import functools
+import math
+
+import numba
+import numpy as np
+from numba import prange
+
+from examples.kmeans import CLUSTERS, DIMENSIONS
+
+CHUNKS = 256  # for loops that need private scratch memory
+
+
+@functools.cache
+def compiled(kernel, fastmath):
+    return numba.njit(kernel, parallel=True, error_model="numpy", fastmath=fastmath)
+
+
+def dot(a, b):
+    total = 0.0
+    for i in prange(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+def random_dot(length):
+    total = 0.0
+    for _ in prange(length):
+        total += np.random.random() * np.random.random()
+    return total
+
+
+def row_products(left, right):
+    result = np.empty((len(left), len(right)))
+    for i in prange(len(left)):
+        for j in range(len(right)):
+            total = 0.0
+            for k in range(left.shape[1]):
+                total += left[i, k] * right[j, k]
+            result[i, j] = total
+    return result
+
+
+def count_hits(trials):
+    hits = 0
+    for _ in prange(trials):
+        x = np.random.random()
+        y = np.random.random()
+        hits += x * x + y * y < 1
+    return hits
+
+
+def european(paths, real, spot, strike, rate, volatility, years):
+    drift = real((rate - volatility**2 / 2) * years)
+    spread = real(volatility * math.sqrt(years))
+    discount = math.exp(-rate * years)
+    total = 0.0
+    squares = 0.0
+    for _ in prange(paths):
+        final = spot * np.exp(drift + spread * real(np.random.standard_normal()))
+        payoff = discount * max(final - strike, 0.0)
+        total += payoff
+        squares += payoff * payoff
+    return total / paths, squares / paths
+
+
+def asian(paths, spot, strike, rate, volatility, years, steps):
+    drift = np.float32((rate - volatility**2 / 2) * years / steps)
+    spread = np.float32(volatility * math.sqrt(years / steps))
+    discount = math.exp(-rate * years)
+    total = 0.0
+    squares = 0.0
+    for _path in prange(paths):
+        level = np.float32(spot)
+        levels = np.float32(0)
+        for _ in range(steps):
+            level *= np.exp(drift + spread * np.float32(np.random.standard_normal()))
+            levels += level
+        payoff = discount * max(levels / steps - strike, 0.0)
+        total += payoff
+        squares += payoff * payoff
+    return total / paths, squares / paths
+
+
+@numba.njit
+def _rc4_gives(key, key_stream, secret, state):
+    for i in range(5):
+        secret[i] = key >> 32 - 8 * i
+    for i in range(256):
+        state[i] = i
+    j = 0
+    for i in range(256):
+        j = (j + state[i] + secret[i % 5]) & 255
+        state[i], state[j] = state[j], state[i]
+    j = 0
+    for k in range(len(key_stream)):
+        i = (k + 1) & 255
+        j = (j + state[i]) & 255
+        state[i], state[j] = state[j], state[i]
+        if state[(state[i] + state[j]) & 255] != key_stream[k]:
+            return False
+    return True
+
+
+def rc4_search(start, stop, key_stream):
+    found = np.full(CHUNKS, stop)
+    for chunk in prange(CHUNKS):
+        secret = np.empty(5, np.uint8)
+        state = np.empty(256, np.uint8)
+        for key in range(start + np.int64(chunk), stop, CHUNKS):
+            if _rc4_gives(key, key_stream, secret, state):
+                found[chunk] = key
+                break
+    return found.min()
+
+
+def nbody(xs, ys, zs, masses, softening):
+    """Takes an array for each axis, which is what lets fastmath vectorise the inner loop."""
+    result = np.empty((len(masses), 3), np.float32)
+    for i in prange(len(masses)):
+        ax = ay = az = np.float32(0)
+        for j in range(len(masses)):
+            x, y, z = xs[j] - xs[i], ys[j] - ys[i], zs[j] - zs[i]
+            squared = x * x + y * y + z * z + softening
+            strength = masses[j] / (squared * np.sqrt(squared))
+            ax += strength * x
+            ay += strength * y
+            az += strength * z
+        result[i, 0], result[i, 1], result[i, 2] = ax, ay, az
+    return result
+
+
+def kmeans(points, centres):
+    totals = np.zeros((CHUNKS, CLUSTERS, DIMENSIONS))
+    members = np.zeros((CHUNKS, CLUSTERS), np.int64)
+    for chunk in prange(CHUNKS):
+        for point in points[len(points) * chunk // CHUNKS : len(points) * (chunk + 1) // CHUNKS]:
+            nearest = 0
+            least = np.float32(np.inf)
+            for cluster in range(CLUSTERS):
+                distance = np.float32(0)
+                for axis in range(DIMENSIONS):
+                    offset = centres[cluster, axis] - point[axis]
+                    distance += offset * offset
+                if distance < least:
+                    least, nearest = distance, cluster
+            members[chunk, nearest] += 1
+            for axis in range(DIMENSIONS):
+                totals[chunk, nearest, axis] += point[axis]
+    for chunk in range(1, CHUNKS):
+        for cluster in range(CLUSTERS):
+            members[0, cluster] += members[chunk, cluster]
+            for axis in range(DIMENSIONS):
+                totals[0, cluster, axis] += totals[chunk, cluster, axis]
+    for cluster in range(CLUSTERS):
+        for axis in range(DIMENSIONS):
+            totals[0, cluster, axis] /= members[0, cluster]
+    return totals[0]
+
+
+def mandelbrot(imaginary, real, limit):
+    result = np.empty((len(imaginary), len(real)), np.int64)
+    with numba.parallel_chunksize(1):  # rows differ in cost
+        for row in prange(len(imaginary)):
+            for column in range(len(real)):
+                x = y = 0.0
+                steps = 0
+                while steps < limit and x * x + y * y <= 4:
+                    x, y = x * x - y * y + real[column], 2 * x * y + imaginary[row]
+                    steps += 1
+                result[row, column] = steps
+    return result
+
+
+def histogram(values, bins, low, high):
+    counts = np.zeros((CHUNKS, bins), np.int64)
+    scale = bins / (high - low)
+    for chunk in prange(CHUNKS):
+        for value in values[len(values) * chunk // CHUNKS : len(values) * (chunk + 1) // CHUNKS]:
+            if low <= value <= high:
+                counts[chunk, min(int((value - low) * scale), bins - 1)] += 1
+    return counts.sum(axis=0)

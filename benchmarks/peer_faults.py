@@ -1,0 +1,90 @@
+"""What the peers get wrong, shown by running them: `python -m benchmarks.peer_faults`."""
+
+import math
+import time
+
+import numba
+import numpy as np
+
+import fanfold as ff
+from benchmarks import baseline, machine, numba_kernels
+from benchmarks.timing import set_peer_threads
+from examples import dot, pi
+
+LENGTH = 2**25
+TRIALS = 10**7
+
+
+@numba.njit
+def numba_dot_summed_in_f32(a, b):
+    total = np.float32(0)
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@numba.njit
+def seed_numba(seed):
+    np.random.seed(seed)
+
+
+def first_calls():
+    print("The first Monte Carlo job of a process, in seconds (fanfold may find its kernel on disk)")
+    for name, run in (
+        ("Numba", lambda: numba_kernels.compiled(numba_kernels.count_hits, fastmath=False)(1000)),
+        ("fanfold", lambda: pi.count_hits(ff.trials(1000))),
+    ):
+        start = time.perf_counter()
+        run()
+        print(f"  {name:10}{time.perf_counter() - start:.2f}")
+
+
+def drifting_sums():
+    a, b = np.random.default_rng(1).random((2, LENGTH), np.float32)
+    exact = math.fsum(a * b)
+    set_peer_threads(1)
+    print(f"A float32 dot product of {LENGTH:,} elements on one thread, and its distance from math.fsum")
+    for name, value in (
+        ("C", baseline.call("dot_summed_in_f32", LENGTH, a, b)),
+        ("Numba", numba_dot_summed_in_f32(a, b)),
+        ("NumPy", float(np.dot(a, b))),
+        ("fanfold", dot.dot(a, b)),
+    ):
+        print(f"  {name:10}{value:,.2f}  {(value - exact) / exact:+.4%}")
+
+
+def changing_bits():
+    a, b = np.random.default_rng(1).standard_normal((2, LENGTH))
+    print(f"A float64 dot product on 1 thread, then on {machine.cores()}")
+    for name, run in (
+        ("C", lambda _: baseline.call("dot_f64", LENGTH, a, b)),
+        ("Numba", lambda _: numba_kernels.compiled(numba_kernels.dot, fastmath=False)(a, b)),
+        ("NumPy", lambda _: float(np.dot(a, b))),
+        ("fanfold", lambda threads: dot.dot(a, b, on=ff.cpu(threads=threads))),
+    ):
+        values = []
+        for threads in (1, machine.cores()):
+            set_peer_threads(threads)
+            values.append(run(threads))
+        print_comparison(name, values)
+
+
+def unrepeatable_seeds():
+    def numba_hits():
+        seed_numba(1)
+        return numba_kernels.compiled(numba_kernels.count_hits, fastmath=False)(TRIALS)
+
+    set_peer_threads(machine.cores())
+    print(f"Monte Carlo pi three times with one seed, on {machine.cores()} threads")
+    for name, hits in (("Numba", numba_hits), ("fanfold", lambda: pi.count_hits(ff.trials(TRIALS, seed=1)))):
+        print_comparison(name, [4 * hits() / TRIALS for _ in range(3)])
+
+
+def print_comparison(name, values):
+    print(f"  {name:10}{'  '.join(map(repr, values))}  {'same' if len(set(values)) == 1 else 'DIFFERENT'}")
+
+
+if __name__ == "__main__":
+    for show in (first_calls, drifting_sums, changing_bits, unrepeatable_seeds):
+        show()
+        print()
