@@ -77,9 +77,7 @@ def polynomial(x: Wide, table: ByType, ordered: bool = True) -> Wide:
     """
     real = type(x[0])
     coefficients = table[real]
-    pairs = 1
-    while isinstance(coefficients[pairs], tuple):
-        pairs += 1
+    pairs = len([c for c in coefficients if isinstance(c, tuple)])
     high, low = floats.polynomial(x[0], table, pairs), real(0)
     for i in range(pairs - 1, -1, -1):
         leading, trailing = coefficients[i]
