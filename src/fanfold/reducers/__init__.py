@@ -2,23 +2,54 @@
 
 from fanfold.reducers.base import NoValueError, Outline, Reducer, Tally, finish
 from fanfold.reducers.collection import Collect
+from fanfold.reducers.extremes import MAX, MIN, ArgExtreme
+from fanfold.reducers.folds import reducer
 from fanfold.reducers.groups import as_reducer
+from fanfold.reducers.histograms import Histogram, histogram
+from fanfold.reducers.keyed import by_key
+from fanfold.reducers.laws import LawWarning
+from fanfold.reducers.moments import Moments, Stats
+from fanfold.reducers.ranking import top
+from fanfold.reducers.stopping import First, Search
 from fanfold.reducers.sums import Count, Mean, Sum
 
 sum = Sum()
 count = Count()
 mean = Mean()
+stats = Moments()
+min = MIN
+max = MAX
+argmin = ArgExtreme(greatest=False)
+argmax = ArgExtreme(greatest=True)
+any = Search(sought=True)
+all = Search(sought=False)
+first = First()
 collect = Collect()
 
 __all__ = [
+    "Histogram",
+    "LawWarning",
     "NoValueError",
     "Outline",
     "Reducer",
+    "Stats",
     "Tally",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
     "as_reducer",
+    "by_key",
     "collect",
     "count",
     "finish",
+    "first",
+    "histogram",
+    "max",
     "mean",
+    "min",
+    "reducer",
+    "stats",
     "sum",
+    "top",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.emission import Path, Slot
 from fanfold.compiler.types import Layout
-from fanfold.errors import CompileError, InputError
+from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.partials.formats import Combine, Part
 
 # The leading shape that the keys around a reducer give its results; () outside `by_key`.
@@ -73,7 +73,7 @@ class Gathered(NamedTuple):
 
 
 class Tally(ABC):
-    """A reducer at work in plain Python. Only a reducer around this one passes `key` and `shape`."""
+    """A reducer at work in plain Python. Only `by_key` and `histogram` pass `key` and `shape`."""
 
     @abstractmethod
     def add(self, position: int, value: Any, key: int = 0) -> bool:
@@ -106,6 +106,15 @@ class Reducer(ABC):
     @abstractmethod
     def tally(self) -> Tally: ...
 
+    def keyed_tally(self) -> Tally:
+        """A tally that will be given keys."""
+        return self.tally()
+
+    @property
+    def stops(self) -> bool:
+        """Whether it can end a job before its input does."""
+        return False
+
     @property
     def cells(self) -> int:
         """How many cells its largest accumulator needs for each key around it."""
@@ -124,3 +133,11 @@ def keyed_slot(slot: Slot, size: int, index: Any) -> Slot:
         raise CompileError(f"keys times emitted elements make {keys} cells, and the limit is {MAX_CELLS}")
     key = index if slot.keys is None else slot.key * np.int32(size) + index
     return Slot(slot.path, keys, key, slot.position, slot.ordinal)
+
+
+def positive_integer(number: Any, what: str, limit: int) -> int:
+    if isinstance(number, bool) or not isinstance(number, int | np.integer):
+        raise ArgumentError(f"{what} must be an integer, not {number!r}")
+    if not 1 <= number <= limit:
+        raise InputError(f"{what} must be from 1 to {limit:,}, not {number:,}")
+    return int(number)

@@ -79,7 +79,14 @@ class Group(Reducer):
         return dict(zip(self.names, results, strict=True))
 
     def tally(self) -> Tally:
-        return _GroupTally(self)
+        return _GroupTally(self, [member.tally() for member in self.members])
+
+    def keyed_tally(self) -> Tally:
+        return _GroupTally(self, [member.keyed_tally() for member in self.members])
+
+    @property
+    def stops(self) -> bool:
+        return all(member.stops for member in self.members)
 
     @property
     def cells(self) -> int:
@@ -90,15 +97,16 @@ class Group(Reducer):
 
 
 class _GroupTally(Tally):
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: Group, tallies: list[Tally]) -> None:
         self.group = group
-        self.tallies = [member.tally() for member in group.members]
+        self.tallies = tallies
+        self.settled = [False] * len(tallies)
 
     def add(self, position: int, value: Any, key: int = 0) -> bool:
-        settled = True
-        for tally, share in zip(self.tallies, self._shares(value), strict=True):
-            settled &= share is not None and tally.add(position, share, key)
-        return settled
+        for number, share in enumerate(self._shares(value)):
+            if share is not None:
+                self.settled[number] = self.tallies[number].add(position, share, key)
+        return all(self.settled)
 
     def _shares(self, value: Any) -> Sequence[Any]:
         names = self.group.names

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -64,6 +65,10 @@ def join(a: AnyLayout | None, b: AnyLayout | None) -> AnyLayout | None:
             others = dict(zip(b.keys, b.items, strict=True))
             return DictLayout(a.keys, tuple(map(join, a.items, map(others.get, a.keys))))  # type: ignore[arg-type]
     return OBJECT
+
+
+def joined_layout(values: Iterable[Any]) -> AnyLayout | None:
+    return functools.reduce(join, map(layout_of, values), None)
 
 
 def _promoted(a: Any, b: Any) -> Type:
@@ -142,6 +147,20 @@ def stack(layout: AnyLayout, values: Sequence[Any], shape: Shape) -> Any:
         for number, column in enumerate(column_layouts(layout))
     )
     return rebuild(layout, columns, shape)
+
+
+def unstack(layout: AnyLayout, stacked: Any, count: int) -> list[Any]:
+    """Undoes `stack`, for machine numbers and a shape of (count,)."""
+    match layout:
+        case TupleLayout():
+            items = [unstack(*pair, count) for pair in zip(layout.items, stacked, strict=True)]
+            return [sequence(layout.cls, [item[row] for item in items]) for row in range(count)]
+        case DictLayout():
+            values = unstack(TupleLayout(layout.items), stacked.values(), count)
+            return [dict(zip(layout.keys, value, strict=True)) for value in values]
+        case ScalarLayout(weak=True):
+            return stacked.tolist()  # type: ignore[no-any-return]
+    return list(stacked)
 
 
 def per_key(results: Mapping[int, Any], unseen: Any, shape: Shape) -> Any:

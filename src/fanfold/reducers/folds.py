@@ -1,0 +1,269 @@
+"""`reducer`: the user's own associative function."""
+
+from __future__ import annotations
+
+import copy
+import math
+import os
+import sys
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fanfold.compiler import ir
+from fanfold.compiler.emission import Slot, fold
+from fanfold.compiler.types import Layout
+from fanfold.errors import ArgumentError
+from fanfold.partials import tree
+from fanfold.partials.merging import row_combiner
+from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
+from fanfold.reducers.laws import SAMPLES, LawWarning, check_laws
+from fanfold.reducers.values import (
+    OBJECT,
+    AnyLayout,
+    canonical,
+    conform,
+    flatten,
+    joined_layout,
+    layout_of,
+    map_leaves,
+    rebuild,
+    scalar,
+    snapshot,
+    stack,
+    unstack,
+    value_of,
+)
+
+_PENDING_NODES = 1024
+
+
+@dataclass(frozen=True, repr=False)
+class UserReducer(Reducer):
+    combine: Callable[[Any, Any], Any]
+    identity: Any
+    finisher: Callable[[Any], Any] | None
+
+    def step(self, slot: Slot, value: Any) -> bool:
+        fold(slot, value, self.combine, self.identity)
+        return False
+
+    def finish(self, gathered: Gathered, layout: Layout | None) -> Any:
+        part = gathered.part()
+        if part is None:
+            return self.deliver({}, layout_of(self.identity), gathered.shape)
+        outline, shape = gathered.outline, gathered.shape
+        layout = outline.folded[gathered.path]
+        accumulator = outline.accumulators[outline.numbers[gathered.path]]
+        assert isinstance(accumulator, ir.Fold)
+        combine = row_combiner(accumulator, gathered.combine)
+        if not shape:
+            row = tree.root(part.nodes.items(), combine)
+            if row is not None:
+                nodes = [node for _, node in sorted(part.nodes.items()) if node is not None]
+                self._check(gathered, combine, nodes[:SAMPLES], [row])
+            return self.deliver({} if row is None else {0: value_of(layout, row)}, layout, ())
+        seen = np.flatnonzero(part.present)
+        if rows := [tuple(column.item(key) for column in part.columns) for key in seen[:SAMPLES]]:
+            self._check(gathered, combine, rows, rows)
+        if self.finisher is not None:
+            states = rebuild(layout, (canonical(column[seen]) for column in part.columns), seen.shape)
+            return self.deliver(
+                dict(zip(seen.tolist(), unstack(layout, states, len(seen)), strict=True)), layout, shape
+            )
+        columns = (
+            canonical(np.where(part.present, column, column.dtype.type(unseen))).reshape(shape)
+            for column, unseen in zip(part.columns, flatten(layout, self.identity), strict=True)
+        )
+        return rebuild(layout, columns, shape)
+
+    def _check(self, gathered: Gathered, combine: Any, samples: list[Any], results: list[Any]) -> None:
+        """Checks the laws on rows, with the compiled function, once for each translation and identity."""
+        layout = gathered.outline.folded[gathered.path]
+        identity = flatten(layout, self.identity)
+        subject = gathered.path, repr(identity)
+        verdicts = gathered.outline.verdicts
+
+        def combine_values(lefts: Sequence[Any], rights: Sequence[Any]) -> list[Any]:
+            sides = ([flatten(layout, value) for value in side] for side in (lefts, rights))
+            return [value_of(layout, row) for row in combine(*sides)]
+
+        if subject not in verdicts:
+            samples, results = ([value_of(layout, row) for row in rows] for rows in (samples, results))
+            keyed = bool(gathered.shape)
+            verdict = check_laws(combine_values, value_of(layout, identity), samples, results, keyed=keyed)
+            verdicts[subject] = verdict
+        _warn(verdicts[subject])
+
+    def deliver(self, states: Mapping[int, Any], layout: AnyLayout, shape: Shape) -> Any:
+        """The result, from the states of the keys that were seen."""
+        finisher = self.finisher or (lambda state: state)
+        if not shape:
+            result = finisher(states[0] if states else conform(layout, self.identity))
+            return map_leaves(_canonical, result) if self.finisher else result
+        results = {key: finisher(state) for key, state in states.items()}
+        keys = range(math.prod(shape))
+        unseen = None
+        if len(results) < len(keys):
+            try:
+                unseen = finisher(conform(layout, self.identity))
+            except ArithmeticError:  # as the mean of a (total, count) pair does
+                unseen = map_leaves(_not_a_number, next(iter(results.values()), 0.0))
+        stacked = joined_layout([*results.values(), *([unseen] if len(results) < len(keys) else [])])
+        return stack(stacked, [results.get(key, unseen) for key in keys], shape)
+
+    def tally(self) -> Tally:
+        return _TreeTally(self)
+
+    def keyed_tally(self) -> Tally:
+        return _KeyedTally(self)
+
+    def __repr__(self) -> str:
+        return f"ff.reducer({getattr(self.combine, '__name__', self.combine)}, {self.identity!r})"
+
+
+def reducer(
+    combine: Callable[[Any, Any], Any], identity: Any, finish: Callable[[Any], Any] | None = None
+) -> UserReducer:
+    """Folds values with an associative function. `finish`, if given, is applied to what that leaves.
+
+    The identity is the result when nothing is emitted: it is not a starting value.
+    """
+    if not callable(combine) or not (finish is None or callable(finish)):
+        raise ArgumentError(
+            "ff.reducer takes a function of two values, its identity, and optionally a function"
+        )
+    return UserReducer(combine, identity, finish)
+
+
+def _canonical(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray):
+        return canonical(leaf.copy())
+    return scalar(layout_of(leaf), leaf) if isinstance(leaf, float | np.floating) else leaf
+
+
+def _not_a_number(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray):
+        return np.full(leaf.shape, math.nan, np.result_type(leaf, math.nan))
+    return None if layout_of(leaf) is OBJECT else math.nan
+
+
+def _warn(message: str | None) -> None:
+    """Warns at the first caller outside fanfold."""
+    if message is None:
+        return
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, LawWarning, stacklevel=level)
+
+
+class _FoldTally(Tally):
+    def __init__(self, reducer: UserReducer) -> None:
+        self.reducer = reducer
+        self.samples: list[Any] = []
+        self.checked = False
+
+    def note(self, value: Any) -> Any:
+        if len(self.samples) < SAMPLES:
+            self.samples.append(_copied(value))
+        return snapshot(value)
+
+    def deliver(self, states: dict[int, Any], shape: Shape) -> Any:
+        reducer = self.reducer
+        layout = joined_layout([*states.values(), reducer.identity])
+        states = {key: conform(layout, state) for key, state in sorted(states.items())}
+        if states and not self.checked:
+            results = list(states.values())[:SAMPLES]
+            _warn(
+                check_laws(self._combine_copies, reducer.identity, self.samples, results, keyed=bool(shape))
+            )
+            self.checked = True
+        return reducer.deliver(states, layout, shape)
+
+    def _combine_copies(self, lefts: Sequence[Any], rights: Sequence[Any]) -> list[Any]:
+        return list(map(self.reducer.combine, map(copy.deepcopy, lefts), map(copy.deepcopy, rights)))
+
+
+def _copied(value: Any) -> Any:
+    """A copy, where one can be made, for a `combine` that writes in its arguments."""
+    try:
+        return copy.deepcopy(value)
+    except (TypeError, copy.Error):
+        return value
+
+
+class _TreeTally(_FoldTally):
+    """Holds each value in a tuple of one, since None is a possible value and also marks an empty node."""
+
+    def __init__(self, reducer: UserReducer) -> None:
+        super().__init__(reducer)
+        self.nodes: dict[tree.Node, tuple[Any] | None] = {}
+        self.limit = _PENDING_NODES
+        self.added = range(0)  # the positions from the first value added to the last
+
+    def add(self, position: int, value: Any, key: int = 0) -> bool:
+        value = self.note(value)
+        if (earlier := self.nodes.get((0, position))) is not None:
+            self.nodes[0, position] = (self.reducer.combine(*earlier, value),)
+            return False
+        if self.added:
+            self._fill(self.added.stop, position)
+        if len(self.nodes) > self.limit:
+            self._coalesce()
+        self.nodes[0, position] = (value,)
+        self.added = range(self.added.start if self.added else position, position + 1)
+        return False
+
+    def cover(self, start: int, stop: int) -> None:
+        if self.added:
+            self._fill(start, self.added.start)
+            self._fill(self.added.stop, stop)
+        else:
+            self._fill(start, stop)
+        self.added = range(0)
+        self._coalesce()
+
+    def _fill(self, start: int, stop: int) -> None:
+        self.nodes.update(dict.fromkeys(tree.nodes_covering(start, stop)))
+
+    def _coalesce(self) -> None:
+        self.nodes = tree.coalesce(self.nodes.items(), self._combine)
+        self.limit = len(self.nodes) + _PENDING_NODES
+
+    def _combine(self, lefts: Sequence[tuple[Any]], rights: Sequence[tuple[Any]]) -> list[tuple[Any]]:
+        return [(self.reducer.combine(*left, *right),) for left, right in zip(lefts, rights, strict=True)]
+
+    def merge(self, other: Self) -> None:
+        self.samples = (self.samples + other.samples)[:SAMPLES]
+        self.nodes.update(other.nodes)
+        self._coalesce()
+
+    def result(self, shape: Shape = ()) -> Any:
+        total = tree.root(_copied(self.nodes).items(), self._combine)
+        return self.deliver({} if total is None else {0: total[0]}, shape)
+
+
+class _KeyedTally(_FoldTally):
+    def __init__(self, reducer: UserReducer) -> None:
+        super().__init__(reducer)
+        self.states: dict[int, Any] = {}
+
+    def add(self, position: int, value: Any, key: int = 0) -> bool:
+        self._fold(key, self.note(value))
+        return False
+
+    def _fold(self, key: int, value: Any) -> None:
+        self.states[key] = self.reducer.combine(self.states[key], value) if key in self.states else value
+
+    def merge(self, other: Self) -> None:
+        self.samples = (self.samples + other.samples)[:SAMPLES]
+        for key, state in other.states.items():
+            self._fold(key, state)
+
+    def result(self, shape: Shape = ()) -> Any:
+        return self.deliver(self.states, shape)

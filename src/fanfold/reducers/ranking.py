@@ -1,0 +1,137 @@
+"""`top`."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, Self
+
+import numpy as np
+
+from fanfold.compiler.emission import Slot, keep_least
+from fanfold.compiler.intrinsics import columns, static
+from fanfold.compiler.types import Layout
+from fanfold.errors import CompileError
+from fanfold.partials.merging import sorted_rows
+from fanfold.reducers.base import Gathered, Reducer, Shape, Tally, positive_integer
+from fanfold.reducers.ordering import is_float, numbers_of, word_of
+from fanfold.reducers.values import (
+    AnyLayout,
+    column_layouts,
+    conform,
+    join,
+    layout_of,
+    object_array,
+    rebuild,
+    snapshot,
+    unstack,
+)
+
+MAX_KEPT = 1 << 20
+MAX_COLUMNS = 63  # the signs of zeros are the bits of one word
+
+
+@dataclass(frozen=True, repr=False)
+class Top(Reducer):
+    """A list of the k largest values, largest first. Under keys, an array of objects holds the lists."""
+
+    k: int
+
+    def step(self, slot: Slot, value: Any) -> bool:
+        numbers = columns(value)
+        if len(numbers) > MAX_COLUMNS:
+            raise CompileError(f"ff.top orders values of at most {MAX_COLUMNS} numbers")
+        row: tuple[Any, ...] = ()
+        signs = np.int64(0)
+        has_floats = False
+        for place, number in enumerate(numbers):
+            if is_float(number):
+                # Python holds the two zeros equal, so the sign must stay out of the comparison.
+                has_floats = True
+                signs |= np.int64((number == 0) & np.signbit(number)) << place
+                number = abs(number) if number == 0 else number
+            row = (*row, word_of(number, True))
+        # Equal rows of integers cannot be told apart; those with floats keep their order.
+        keep_least(slot, (*row, slot.position, slot.ordinal, signs) if has_floats else row, static(self.k))
+        return False
+
+    def finish(self, gathered: Gathered, layout: Layout | None) -> Any:
+        part = gathered.part()
+        if part is None or not part.filled.any():
+            return _lists([[] for _ in range(gathered.keys)], gathered.shape)
+        part = sorted_rows(part, self.k)
+        rows = part.rows[np.arange(part.rows.shape[1]) < part.filled[:, None]]
+        arrays = []
+        for place, column in enumerate(column_layouts(layout)):
+            arrays.append(numbers_of(rows[:, place], column.type, descending=True))
+            if column.type.is_float:
+                arrays[-1][rows[:, -1] >> place & 1 == 1] = -0.0
+        values = unstack(layout, rebuild(layout, iter(arrays), (len(rows),)), len(rows))
+        ends = part.filled.cumsum().tolist()
+        return _lists(
+            [values[start:end] for start, end in zip([0, *ends], ends, strict=False)], gathered.shape
+        )
+
+    def tally(self) -> Tally:
+        return _TopTally(self.k)
+
+    @property
+    def cells(self) -> int:
+        return self.k
+
+    def __repr__(self) -> str:
+        return f"ff.top({self.k})"
+
+
+def top(k: int) -> Top:
+    """The k largest values as a list, largest first. Tuples order as in Python, and NaN is above all."""
+    return Top(positive_integer(k, "the k of ff.top", MAX_KEPT))
+
+
+def _lists(lists: list[list[Any]], shape: Shape) -> Any:
+    return object_array(lists, shape) if shape else lists[0]
+
+
+def _rank(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, np.ndarray | np.number | np.bool_):
+        value = value.tolist()
+    if isinstance(value, dict):
+        value = list(value.values())
+    if type(value) is list or isinstance(value, tuple):
+        return 0, tuple(map(_rank, value))
+    return (1,) if isinstance(value, float) and math.isnan(value) else (0, value)
+
+
+class _TopTally(Tally):
+    def __init__(self, k: int) -> None:
+        self.k = k
+        self.layout: AnyLayout | None = None
+        self.entries: defaultdict[int, list[tuple[Any, int, Any]]] = defaultdict(list)
+
+    def add(self, position: int, value: Any, key: int = 0) -> bool:
+        self.layout = join(self.layout, layout_of(value))
+        entries = self.entries[key]
+        entries.append((_rank(value), position, snapshot(value)))
+        if len(entries) > 2 * self.k + 16:
+            self._prune(entries)
+        return False
+
+    def _prune(self, entries: list[tuple[Any, int, Any]]) -> None:
+        entries.sort(key=itemgetter(1))
+        entries.sort(key=itemgetter(0), reverse=True)
+        del entries[self.k :]
+
+    def merge(self, other: Self) -> None:
+        self.layout = join(self.layout, other.layout)
+        for key, entries in other.entries.items():
+            self.entries[key] += entries
+            self._prune(self.entries[key])
+
+    def result(self, shape: Shape = ()) -> Any:
+        lists: list[list[Any]] = [[] for _ in range(math.prod(shape))]
+        for key, entries in self.entries.items():
+            self._prune(entries)
+            lists[key] = [conform(self.layout, value) for *_, value in entries]
+        return _lists(lists, shape)
