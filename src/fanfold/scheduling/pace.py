@@ -1,0 +1,69 @@
+"""How long a span should be."""
+
+from __future__ import annotations
+
+from fanfold.compiler import ir
+
+SPAN_SECONDS = 0.025  # long enough to hide the scheduler, short enough for progress and early stops
+FIRST_SPAN_SECONDS = 0.003  # a rate remembered from other params may be far out
+LAST_SPAN_SECONDS = 0.0002  # shorter spans would cost more than the balance that they gain
+GROWTH = 16  # the first records may be no guide to the rest
+
+TINY_SECONDS = 0.00025  # below this, waking threads takes longer than they save
+TINY_OPERATIONS = 10**8  # whatever the rate seems to be, the caller must soon be free to see Ctrl-C
+GUESSED_OPERATIONS_PER_SECOND = 10**9
+MAX_COST = 10**5
+
+
+class Pace:
+    """One worker's speed, as it goes."""
+
+    __slots__ = ("_longest", "_shortest", "rate", "records", "seconds")
+
+    def __init__(self, remembered_rate: float) -> None:
+        self.rate = remembered_rate  # 0 if unknown
+        self.records = 0
+        self.seconds = 0.0
+        self._longest = remembered_rate * FIRST_SPAN_SECONDS
+        self._shortest = 0.0
+
+    def measure(self, records: int, seconds: float) -> None:
+        seconds = max(seconds, 1e-7)
+        self.records += records
+        self.seconds += seconds
+        self.rate = records / seconds
+        self._longest = min(self.rate * SPAN_SECONDS, records * GROWTH)
+        self._shortest = self.rate * LAST_SPAN_SECONDS
+
+    def span_size(self, remaining: int, share: float, trusted: float) -> int:
+        """For a worker with this share of the total speed. Spans shrink so that all end together.
+
+        They stop shrinking once they seem very short, but that is believed of at most `trusted` records.
+        """
+        fair = remaining * share / 2 if share < 1 else remaining
+        return int(min(self._longest, max(fair, min(self._shortest, trusted))))
+
+
+def is_tiny(records: int, cost: int | None, rate: float) -> bool:
+    """Whether these records are best run on the calling thread, where nothing can interrupt them."""
+    if cost is None or records * cost > TINY_OPERATIONS:
+        return False
+    return records <= TINY_SECONDS * (rate or GUESSED_OPERATIONS_PER_SECOND / cost)
+
+
+def cost_of(kernel: ir.Kernel) -> int | None:
+    """The most operations that one record can take. None if a loop could be long."""
+    folds = [each.body for each in kernel.accumulators if isinstance(each, ir.Fold)]
+    cost = 1 + sum(map(_block_cost, [kernel.body, *folds]))
+    return cost if cost <= MAX_COST else None
+
+
+def _block_cost(block: ir.Block) -> int:
+    cost = 0
+    for statement in block.statements:
+        repeats = 1
+        if isinstance(statement, ir.Loop | ir.Spread):
+            count = statement.count
+            repeats = max(int(count.number), 0) if isinstance(count, ir.Constant) else MAX_COST
+        cost += 1 + repeats * sum(map(_block_cost, ir.blocks_of(statement)))
+    return cost

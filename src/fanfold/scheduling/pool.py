@@ -1,0 +1,133 @@
+"""The threads that jobs run on. They are started when first needed, and kept.
+
+`concurrent.futures` does not fit: its pools have a fixed size, which deadlocks a job started inside
+another, refuse work at interpreter exit, and hang in a forked child.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable, Sequence
+
+_TICK_SECONDS = 0.05  # a signal that lands on another thread does not wake the caller
+
+
+class _Task:
+    """Run by a pool thread, unless the caller withdraws it first.
+
+    Ctrl-C can strike the caller between any two steps, so each of the caller's is safe to repeat.
+    """
+
+    def __init__(
+        self, function: Callable[[], None], cancel: Callable[[], None], processors: set[int] | None
+    ) -> None:
+        self.processors = processors
+        self.error: BaseException | None = None
+        self._calls = [function, cancel]  # emptied when over, so that a thread keeps no job's arrays alive
+        self._takers: list[str] = []
+        self._done = False
+        self._running = threading.Lock()
+        self._running.acquire()
+
+    def _take(self, taker: str) -> bool:
+        self._takers.append(taker)
+        return self._takers[0] == taker
+
+    def run(self) -> None:
+        if self._take("pool"):
+            self._call(*self._calls)
+            self._calls.clear()
+            self._done = True
+            self._running.release()
+
+    def _call(self, function: Callable[[], None], cancel: Callable[[], None]) -> None:
+        try:
+            function()
+        except BaseException as error:
+            self.error = error
+            cancel()
+
+    def wait(self, tick: Callable[[], None]) -> None:
+        while not self._done and not self._running.acquire(timeout=_TICK_SECONDS):
+            tick()
+
+    def withdraw_or_wait(self, tick: Callable[[], None]) -> None:
+        if self._take("caller"):
+            self._calls.clear()
+        else:
+            self.wait(tick)
+
+
+_Inbox = queue.SimpleQueue[_Task]
+_idle: list[_Inbox] = []
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)  # threads do not survive a fork
+
+
+def share(
+    functions: Sequence[Callable[[], None]], cancel: Callable[[], None], tick: Callable[[], None]
+) -> None:
+    """Run functions that draw on the same work, each on its own thread, calling `tick` now and then.
+
+    One that has not started when the first returns is not needed, and never starts. On any exception,
+    Ctrl-C included, `cancel` is called and the threads are waited for before it propagates.
+    """
+    inboxes = _reserve(len(functions))
+    if not inboxes:
+        return functions[0]()
+    processors = _processors()
+    tasks = [_Task(function, cancel, processors) for function in functions[: len(inboxes)]]
+    try:
+        for inbox, task in zip(inboxes, tasks, strict=True):
+            inbox.put(task)
+        tasks[0].wait(tick)
+        for task in tasks[1:]:
+            task.withdraw_or_wait(tick)
+    except BaseException:
+        cancel()
+        for task in tasks:
+            task.withdraw_or_wait(cancel)
+        _idle.extend(inboxes)
+        raise
+    _idle.extend(reversed(inboxes))
+    for task in tasks:
+        if task.error is not None:
+            raise task.error
+
+
+def _reserve(count: int) -> list[_Inbox]:
+    """Up to `count` idle threads: fewer if the system or an exiting interpreter will start no more."""
+    inboxes: list[_Inbox] = []
+    while len(inboxes) < count and not sys.is_finalizing():
+        try:
+            inbox = _idle.pop()
+        except IndexError:
+            inbox = _Inbox()
+            try:
+                threading.Thread(target=_serve, args=(inbox,), name="fanfold", daemon=True).start()
+            except RuntimeError:
+                break
+        inboxes.append(inbox)
+    return inboxes
+
+
+def _processors() -> set[int] | None:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+
+
+def _serve(inbox: _Inbox) -> None:
+    processors = _processors()
+    while True:
+        task = inbox.get()
+        # Affinity belongs to a thread: follow the caller's, as a thread started just now would.
+        if task.processors and task.processors != processors:
+            processors = task.processors
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, processors)
+        task.run()
+        del task

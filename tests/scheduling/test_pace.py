@@ -1,0 +1,42 @@
+import pytest
+
+from fanfold.compiler import ir
+from fanfold.compiler.types import Type
+from fanfold.scheduling.pace import SPAN_SECONDS, Pace, cost_of
+
+
+def sizes_at(rate, count, workers, remembered=0.0):
+    pace, sizes = Pace(remembered), []
+    while count:
+        sizes.append(min(max(pace.span_size(count, 1 / workers, count), 1), count))
+        pace.measure(sizes[-1], 1e-5 + sizes[-1] / rate)
+        count -= sizes[-1]
+    return sizes
+
+
+@pytest.mark.parametrize("rate", [1e3, 1e6, 1e10])
+def test_spans_grow_to_the_target_and_shrink_at_the_end(rate):
+    sizes = sizes_at(rate, int(rate * 2), workers=4)
+    assert sizes[0] == 1
+    assert max(sizes) == pytest.approx(rate * SPAN_SECONDS, rel=0.1)
+    assert max(sizes[-3:]) <= max(rate * 0.001, 1)
+
+
+def test_a_short_job_takes_few_spans():
+    assert len(sizes_at(1e9, 2 * 10**7, workers=2, remembered=1e9)) < 20
+
+
+def kernel_with_loops(*counts):
+    position = ir.Value(Type.I64)
+    body = ir.Block((ir.Op(ir.Value(Type.I64), "neg", (position,)),))
+    for count in counts:
+        body = ir.Block((ir.Loop((), count, ir.Value(Type.I64), (), (), body),))
+    return ir.Kernel("loops", position, (), (), body)
+
+
+def test_only_short_constant_loops_have_a_cost():
+    hundred = ir.Constant(Type.I64, number=100)
+    assert 10**4 <= cost_of(kernel_with_loops(hundred, hundred)) < 2 * 10**4
+    assert cost_of(kernel_with_loops(hundred, hundred, hundred)) is None
+    assert cost_of(kernel_with_loops(None)) is None
+    assert cost_of(kernel_with_loops(ir.Value(Type.I64))) is None
