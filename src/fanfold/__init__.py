@@ -1,1 +1,74 @@
 """Map-reduce for Python, compiled, with exact and reproducible results."""
+
+from fanfold import math
+from fanfold.devices.selection import cpu, python
+from fanfold.errors import ArgumentError, CompileError, DeviceError, Error, InputError
+from fanfold.inputs.batches import batches
+from fanfold.inputs.constants import const
+from fanfold.inputs.products import product
+from fanfold.inputs.trials import trials
+from fanfold.job import Job, mapreduce
+from fanfold.reducers import (
+    Histogram,
+    LawWarning,
+    NoValueError,
+    Reducer,
+    Stats,
+    all,
+    any,
+    argmax,
+    argmin,
+    by_key,
+    collect,
+    count,
+    first,
+    histogram,
+    max,
+    mean,
+    min,
+    reducer,
+    stats,
+    sum,
+    top,
+)
+from fanfold.scheduling.report import Report, Result
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "DeviceError",
+    "Error",
+    "Histogram",
+    "InputError",
+    "Job",
+    "LawWarning",
+    "NoValueError",
+    "Reducer",
+    "Report",
+    "Result",
+    "Stats",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "batches",
+    "by_key",
+    "collect",
+    "const",
+    "count",
+    "cpu",
+    "first",
+    "histogram",
+    "mapreduce",
+    "math",
+    "max",
+    "mean",
+    "min",
+    "product",
+    "python",
+    "reducer",
+    "stats",
+    "sum",
+    "top",
+    "trials",
+]

@@ -1,0 +1,103 @@
+"""From `on=` and FANFOLD_ON to devices."""
+
+from __future__ import annotations
+
+import os
+import platform
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from fanfold.devices.cpu import Cpu, describe_host
+from fanfold.devices.protocol import Device
+from fanfold.devices.python import Python
+from fanfold.errors import ArgumentError, DeviceError
+
+Choice: TypeAlias = str | Device | Python
+On: TypeAlias = Choice | list[Any] | tuple[Choice, ...] | None
+
+_EVERY_CORE = Cpu()
+_ABSENT = ("cuda", "opencl", "fpga", "mpi")
+_NOT_IN_THIS_VERSION = "not part of this version of fanfold"
+_KNOWN = 'The devices are "cpu" and "python".'
+
+
+def cpu(threads: int | None = None) -> Device:
+    """SIMD code on threads: by default, one for each core that this process may use."""
+    return Cpu(threads)
+
+
+def python(processes: int = 1) -> Python:
+    """The mapper as ordinary Python, on the calling thread."""
+    if processes != 1:
+        raise DeviceError(f"ff.python(processes={processes!r}) is {_NOT_IN_THIS_VERSION}: it runs in one.")
+    return Python()
+
+
+def select(on: On) -> Python | tuple[Device, ...]:
+    """Plain Python, or the compiled devices that share the job."""
+    if on is None:
+        return _from_environment()
+    if not isinstance(on, list | tuple):
+        device = _device(on)
+        return device if isinstance(device, Python) else (device,)
+    if len(on) == 1:
+        return select(on[0])
+    devices = tuple(device for device in map(_device, on) if not isinstance(device, Python))
+    if not on:
+        raise DeviceError(f"on= lists no device. {_KNOWN}")
+    if len(devices) < len(on):
+        raise DeviceError('"python" cannot share a job with another device: its results may differ.')
+    if len({device.name for device in devices}) < len(devices):
+        raise DeviceError(f"a device is listed twice: {', '.join(device.name for device in devices)}.")
+    return devices
+
+
+def _from_environment() -> Python | tuple[Device, ...]:
+    setting = os.environ.get("FANFOLD_ON")
+    if not setting or setting.isspace():
+        return (_EVERY_CORE,)
+    try:
+        return select([name.strip() for name in setting.split(",")])
+    except DeviceError as error:
+        raise DeviceError(f"FANFOLD_ON={setting}: {error}") from None
+
+
+def _device(choice: Any) -> Device | Python:
+    if choice == "cpu":
+        return _EVERY_CORE
+    if choice == "python":
+        return Python()
+    if isinstance(choice, str):
+        if choice.partition(":")[0] in _ABSENT:
+            raise DeviceError(f"the device {choice!r} is {_NOT_IN_THIS_VERSION}. {_KNOWN}")
+        raise DeviceError(f"unknown device {choice!r}. {_KNOWN}")
+    if isinstance(choice, type) or not (hasattr(choice, "load") and hasattr(choice, "name")):
+        raise ArgumentError(f'on= takes a device, such as "cpu" or ff.cpu(threads=2), not {choice!r}.')
+    device: Device | Python = choice
+    return device
+
+
+@dataclass(frozen=True)
+class DeviceStatus:
+    name: str
+    usable: bool
+    detail: str  # what it is, or why it cannot be used
+
+
+def survey() -> list[DeviceStatus]:
+    """Every kind of device, and whether it can be used here."""
+    interpreter = f"{platform.python_implementation()} {platform.python_version()}"
+    return [
+        _cpu_status(),
+        DeviceStatus("python", True, f"the mapper as ordinary Python, on {interpreter}"),
+        *(DeviceStatus(name, False, _NOT_IN_THIS_VERSION) for name in _ABSENT),
+    ]
+
+
+def _cpu_status() -> DeviceStatus:
+    try:
+        return DeviceStatus("cpu", True, describe_host())
+    except (ImportError, OSError) as error:
+        return DeviceStatus("cpu", False, f"LLVM cannot be loaded ({error}): pip install llvmlite")
+    except DeviceError as error:
+        return DeviceStatus("cpu", False, str(error))

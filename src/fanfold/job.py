@@ -1,0 +1,130 @@
+"""`Job` and `mapreduce`: the one way in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Mapping
+from typing import Any
+
+from fanfold.devices.selection import On
+from fanfold.errors import ArgumentError
+from fanfold.inputs.products import product
+from fanfold.inputs.trials import trials
+from fanfold.planning import nested
+from fanfold.planning.call import Call, Overloads
+from fanfold.reducers import Reducer, as_reducer
+from fanfold.running import Run, Until
+from fanfold.scheduling.report import Result
+
+
+def mapreduce(
+    mapper: Callable[..., Any],
+    reducer: Any,
+    *inputs: Any,
+    params: Mapping[str, Any] | None = None,
+    on: On = None,
+    until: Until | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """Call `mapper` on each record of the inputs, and reduce what it returns or yields.
+
+    Args:
+        mapper: A plain function of one record from each input. Returning None emits nothing.
+        reducer: `ff.sum`, `ff.stats` or another reducer, or a tuple or dict of them.
+        inputs: Arrays, lists, ranges, `ff.product`, `ff.trials` or `ff.batches`, walked side by side.
+        params: Keyword arguments for the mapper, the same for every record.
+        on: "cpu", `ff.cpu(threads)` or "python". By default FANFOLD_ON, or else every core.
+        until: Stops the job once it is true of the running value.
+        progress: Forces the progress bar on or off.
+    """
+    return Job(mapper, reducer)._prepare(inputs, params, on, until, progress).to_end()
+
+
+class Job:
+    """A mapper and a reducer, for any inputs. Its methods take the inputs and options of `mapreduce`."""
+
+    def __init__(self, mapper: Callable[..., Any], reducer: Any) -> None:
+        self.mapper = _checked_mapper(mapper)
+        self.reducer = as_reducer(reducer)
+
+    def __call__(
+        self,
+        *inputs: Any,
+        params: Mapping[str, Any] | None = None,
+        on: On = None,
+        until: Until | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """The value."""
+        return self._prepare(inputs, params, on, until, progress).to_end()
+
+    def run(
+        self,
+        *inputs: Any,
+        params: Mapping[str, Any] | None = None,
+        on: On = None,
+        until: Until | None = None,
+        progress: bool | None = None,
+    ) -> Result:
+        """The `value`, and a `report` of how it was reached."""
+        run = self._prepare(inputs, params, on, until, progress)
+        value = run.to_end()
+        return Result(value, run.report())
+
+    def watch(
+        self,
+        *inputs: Any,
+        params: Mapping[str, Any] | None = None,
+        on: On = None,
+        until: Until | None = None,
+        progress: bool | None = None,
+    ) -> Generator[Any, None, None]:
+        """The values of ever longer prefixes of the input, which may be endless. The last is the job's.
+
+        Records run only while the next value is being waited for. There is no bar unless it is asked for.
+        """
+        return self._prepare(inputs, params, on, until, bool(progress)).watch()
+
+    def explain(
+        self,
+        *inputs: Any,
+        params: Mapping[str, Any] | None = None,
+        on: On = None,
+        until: Until | None = None,
+        progress: bool | None = None,
+    ) -> str:
+        """The inferred types, the IR and the device's code for these inputs. No record is run."""
+        return self._prepare(inputs, params, on, until, progress).explain()
+
+    def _prepare(
+        self,
+        inputs: tuple[Any, ...],
+        params: Mapping[str, Any] | None,
+        on: On,
+        until: Until | None,
+        progress: bool | None,
+    ) -> Run:
+        call = Call(self.mapper, self.reducer, {} if params is None else _checked_params(params), _NESTED)
+        return Run(call, inputs, on, until, progress)
+
+    def __repr__(self) -> str:
+        return f"ff.Job({getattr(self.mapper, '__name__', self.mapper)}, {self.reducer!r})"
+
+
+_NESTED: Overloads = {mapreduce: nested.mapreduce, product: nested.product, trials: nested.trials}
+
+
+def _checked_mapper(mapper: Callable[..., Any]) -> Callable[..., Any]:
+    if callable(mapper):
+        return mapper
+    if isinstance(mapper, Reducer):
+        raise ArgumentError(f"the mapper comes first, and the reducer {mapper!r} second.")
+    raise ArgumentError(f"the mapper must be a function, not {type(mapper).__name__}.")
+
+
+def _checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    if type(params) is not dict and not isinstance(params, Mapping):
+        raise ArgumentError(f"params must be a dict of keyword arguments, not {type(params).__name__}.")
+    for name in params:
+        if not isinstance(name, str):
+            raise ArgumentError(f"params are passed by keyword, so {name!r} cannot name one.")
+    return dict(params)

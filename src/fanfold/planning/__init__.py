@@ -1,0 +1,1 @@
+"""From a mapper, a reducer and a source to work that the scheduler can run."""

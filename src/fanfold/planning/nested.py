@@ -1,0 +1,103 @@
+"""What `ff.mapreduce`, `ff.product` and `ff.trials` mean inside a compiled mapper. All kernel language.
+
+An input becomes a pair: its length, or None if it is endless, and a function from an index to arguments.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fanfold.compiler.intrinsics import at, static
+from fanfold.compiler.ir import MAX_POSITIONS
+from fanfold.errors import CompileError, InputError
+from fanfold.inputs.products import Product
+from fanfold.inputs.trials import Trials
+from fanfold.library.random import GENERATORS, new_generator
+from fanfold.reducers.nested import nested_result
+
+_Walk: TypeAlias = tuple[int | None, Callable[[int], tuple[Any, ...]]]
+
+
+class _Product(NamedTuple):
+    inputs: tuple[Any, ...]
+
+
+class _Trials(NamedTuple):
+    length: int | None
+    seed: np.uint64
+    generator: str
+
+
+def mapreduce(
+    mapper: Callable[..., Any], reducer: Any, *inputs: Any, params: Any = None, **options: Any
+) -> Any:
+    if len(options) > 0:
+        raise CompileError("inside a mapper, ff.mapreduce takes no option but params")
+    if len(inputs) == 0:
+        raise CompileError("ff.mapreduce needs at least one input")
+    walks = [_walk(each) for each in inputs]
+    count = None
+    for length, _ in walks:
+        if count is None:
+            count = length
+        elif length is not None and length != count:
+            raise InputError(f"the inputs have unequal lengths: {count}, {length}")
+    if count is None:
+        raise CompileError(
+            "inside a mapper, ff.mapreduce cannot take an endless input. Give ff.trials a count."
+        )
+
+    def values_at(index: int) -> Any:
+        arguments: tuple[Any, ...] = ()
+        for _, record in walks:
+            arguments = arguments + record(index)
+        if params is None:
+            return mapper(*arguments)
+        return mapper(*arguments, **params)
+
+    return nested_result(reducer, count, values_at)
+
+
+def product(*inputs: Any) -> _Product:
+    if len(inputs) == 0:
+        raise CompileError("ff.product needs at least one input")
+    return _Product(inputs)
+
+
+def trials(n: Any = None, *, seed: Any = 0, generator: str = "threefry") -> _Trials:
+    if static(generator) not in GENERATORS:
+        raise CompileError(f"unknown generator {generator!r}")
+    if seed < 0 or seed % 1 != 0:
+        raise InputError(f"ff.trials needs a seed from 0 to 2**64 - 1, not {seed}.")
+    if n is None:
+        return _Trials(None, np.uint64(seed), generator)
+    length = int(n)
+    if length != n or length < 0 or length > MAX_POSITIONS:
+        raise InputError(f"ff.trials needs a whole number n from 0 to 2**62, not {n}.")
+    return _Trials(length, np.uint64(seed), generator)
+
+
+def _walk(value: Any) -> _Walk:
+    if isinstance(value, (Trials, _Trials)):
+        return value.length, lambda index: (new_generator(value.generator, value.seed, index),)
+    if isinstance(value, (Product, _Product)):
+        walk = _walk(value.inputs[0])
+        for factor in value.inputs[1:]:
+            walk = _pairs(walk, _walk(factor))
+        return walk
+    if isinstance(value, np.ndarray):
+        return len(value), lambda index: (at(value, index),)
+    if isinstance(value, (range, list, tuple)):
+        return len(value), lambda index: (value[index],)
+    raise CompileError("inside a mapper, ff.mapreduce takes arrays, ranges, lists, ff.product and ff.trials")
+
+
+def _pairs(outer: _Walk, inner: _Walk) -> _Walk:
+    (outer_length, outer_record), (count, inner_record) = outer, inner
+    if count is None:
+        raise CompileError("only the first input of ff.product may be endless. Give ff.trials a count.")
+    length = None if outer_length is None else outer_length * count
+    return length, lambda index: outer_record(index // count) + inner_record(index % count)

@@ -1,0 +1,83 @@
+"""The translations made so far, so that a warm call does not go through the front end."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from types import FunctionType, MethodType
+from typing import Any
+
+from fanfold.compiler import ir
+from fanfold.compiler.frontend import Roots, Translation, translate
+from fanfold.devices.protocol import Arguments
+from fanfold.library.overloads import OVERLOADS
+from fanfold.planning.call import Overloads
+from fanfold.reducers import Outline
+from fanfold.scheduling.pace import cost_of
+
+_Key = tuple[Hashable, type, type]
+
+_MOST_KEYS = 512
+_MOST_PER_KEY = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Translated:
+    """A translation, and what is worked out once for it. Holds no array or function of the user's."""
+
+    translation: Translation
+    outline: Outline
+    cost: int | None
+    stops: bool
+    rates: dict[str, float] = field(default_factory=dict)
+
+
+# Newest first within a key. There is no lock to be held across a fork: every change is one atomic dict
+# operation, and the worst that a race can do is to translate something twice.
+_cache: dict[_Key, tuple[Translated, ...]] = {}
+
+
+def translated(roots: Roots, nested: Overloads) -> tuple[Translated, Arguments]:
+    """A translation that fits these roots, and its arguments. `nested` must be the same at every call."""
+    key: _Key = _code_of(roots.mapper), type(roots.reducer), type(roots.source)
+    known = _cache.get(key, ())
+    for entry in known:
+        arguments = entry.translation.bind(roots)
+        if arguments is not None:
+            if entry is not known[0]:
+                _remember(key, entry)
+            return entry, arguments
+    entry = _translate(roots, nested)
+    arguments = entry.translation.bind(roots)
+    assert arguments is not None, "a translation must fit the roots that it was made from"
+    _remember(key, entry)
+    return entry, arguments
+
+
+def _translate(roots: Roots, nested: Overloads) -> Translated:
+    translation = translate(roots, {**OVERLOADS, **nested})
+    accumulators = translation.kernel.accumulators
+    outline = Outline(translation.emitted, accumulators, translation.paths, translation.folded)
+    stops = bool(accumulators) and all(isinstance(each, ir.Least) and each.stops for each in accumulators)
+    return Translated(translation, outline, cost_of(translation.kernel), stops)
+
+
+def _remember(key: _Key, entry: Translated) -> None:
+    others = [each for each in _cache.pop(key, ()) if each is not entry]
+    _cache[key] = (entry, *others[: _MOST_PER_KEY - 1])
+    if len(_cache) > _MOST_KEYS:
+        for oldest in list(_cache)[:-_MOST_KEYS]:
+            _cache.pop(oldest, None)
+
+
+def _code_of(mapper: Any) -> Hashable:
+    """What stays the same when a mapper is made afresh. It only narrows the search: `bind` decides."""
+    match mapper:
+        case FunctionType():
+            return mapper.__code__
+        case MethodType():
+            return _code_of(mapper.__func__)
+        case functools.partial():
+            return _code_of(mapper.func)
+    return type(mapper).__qualname__, str(getattr(mapper, "__name__", ""))

@@ -1,0 +1,166 @@
+"""One run of a job: its inputs read, its work planned, and its stretches scheduled one after another."""
+
+from __future__ import annotations
+
+import linecache
+import time
+from collections.abc import Callable, Generator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from fanfold.compiler.ir import MAX_POSITIONS
+from fanfold.devices.protocol import RecordFailed
+from fanfold.devices.python import Python
+from fanfold.devices.selection import On, select
+from fanfold.errors import ArgumentError, InputError
+from fanfold.inputs.reading import Reading
+from fanfold.inputs.source import Source
+from fanfold.planning.call import Call
+from fanfold.planning.plain import PlainWork
+from fanfold.reducers import NoValueError
+from fanfold.scheduling.moments import next_asked, next_watched
+from fanfold.scheduling.progress import Progress
+from fanfold.scheduling.report import Report
+from fanfold.scheduling.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from fanfold.planning.compiled import CompiledWork
+
+Until = Callable[[Any], object]
+
+
+class Run:
+    """Making one checks the call. Then use one of `to_end`, `watch` and `explain`, once."""
+
+    def __init__(
+        self, call: Call, inputs: Sequence[Any], on: On, until: Until | None, progress: bool | None
+    ) -> None:
+        self._began = time.perf_counter()
+        if until is not None and not callable(until):
+            raise ArgumentError(f"until must be a function of the running value, not {type(until).__name__}.")
+        self._call = call
+        self._until = until
+        self._devices = select(on)
+        self._reading = Reading(inputs, compiled=not isinstance(self._devices, Python))
+        self._progress = Progress(progress, self._reading.length)
+        self._work: CompiledWork | PlainWork | None = None  # stays None if no batch ever arrives
+        self._scheduler: Scheduler[Any] | None = None
+        self._compile_seconds = 0.0
+        self._position = 0  # every record before this has run
+        self._source_end = 0
+        self._arguments: Any = None  # for the spans of a batch after the first
+        self._stopped = False
+
+    def to_end(self) -> Any:
+        if self._reading.endless and self._until is None and not self._call.reducer.stops:
+            raise InputError(
+                "the input is endless, and nothing would stop this job. Give ff.trials a count, "
+                "pass until=, or use Job.watch."
+            )
+        try:
+            self._start()
+            while self._has_more():
+                self._advance(MAX_POSITIONS if self._until is None else next_asked(self._position))
+            return self._value()
+        except RecordFailed as failed:
+            failure = failed
+        finally:
+            self._progress.close()
+        _raise(failure)
+
+    def watch(self) -> Generator[Any, None, None]:
+        shown = None
+        try:
+            self._start()
+            while self._has_more():
+                self._advance(next_watched(self._position))
+                try:
+                    value = self._value()
+                except NoValueError:
+                    continue
+                shown = self._position
+                yield value
+            if shown != self._position:
+                yield self._value()
+            return
+        except RecordFailed as failed:
+            failure = failed
+        finally:
+            self._progress.close()
+        _raise(failure)
+
+    def explain(self) -> str:
+        try:
+            source = self._reading.first()
+            if source is None:
+                raise InputError("ff.batches yielded nothing, so the types of its records are not known.")
+            return self._plan(source).explain()
+        finally:
+            self._reading.put_back()
+
+    def report(self) -> Report:
+        shares = {} if self._scheduler is None else self._scheduler.shares()
+        seconds = time.perf_counter() - self._began
+        return Report(self._position, seconds, self._compile_seconds, shares, self._stopped)
+
+    def _start(self) -> None:
+        source = self._reading.first()
+        if source is None:
+            return
+        began = time.perf_counter()
+        self._work = self._plan(source)
+        self._compile_seconds = time.perf_counter() - began
+        self._scheduler = Scheduler(self._work, self._progress.update)
+        self._source_end = MAX_POSITIONS if source.length is None else source.length
+
+    def _plan(self, source: Source) -> CompiledWork | PlainWork:
+        if isinstance(self._devices, Python):
+            return PlainWork(self._call, source, self._devices)
+        from fanfold.planning.compiled import CompiledWork  # loads the compiler
+
+        return CompiledWork(self._call, source, self._devices, self._reading.length)
+
+    def _has_more(self) -> bool:
+        """Whether a record is left to run, asking for the next batch if need be."""
+        if self._stopped or self._work is None:
+            return False
+        if self._position < self._source_end:
+            return True
+        source = self._reading.after(self._position)
+        if source is None:
+            return False
+        assert source.length is not None
+        self._source_end = source.length
+        self._arguments = self._work.arguments_for(source)
+        return True
+
+    def _advance(self, moment: int) -> None:
+        """Run up to the moment or the end of the batch, whichever is first, and see if that is enough."""
+        assert self._scheduler is not None
+        start, stop = self._position, min(moment, self._source_end)
+        self._scheduler.advance(stop, self._arguments)
+        decided_at = self._scheduler.ledger.decided_at
+        self._stopped = decided_at is not None
+        self._position = stop if decided_at is None else decided_at + 1
+        self._progress.update(self._position)
+        if self._until is not None and not self._stopped and stop == next_asked(start):
+            try:
+                value = self._value()
+            except NoValueError:
+                return
+            self._stopped = bool(self._until(value))
+
+    def _value(self) -> Any:
+        if self._work is None or self._scheduler is None:
+            return self._call.reducer.tally().result()
+        return self._work.finish(self._scheduler.partial())
+
+
+def _raise(failure: RecordFailed) -> NoReturn:
+    """Raise the mapper's own exception. Call this outside any handler, or that would become its context."""
+    note = f"in record {failure.position}"
+    if (location := failure.location) is not None:
+        note += f", at {location.file}:{location.line} in {location.function}()"
+        if text := linecache.getline(location.file, location.line).strip():
+            note += f"\n    {text}"
+    failure.exception.add_note(note)
+    raise failure.exception
