@@ -225,7 +225,7 @@ class _Memory:
         self.dtype = array.type.dtype.newbyteorder() if array.swapped else array.type.dtype
         low, high = byte_bounds(data) if data.size else (data.ctypes.data, data.ctypes.data)
         self.first = data.ctypes.data - low
-        self.bytes = (ctypes.c_char * (high - low)).from_address(low)
+        self.bytes = memoryview((ctypes.c_char * (high - low)).from_address(low))
 
     def load(self, index: int) -> Number:
         offset = self.first + index * self.array.unit
