@@ -130,6 +130,11 @@ class ArrowLike(HasArray):
     null_count = 1
 
 
+class DictionaryLike(HasArray):
+    null_count = 0
+    dictionary = ArrowLike(None)
+
+
 class PolarsLike(HasArray):
     def null_count(self):
         return 1
@@ -142,7 +147,7 @@ class NullableLike(HasArray):
         return np.isnan(self.values)
 
 
-@pytest.mark.parametrize("wrap", [ArrowLike, PolarsLike, NullableLike])
+@pytest.mark.parametrize("wrap", [ArrowLike, DictionaryLike, PolarsLike, NullableLike])
 def test_a_null_is_never_read_as_data(on, wrap):
     with pytest.raises(ff.InputError, match="holds nulls"):
         collected(wrap(np.array([1.0, np.nan])), on)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.intrinsics import at
 from fanfold.compiler.types import type_of_dtype
-from fanfold.errors import ArgumentError, InputError
+from fanfold.errors import ArgumentError
+from fanfold.inputs.missing import refuse_masked, refuse_nulls
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,8 @@ def as_array(value: Any) -> NDArray[Any] | None:
     """A plain array over the value's memory, where it allows that; None if it is nothing like an array."""
     if type(value) is np.ndarray:
         return value
-    _refuse_nulls(value)
+    if hasattr(value, "__array__"):
+        refuse_nulls(value)
     try:
         array = _export(value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
@@ -83,38 +85,6 @@ def _export(value: Any) -> Any:
     except TypeError:
         return None
     return np.asarray(buffer)
-
-
-def refuse_masked(value: Any) -> None:
-    # Naming np.ma imports it, which only a subclass can justify.
-    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.isMaskedArray(value):
-        raise InputError(
-            "a masked array would have its masked values read as data. Pass its compressed() or "
-            "filled(value), or its data and its mask as two inputs."
-        )
-
-
-def _refuse_nulls(value: Any) -> None:
-    if _has_nulls(value):
-        raise InputError(
-            f"this {type(value).__name__} holds nulls, which would be read as numbers. "
-            "Drop them or fill them first."
-        )
-
-
-def _has_nulls(value: Any) -> bool:
-    """Arrow, Polars and pandas turn a null into NaN when they export an array. None is imported here."""
-    kind = type(value)
-    if hasattr(kind, "null_count"):  # an attribute in Arrow; in Polars a method, with a count per column
-        count = value.null_count
-        return bool(np.any(np.asarray(count() if callable(count) else count)))
-    if hasattr(kind, "itercolumns"):  # an Arrow table
-        return any(map(_has_nulls, value.itercolumns()))
-    if hasattr(kind, "isna"):  # pandas, where a NaN in a NumPy column is a number
-        if value.ndim == 2:
-            return any(_has_nulls(column) for _, column in value.items())
-        return not isinstance(value.dtype, np.dtype) and bool(value.isna().any())
-    return False
 
 
 class _Record(np.void):  # type: ignore[misc]

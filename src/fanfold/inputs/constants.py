@@ -9,8 +9,9 @@ import numpy as np
 
 from fanfold.compiler.snapshot import Snapshot
 from fanfold.errors import ArgumentError
-from fanfold.inputs.arrays import as_array, refuse_masked
+from fanfold.inputs.arrays import as_array
 from fanfold.inputs.batches import Batches
+from fanfold.inputs.missing import refuse_masked
 
 
 def const(value: Any) -> Snapshot:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.intrinsics import at
 from fanfold.errors import ArgumentError, InputError
-from fanfold.inputs.arrays import array_source, refuse_masked
+from fanfold.inputs.arrays import array_source
+from fanfold.inputs.missing import refuse_masked
 from fanfold.inputs.source import Source
 
 _WAY_OUT = 'or run with on="python".'
