@@ -16,8 +16,6 @@ from fanfold.partials.formats import Cells, Columns, Combine, Digits, Nodes, Par
 Partial: TypeAlias = tuple[Part, ...]
 Row: TypeAlias = tuple[Number, ...]
 
-_DIGIT_MASK = (1 << ir.DIGIT_BITS) - 1
-
 
 def merge(accumulators: Sequence[ir.Accumulator], partials: Sequence[Partial], combine: Combine) -> Partial:
     """The partials of disjoint spans as one, leaving them as they were. Of none, the empty partial."""
@@ -96,8 +94,9 @@ def _merge_digits(parts: list[Digits], keys: int) -> Digits:
     for part in parts:
         start, stop = part.low - low, part.low - low + len(part.digits)
         if crowded:
-            digits[start:stop] += part.digits & _DIGIT_MASK
-            digits[start + 1 : stop + 1] += part.digits >> ir.DIGIT_BITS
+            halves = part.digits.astype(np.int32)  # signed, so that a small negative digit carries nothing
+            digits[start:stop] += halves
+            digits[start + 1 : stop + 1] += (part.digits >> ir.DIGIT_BITS) + (halves < 0)
         else:
             digits[start:stop] += part.digits
     return Digits(low, digits[:-1] if crowded and not digits[-1].any() else digits, specials)
