@@ -1,0 +1,173 @@
+"""Exact sums without keys.
+
+A float is split without error against a running scale. Adding 1.5 * 2**k to it rounds it to a multiple of
+2**(k - 52), and leaves that multiple in the sum's low bits, where integer adds can total it. What was
+rounded away meets a second, finer scale. A gang with a value that does not fit goes to the wide digits.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from fanfold.compiler import ir
+from fanfold.compiler.types import Type
+from fanfold.devices.cpu.accumulators.digits import DOUBLE, add_at_place, add_to_digit
+from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
+from fanfold.devices.cpu.codegen.function import Function
+from fanfold.devices.cpu.codegen.gang import Gang, Routine
+from fanfold.devices.cpu.codegen.words import Word
+from fanfold.devices.cpu.frame import Layout, Memory
+from fanfold.partials.formats import Digits
+
+# Each place that emits has its own scales, as slots: for each level a scale and a register of totals.
+_SCALES, _ADDS, _TOTALS, _REGISTER_SLOTS = 0, 2, 8, 8
+_LEVEL_BITS = 52
+# An add changes a total by less than 2**52, and the flush comes one gang after this many.
+_ADDS_PER_FLUSH = 2048 - 64
+# A new scale is this many binades above the largest value, of which two are needed to hold it.
+_HEADROOM = 5
+# A gang that does not fit moves the scale down if its values are this many binades below it.
+_SLACK = 12
+
+
+class FloatSum(Feeder):
+    def __init__(self, accumulator: ir.Sum, layout: Layout) -> None:
+        self.slots = ir.FLOAT_DIGITS + 1
+        self.slot = layout.reserve(self.slots)
+        self._levels = 1 if accumulator.type is Type.F32 else 2
+        self._sites: list[int] = []
+
+    def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
+        code, routine = gang.code, gang.routine
+        self._sites.append(routine.layout.reserve(_TOTALS + self._levels * _REGISTER_SLOTS))
+        site = routine.frame.slot(self._sites[-1])
+        numbers = gang.masked(values[0])
+        scales = [site.slot(_SCALES + level).load("double") for level in range(self._levels)]
+        rest = numbers.cast("fpext", "double")
+        shifted = [rest + scales[0]]
+        for coarse, fine in itertools.pairwise(scales):
+            rest = rest - (shifted[-1] - coarse)
+            shifted.append(rest + fine)
+        inexact = (shifted[-1] - scales[-1]).ne(rest).as_mask("i64")
+        changes = (shifted[0].bitcast("i64") ^ scales[0].bitcast("i64")) | inexact
+        misfit = (changes.fold(operator.or_) & (-1 << DOUBLE.fraction_bits)).ne(0).any()
+
+        def add_to_totals() -> None:
+            for level, word in enumerate(shifted):
+                part = word.bitcast("i64").fold(operator.add)
+                site.slot(_TOTALS + level * _REGISTER_SLOTS).update(part.__add__, "i64", part.lanes)
+            adds = site.slot(_ADDS).update(lambda adds: adds + gang.width)
+            with code.when(adds.gt(_ADDS_PER_FLUSH), likely=False):
+                self._flush(routine, site)
+
+        def add_to_digits() -> None:
+            spilled = gang.spill(numbers.cast("fpext", "double")).address
+            count = code.constant("i64", gang.width)
+            code.run(_add_misfits, routine.frame.slot(self.slot), site, spilled, count, levels=self._levels)
+
+        code.either(misfit, add_to_digits, add_to_totals, likely=False)
+
+    def finish(self, routine: Routine) -> None:
+        for site in self._sites:
+            self._flush(routine, routine.frame.slot(site))
+
+    def _flush(self, routine: Routine, site: Word) -> None:
+        routine.code.run(_flush_totals, routine.frame.slot(self.slot), site, levels=self._levels)
+
+    def open(self, memory: Memory) -> Tally:
+        return _FloatTally(memory[self.slot : self.slot + self.slots])
+
+
+def _flush_totals(code: Function, digits: Word, site: Word, *, levels: int) -> None:
+    adds = site.slot(_ADDS).load("i64")
+    site.slot(_ADDS).store(adds.like(0))
+    with code.when(adds.ne(0)), code.counting(levels) as level:
+        totals = site.slot(_TOTALS).slot(level * _REGISTER_SLOTS)
+        scale = site.slot(_SCALES).slot(level).load("i64")
+        lanes = totals.load("i64", _REGISTER_SLOTS)
+        totals.store(lanes.like(0))
+        add_at_place(digits, lanes.reduce(operator.add) - adds * scale, DOUBLE.place(DOUBLE.field(scale)))
+
+
+def _add_misfits(
+    code: Function, digits: Word, site: Word, numbers: Word, count: Word, *, levels: int
+) -> None:
+    """Adds a gang's doubles one by one, then moves the scales if that would have helped."""
+    largest = code.holding(code.constant("i64", 0))
+    with code.counting(count) as lane:
+        bits = numbers.slot(lane).load("i64")
+        field = DOUBLE.field(bits)
+
+        def add() -> None:
+            add_at_place(digits, DOUBLE.mantissa(bits), DOUBLE.place(field))
+            largest.set(largest.get().intrinsic("smax", field))
+
+        def flag() -> None:
+            digits.slot(ir.FLOAT_DIGITS).update(lambda flags: flags | DOUBLE.flag(bits))
+
+        code.either(field.eq(DOUBLE.special_field), flag, add, likely=False)
+    lowest = 1 + _LEVEL_BITS * (levels - 1)
+    wanted = (largest.get() + _HEADROOM).intrinsic("smax", lowest).intrinsic("smin", DOUBLE.special_field - 1)
+    rise = wanted - DOUBLE.field(site.slot(_SCALES).load("i64"))
+    with code.when(rise.gt(_HEADROOM - 3) | rise.lt(-_SLACK)):
+        code.run(_flush_totals, digits, site, levels=levels)
+        for level in range(levels):
+            one_and_a_half = 1 << DOUBLE.fraction_bits - 1
+            site.slot(_SCALES + level).store(
+                (wanted - level * _LEVEL_BITS) << DOUBLE.fraction_bits | one_and_a_half
+            )
+
+
+class _FloatTally(Tally):
+    def __init__(self, slots: Memory) -> None:
+        self._slots = slots
+
+    def drain(self) -> Digits:
+        slots = self._slots
+        used = slots[:-1].nonzero()[0]
+        low, high = (int(used[0]), int(used[-1]) + 1) if used.size else (0, 0)
+        part = Digits(ir.FLOAT_LOW_DIGIT + low, slots[low:high, None].copy(), slots[-1:].astype(np.uint8))
+        slots.fill(0)
+        return part
+
+
+class IntegerSum(Feeder):
+    def __init__(self, accumulator: ir.Sum, layout: Layout) -> None:
+        self.slots = ir.INTEGER_DIGITS
+        self.slot = layout.reserve(self.slots)
+        self._type = accumulator.type
+
+    def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
+        (word,), digits = values, gang.routine.frame.slot(self.slot)
+        if self._type is Type.BOOL or word.number == 1:
+            # There is no time to count to 2**63.
+            bits = gang.active_bits(word if self._type is Type.BOOL else None)
+            digits.update(lambda count: count + bits.intrinsic("ctpop"))
+        elif self._type.bits < 64:
+            wide = gang.masked(word).resize("i32" if self._type.bits < 32 else "i64", self._type.is_signed)
+            add_to_digit(digits, wide.reduce(operator.add).resize("i64"))
+        else:
+            # The wrapped sum and the sum of the high halves give that of the low halves.
+            word, bias = gang.masked(word), 1 << 63 if self._type.is_signed else 0
+            high = ((word ^ bias) >> ir.DIGIT_BITS).reduce(operator.add) - gang.width * (
+                bias >> ir.DIGIT_BITS
+            )
+            add_to_digit(digits, word.reduce(operator.add) - (high << ir.DIGIT_BITS))
+            add_to_digit(digits.slot(1), high)
+
+    def open(self, memory: Memory) -> Tally:
+        return _IntegerTally(memory[self.slot : self.slot + self.slots])
+
+
+class _IntegerTally(Tally):
+    def __init__(self, slots: Memory) -> None:
+        self._slots = slots
+
+    def drain(self) -> Digits:
+        part = Digits(0, self._slots[:, None].copy(), np.zeros(1, np.uint8))
+        self._slots.fill(0)
+        return part

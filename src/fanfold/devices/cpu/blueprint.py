@@ -1,0 +1,152 @@
+"""One variant of a kernel: the layout of its frame, and its LLVM module."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fanfold.compiler import ir
+from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.accumulators.append import AppendRows
+from fanfold.devices.cpu.accumulators.folds import CHUNK, KeyedFold, Pairs, TreeFold
+from fanfold.devices.cpu.accumulators.keyed_sums import KeyedSum
+from fanfold.devices.cpu.accumulators.least import LeastHeaps, LeastRow, stopper
+from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
+from fanfold.devices.cpu.accumulators.tally import Feeder
+from fanfold.devices.cpu.codegen import survey
+from fanfold.devices.cpu.codegen.function import Module
+from fanfold.devices.cpu.codegen.gang import ArrayWords, Routine, from_memory
+from fanfold.devices.cpu.codegen.memory import allocate
+from fanfold.devices.cpu.codegen.sweep import Sweep, find_rows
+from fanfold.devices.cpu.codegen.words import Word, stored_element
+from fanfold.devices.cpu.targets import Target
+
+FEED, FRAME_SLOTS = "feed", "frame_slots"
+
+
+@dataclass(frozen=True)
+class Variant:
+    width: int
+    rows: int | None = None  # which of `find_rows` the gangs keep within
+
+
+class Blueprint:
+    """Making one is quick, and enough to use code from the cache. `source` may be called once."""
+
+    def __init__(self, kernel: ir.Kernel, variant: Variant, target: Target) -> None:
+        self.kernel, self.variant, self.target = kernel, variant, target
+        folds = {place: each for place, each in enumerate(kernel.accumulators) if isinstance(each, ir.Fold)}
+        self._blocks = [kernel.body, *(fold.body for fold in folds.values())]
+        self.checks = [
+            each for block in self._blocks for each in ir.walk(block) if isinstance(each, ir.Check)
+        ]
+        self._failure_slots = frame.FAILED_OPERANDS + max(
+            (len(each.operands) for each in self.checks), default=0
+        )
+        self._layout = frame.Layout()
+        self._layout.reserve(self._failure_slots)
+        self.pairs = {place: Pairs(fold, place, self._layout) for place, fold in folds.items()}
+        self.feeders = [self._feeder(place, each) for place, each in enumerate(kernel.accumulators)]
+
+    @property
+    def symbols(self) -> list[str]:
+        return [FEED, FRAME_SLOTS, *(pairs.symbol for pairs in self.pairs.values())]
+
+    def _feeder(self, place: int, accumulator: ir.Accumulator) -> Feeder:
+        layout = self._layout
+        match accumulator:
+            case ir.Sum(keys=None):
+                return (FloatSum if accumulator.type.is_float else IntegerSum)(accumulator, layout)
+            case ir.Sum():
+                return KeyedSum(accumulator, layout)
+            case ir.Least(keys=None, keep=1):
+                return LeastRow(accumulator, layout)
+            case ir.Least():
+                return LeastHeaps(accumulator, layout)
+            case ir.Append():
+                return AppendRows(accumulator, self.kernel.body, layout)
+            case ir.Fold(keys=None):
+                return TreeFold(self.pairs[place], layout)
+            case ir.Fold():
+                return KeyedFold(accumulator, layout)
+
+    def source(self) -> str:
+        module = Module(self.target)
+        for pairs in self.pairs.values():
+            routine, (count,) = self._routine(module, pairs.symbol, "count")
+            pairs.write(routine, count)
+            routine.code.do("unreachable")
+        routine, (start, stop) = self._routine(module, FEED, "start", "stop")
+        self._write_feed(routine, start, stop)
+        routine.code.do("unreachable")
+        module.globals[FRAME_SLOTS] = f"@{FRAME_SLOTS} = constant i64 {self._layout.slots}"
+        return str(module)
+
+    def _routine(self, module: Module, name: str, *integers: str) -> tuple[Routine, list[Word]]:
+        pointers = {"frame": "ptr align 64", "packed": "ptr", "cancel": "ptr"}
+        code = module.function(name, "i32", pointers | dict.fromkeys(integers, "i64"))
+        memory, packed, cancel, *others = code.parameters
+        numbers = {check: number for number, check in enumerate(self.checks)}
+        used = {
+            value for block in self._blocks for value in (*survey.reads(block.statements), *block.outputs)
+        }
+        routine = Routine(code, memory, packed, cancel, self._layout, numbers, self._failure_slots, used)
+        with code.prologue():
+            self._unpack(routine)
+        return routine, others
+
+    def _unpack(self, routine: Routine) -> None:
+        slot = 0
+        for parameter in self.kernel.arguments:
+            routine.code.name_after(parameter.name)
+            field = routine.packed.slot(slot)
+            if isinstance(parameter, ir.Array):
+                first = field.load("i64")
+                words = [field.load("ptr"), *(field.slot(end).load("i64") - first for end in (1, 2))]
+                routine.arrays[parameter] = ArrayWords(*words)
+                slot += frame.ARRAY_SLOTS
+            else:
+                words = [from_memory(field.load(stored_element(parameter.type)), parameter.type)]
+                routine.arguments[parameter] = words[0]
+                slot += 1
+            for word in words:
+                word.invariant = True
+        routine.code.name_after("")
+
+    def _write_feed(self, routine: Routine, start: Word, stop: Word) -> None:
+        code, kernel, width = routine.code, self.kernel, self.variant.width
+        routine.sinks.update(zip(kernel.accumulators, self.feeders, strict=True))
+        storage = {local: allocate(routine, local, width) for local in survey.locals_of(kernel.body)}
+        rows = None if self.variant.rows is None else find_rows(kernel)[self.variant.rows]
+        stopped = stopper(routine, self.feeders)
+        sweep = Sweep(routine, width, kernel.position, kernel.body, 0, {}, storage, rows, stopped)
+
+        def run(start: Word, stop: Word) -> None:
+            with code.when(sweep.run(start, stop), likely=False):
+                code.give(frame.Status.FAILED)
+
+        for feeder in self.feeders:
+            feeder.begin(routine, width)
+        if trees := [feeder for feeder in self.feeders if isinstance(feeder, TreeFold)]:
+            position = code.holding(start)
+            with code.loop("chunk") as loop:
+                first = position.get()
+                loop.leave_unless(first.lt(stop))
+                size = _largest_node(first, stop)
+                for tree in trees:
+                    tree.begin_chunk(routine, first, size)
+                run(first, first + size)
+                for tree in trees:
+                    tree.finish_chunk(routine, first, size)
+                position.set(first + size)
+        else:
+            run(start, stop)
+        for feeder in self.feeders:
+            feeder.finish(routine)
+        code.give(frame.Status.DONE)
+
+
+def _largest_node(start: Word, stop: Word) -> Word:
+    """The size of the largest node, up to a chunk, that starts here and ends in time."""
+    fits = start.like(1 << 63) >> (stop - start).intrinsic("ctlz", flag=True)
+    sizes = start | fits | CHUNK
+    return sizes & -sizes

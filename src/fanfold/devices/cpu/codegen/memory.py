@@ -1,0 +1,196 @@
+"""Loads and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fanfold.compiler import ir
+from fanfold.compiler.types import Type
+from fanfold.devices.cpu.codegen.gang import Gang, Routine, Storage, from_memory, to_memory
+from fanfold.devices.cpu.codegen.lines import Line
+from fanfold.devices.cpu.codegen.words import BITS, Word, stored_element
+
+# Up to this many elements apart, loading all between the lanes and shuffling beats loading each lane.
+_SHUFFLED_STRIDE = 4
+_LONGEST_STRIDE = 1 << 40
+
+
+def allocate(routine: Routine, local: ir.Local, lanes: int) -> Storage:
+    """A spare element at the end takes the stores of inactive lanes."""
+    return Storage(routine.layout.reserve_bytes((local.size + 1) * lanes * local.type.bits // 8), lanes)
+
+
+def run_load(gang: Gang, load: ir.Load) -> None:
+    buffer = load.buffer
+    if isinstance(buffer, ir.Local) and gang.width > 1 and gang.storage[buffer].lane is None:
+        word = _load_own_lanes(gang, buffer, load.index)
+    else:
+        word = _load_shared(gang, load)
+    if isinstance(buffer, ir.Array) and buffer.swapped and word.bits > 8:
+        word = word.bitcast(f"i{word.bits}").intrinsic("bswap").bitcast(word.element)
+    gang.words[load.result] = from_memory(word, buffer.type)
+
+
+def run_store(gang: Gang, store: ir.Store) -> None:
+    local, index = store.buffer, gang.word(store.index)
+    word = to_memory(gang.word(store.value), local.type)
+    if gang.width == 1:
+        address, unit = _addressing(gang, local)
+        address.at(index.resize("i64") * unit).store(word)
+    elif not index.lanes:
+        address = _row(gang, local, index)
+        word = word.broadcast(gang.width)
+        address.store(gang.masked(word, address.load(word.element, gang.width)) if gang.diverged else word)
+    else:
+        if gang.diverged or not _stays_inside(gang, store.index, local.size):
+            index = gang.masked(index, local.size)
+        target, read = _lane_addresses(gang, local, index), gang.by_lane(word)
+        for lane in range(gang.width):
+            target(lane).store(read(lane))
+
+
+def element_address(gang: Gang, local: ir.Local, index: Word) -> Word:
+    """For a gang of one."""
+    address, unit = _addressing(gang, local)
+    return address.at(index * unit)
+
+
+def _row(gang: Gang, local: ir.Local, index: Word) -> Word:
+    start = gang.routine.frame.slot(gang.storage[local].slot)
+    return start.at(index.resize("i64") * gang.width, stored_element(local.type))
+
+
+def _lane_addresses(gang: Gang, local: ir.Local, index: Word) -> Callable[[int], Word]:
+    start, element = gang.routine.frame.slot(gang.storage[local].slot), stored_element(local.type)
+    rows = gang.spill(index.resize("i32") * gang.width)
+    return lambda lane: start.at(rows[lane].resize("i64", signed=False), element).at(lane, element)
+
+
+def _stays_inside(gang: Gang, index: ir.Value, size: int) -> bool:
+    return gang.limits.get(index, size) < size
+
+
+def _load_own_lanes(gang: Gang, local: ir.Local, index: ir.Value) -> Word:
+    word, element = gang.word(index), stored_element(local.type)
+    if not word.lanes:
+        return _row(gang, local, word).load(element, gang.width)
+    safe = word if _stays_inside(gang, index, local.size) else gang.masked(word)
+    return _assemble(gang, element, _lane_addresses(gang, local, safe))
+
+
+def _assemble(gang: Gang, element: str, address: Callable[[int], Word]) -> Word:
+    """Scalar loads and inserts are no slower than a gather instruction, and on Zen they are faster."""
+    word = gang.code.poison(element, gang.width)
+    for lane in range(gang.width):
+        word = word.with_lane(lane, address(lane).load(element, aligned=False))
+    return word
+
+
+def _addressing(gang: Gang, buffer: ir.Buffer) -> tuple[Word, int]:
+    """The address of element 0, and the bytes from one element to the next."""
+    routine, size = gang.routine, buffer.type.bits // 8
+    match buffer:
+        case ir.Array():
+            return routine.arrays[buffer].address, buffer.unit
+        case ir.Table():
+            return Word(gang.code, "ptr", 0, _table_name(routine, buffer), invariant=True), size
+        case ir.Local():
+            place = gang.storage[buffer]
+            column = 0 if place.lane is None else place.lane * size
+            return routine.frame.slot(place.slot).at(column), size * place.lanes
+
+
+def _table_name(routine: Routine, table: ir.Table) -> str:
+    if table not in routine.tables:
+        module = routine.code.module
+        name = routine.tables[table] = f"@table.{len(module.globals)}"
+        data = table.data.tobytes() or bytes(8)
+        escaped = "\\" + data.hex("\\")
+        module.globals[name] = f'{name} = private constant [{len(data)} x i8] c"{escaped}", align 64'
+    return routine.tables[table]
+
+
+def _bounds(gang: Gang, buffer: ir.Buffer, unit: int) -> tuple[Word, Word]:
+    if isinstance(buffer, ir.Array):
+        words = gang.routine.arrays[buffer]
+        return words.low, words.high
+    size = buffer.size if isinstance(buffer, ir.Local) else buffer.data.size
+    return gang.code.constant("i64", 0), gang.code.constant("i64", size * unit)
+
+
+def _is_inside(gang: Gang, buffer: ir.Buffer, offset: Word, size: int) -> Word:
+    low, high = _bounds(gang, buffer, _addressing(gang, buffer)[1])
+    return (offset - low).lt((high - low - (size - 1)).intrinsic("smax", 0), signed=False)
+
+
+def _load_shared(gang: Gang, load: ir.Load) -> Word:
+    """From memory that is not laid out by this gang's lanes."""
+    buffer, index = load.buffer, gang.word(load.index)
+    element = stored_element(buffer.type)
+    start, unit = _addressing(gang, buffer)
+    if not index.lanes:
+        offset = index.resize("i64") * unit
+        address = start.at(offset)
+        if gang.code.in_prologue:  # where the checks that guard the load have not run
+            address = _is_inside(gang, buffer, offset, BITS[element] // 8).select(address, gang.routine.frame)
+        return address.load(element, aligned=False)
+    if (line := gang.line(load.index)) is not None:
+        line = line.converted(load.index.type, Type.I64, gang.width)
+        return _load_line(gang, load, Line(line.base * unit, line.stride * unit, line.holds))
+    if not (isinstance(buffer, ir.Table) and _stays_inside(gang, load.index, buffer.data.size)):
+        index = gang.masked(index)
+    indexes = gang.spill(index)
+    return _assemble(gang, element, lambda lane: start.at(indexes[lane].resize("i64") * unit))
+
+
+def _load_line(gang: Gang, load: ir.Load, offsets: Line) -> Word:
+    """Inactive lanes are loaded too, if they lie within the buffer."""
+    code, width, buffer = gang.code, gang.width, load.buffer
+    element = stored_element(buffer.type)
+    size, stride = BITS[element] // 8, offsets.stride
+    start = _addressing(gang, buffer)[0]
+    quick = offsets.holds
+    if gang.mask is not None and not offsets.is_flat:
+        if stride.number is not None and abs(stride.number) < _LONGEST_STRIDE:
+            reach = int(stride.number) * (width - 1)
+            quick &= _is_inside(gang, buffer, offsets.base + min(reach, 0), abs(reach) + size)
+        else:
+            quick &= (stride + _LONGEST_STRIDE).lt(2 * _LONGEST_STRIDE, signed=False)
+            for end in (offsets.base, offsets.base + stride * (width - 1)):
+                quick &= _is_inside(gang, buffer, end, size)
+
+    def together() -> Word:
+        first = start.at(offsets.base)
+        if stride.number is not None:
+            return _load_strided(gang, first, element, int(stride.number))
+        return code.choose(
+            stride.eq(size),
+            lambda: first.load(element, width, aligned=False),
+            lambda: _assemble(gang, element, lambda lane: first.at(stride * lane)),
+        )
+
+    def one_by_one() -> Word:
+        raw = Type.U8 if buffer.type is Type.BOOL else buffer.type
+        return gang.lane_by_lane([load.index], raw, lambda single: _load_shared(single, load))
+
+    return code.choose(quick, together, one_by_one, likely=True)
+
+
+def _load_strided(gang: Gang, first: Word, element: str, stride: int) -> Word:
+    """Touches nothing before the lowest lane or after the highest."""
+    width, size = gang.width, BITS[element] // 8
+    step, remainder = divmod(abs(stride), size)
+    if stride == 0:
+        return first.load(element, aligned=False).broadcast(width)
+    if remainder or step > _SHUFFLED_STRIDE:
+        return _assemble(gang, element, lambda lane: first.at(lane * stride))
+    if stride < 0:
+        ascending = _load_strided(gang, first.at(stride * (width - 1)), element, -stride)
+        return ascending.shuffle(range(width - 1, -1, -1))
+    if step == 1:
+        return first.load(element, width, aligned=False)
+    # Two loads, the second drawn back so that it ends with the last lane.
+    half, lanes = width // 2, width * step // 2
+    lower = first.load(element, lanes, aligned=False)
+    upper = first.at(half * stride - (step - 1) * size).load(element, lanes, aligned=False)
+    return lower.shuffle([lane * step + (step - 1) * (lane >= half) for lane in range(width)], upper)

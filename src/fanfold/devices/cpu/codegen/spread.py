@@ -1,0 +1,59 @@
+"""A map-reduce inside a record. Each lane takes its turn, with a whole gang for its inner indexes."""
+
+from __future__ import annotations
+
+from fanfold.compiler import ir
+from fanfold.compiler.passes.uniformity import varying_values
+from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.accumulators.least import LeastRow, stopper
+from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
+from fanfold.devices.cpu.codegen import survey
+from fanfold.devices.cpu.codegen.gang import Gang
+from fanfold.devices.cpu.codegen.memory import allocate, element_address
+from fanfold.devices.cpu.codegen.sweep import Sweep
+from fanfold.devices.cpu.codegen.widths import gang_width
+
+
+def run_spread(gang: Gang, spread: ir.Spread) -> None:
+    with gang.serially(survey.free_values(ir.Block((spread,)))) as (single, _):
+        _run_for_one(single, spread)
+
+
+def _run_for_one(gang: Gang, spread: ir.Spread) -> None:
+    routine, code = gang.routine, gang.code
+    width = gang_width(spread.body, varying_values(spread.body, {spread.index}), code.target)
+    if isinstance(spread.count, ir.Constant):
+        width = min(width, 1 << max(int(spread.count.number) - 1, 0).bit_length())
+    written = survey.written_locals(spread.body)
+    private = [
+        local for local in survey.locals_of(spread.body) if local in written or local not in gang.storage
+    ]
+    storage = gang.storage | {local: allocate(routine, local, width) for local in private}
+
+    sinks = [_sink_for(accumulator, routine.layout) for accumulator in spread.accumulators]
+    routine.sinks.update(zip(spread.accumulators, sinks, strict=True))
+    for sink in sinks:
+        code.clear(routine.frame.slot(sink.slot), sink.slots * frame.SLOT)
+        sink.begin(routine, width)
+    record = routine.layout.reserve(routine.failure_slots)
+    sweep = Sweep(
+        routine, width, spread.index, spread.body, record, gang.words, storage, None, stopper(routine, sinks)
+    )
+    failed = sweep.run(code.constant("i64", 0), gang.word(spread.count).resize("i64"))
+
+    with code.when(failed, likely=False):
+        outer = routine.frame.slot(gang.escape.record)
+        code.copy(outer, routine.frame.slot(record), routine.failure_slots * frame.SLOT)
+        outer.slot(frame.FAILED_POSITION).store(gang.first)
+        code.escape(gang.escape.label)
+    for sink, total in zip(sinks, spread.totals, strict=True):
+        sink.finish(routine)
+        with code.counting(sink.slots) as index:
+            element_address(gang, total, index).store(routine.frame.slot(sink.slot).slot(index).load("i64"))
+
+
+def _sink_for(accumulator: ir.Sum | ir.Least, layout: frame.Layout) -> FloatSum | IntegerSum | LeastRow:
+    """These keep their state in the frame just as `ir.Spread` describes its totals."""
+    if isinstance(accumulator, ir.Least):
+        return LeastRow(accumulator, layout)
+    return FloatSum(accumulator, layout) if accumulator.type.is_float else IntegerSum(accumulator, layout)

@@ -1,0 +1,102 @@
+"""Questions about blocks of IR that steer the code written for them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Set
+
+from fanfold.compiler import ir
+from fanfold.compiler.types import Type
+
+UNBOUNDED = 1 << 40
+
+
+def reads(statements: Iterable[ir.Statement]) -> Iterator[ir.Value]:
+    for statement in statements:
+        yield from ir.operands_of(statement)
+        for block in ir.blocks_of(statement):
+            yield from reads(block.statements)
+            yield from block.outputs
+
+
+def free_values(block: ir.Block) -> list[ir.Value]:
+    """What the block reads but does not define, in order."""
+    defined: set[ir.Value] = set()
+    for statement in ir.walk(block):
+        defined.update(ir.results_of(statement))
+        if isinstance(statement, ir.Loop):
+            defined.update(statement.carried)
+        if isinstance(statement, ir.Loop | ir.Spread):
+            defined.add(statement.index)
+    read = dict.fromkeys((*reads(block.statements), *block.outputs))
+    return [
+        value for value in read if value not in defined and not isinstance(value, ir.Constant | ir.Undefined)
+    ]
+
+
+def work(statements: Iterable[ir.Statement]) -> int:
+    """About how many statements a record may run: UNBOUNDED if that is not known while compiling."""
+    total = 0
+    for statement in statements:
+        steps = 1
+        if isinstance(statement, ir.Loop | ir.Spread):
+            steps = (
+                max(int(statement.count.number), 0) if isinstance(statement.count, ir.Constant) else UNBOUNDED
+            )
+        total += steps * (1 + sum(work(block.statements) for block in ir.blocks_of(statement)))
+    return min(total, UNBOUNDED)
+
+
+def locals_of(block: ir.Block) -> list[ir.Local]:
+    """The locals that belong to the block's own lanes: all but those that a Spread in it writes."""
+    found: dict[ir.Local, None] = {}
+    private: set[ir.Local] = set()
+    for statement in ir.walk(block):
+        if isinstance(statement, ir.Load | ir.Store) and isinstance(statement.buffer, ir.Local):
+            found[statement.buffer] = None
+        elif isinstance(statement, ir.Spread):
+            found.update(dict.fromkeys(statement.totals))
+            private |= written_locals(statement.body)
+    return [local for local in found if local not in private]
+
+
+def written_locals(block: ir.Block) -> set[ir.Local]:
+    written: set[ir.Local] = set()
+    for statement in ir.walk(block):
+        if isinstance(statement, ir.Store):
+            written.add(statement.buffer)
+        elif isinstance(statement, ir.Spread):
+            written.update(statement.totals)
+    return written
+
+
+def hot_statements(block: ir.Block) -> Iterator[ir.Statement]:
+    """Those that become the gang's own vector code."""
+    for statement in block.statements:
+        yield statement
+        if isinstance(statement, ir.If) and statement.rare:
+            yield from hot_statements(statement.otherwise)
+        elif not isinstance(statement, ir.Spread):
+            for inner in ir.blocks_of(statement):
+                yield from hot_statements(inner)
+
+
+def usual_bits(block: ir.Block, varying: Set[ir.Value]) -> int:
+    """How wide the values are that the gang spends most time on."""
+    counts: Counter[int] = Counter()
+    _count_bits(block, varying, 1, counts)
+    return max(counts, key=lambda bits: counts[bits], default=32)
+
+
+def _count_bits(block: ir.Block, varying: Set[ir.Value], weight: int, counts: Counter[int]) -> None:
+    for statement in block.statements:
+        match statement:
+            case ir.Op(result=result) | ir.Load(result=result) if result in varying:
+                if result.type is not Type.BOOL:
+                    # Wide integers are mostly indexes, which stay scalar.
+                    counts[result.type.bits] += weight * (1 if result.type is Type.I64 else 4)
+            case ir.If():
+                for arm in (statement.otherwise,) if statement.rare else ir.blocks_of(statement):
+                    _count_bits(arm, varying, weight, counts)
+            case ir.Loop():
+                _count_bits(statement.body, varying, weight * 16, counts)

@@ -1,0 +1,162 @@
+"""Runs a block for each position of a range, a gang at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from fanfold.compiler import ir
+from fanfold.compiler.passes.uniformity import varying_values
+from fanfold.compiler.types import Type
+from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.codegen import survey
+from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, Storage
+from fanfold.devices.cpu.codegen.statements import run_block
+from fanfold.devices.cpu.codegen.words import Word
+
+# A body of at most this many statements gets a second copy, without masks, for full gangs.
+_COPIED_STATEMENTS = 120
+_HIGH_HALF = 32
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Positions in rows of `length`. No gang crosses a row's end, so its quotients are uniform."""
+
+    length: ir.Value
+    quotients: frozenset[ir.Value]
+    remainders: frozenset[ir.Value]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    routine: Routine
+    width: int
+    position: ir.Value
+    body: ir.Block
+    record: int  # the slot where a failure is left
+    words: Mapping[ir.Value, Word]
+    storage: dict[ir.Local, Storage]
+    rows: Rows | None = None
+    # Whether the accumulators have all stopped, because of records before a position.
+    stopped: Callable[[Word], Word] | None = None
+
+    def run(self, start: Word, stop: Word) -> Word:
+        """Whether a record failed.
+
+        The first lane to fail may not be the lowest that would. So a failure only brings the end forward
+        to itself, and its gang runs again, until what is left runs clean.
+        """
+        code = self.routine.code
+        position, end = code.holding(start), code.holding(stop)
+        escape, done = Escape(self.record, code.label("failed")), code.label("swept")
+        highs = _high_halves(self.body, self.position)
+        uniform = highs | (self.rows.quotients if self.rows else frozenset())
+        varying = varying_values(self.body, {self.position}, uniform)
+        mask_bits = survey.usual_bits(self.body, varying)
+        preset = uniform | (self.rows.remainders if self.rows else frozenset())
+
+        with code.loop("stretch") as stretches:
+            begin, limit = position.get(), end.get()
+            stretches.leave_unless(begin.lt(limit))
+            words = dict(self.words)
+            if highs:
+                limit = limit.intrinsic("smin", (begin | ((1 << _HIGH_HALF) - 1)) + 1)
+                words.update(dict.fromkeys(highs, begin >> _HIGH_HALF))
+            if self.rows:
+                length = self._row_length(self.rows)
+                column = begin.binary("urem", length)
+                limit = begin + (limit - begin).intrinsic("umin", length - column)
+                words.update(dict.fromkeys(self.rows.quotients, begin.binary("udiv", length)))
+
+            def gangs(masked: bool) -> None:
+                with code.loop("gang") as loop:
+                    first = position.get()
+                    loop.leave_unless(first.lt(limit) if masked else first.le(limit - self.width))
+                    self.routine.poll()
+                    if self.stopped is not None:
+                        with code.when(self.stopped(first), likely=False):
+                            code.escape(done)
+                    gang = Gang(self.routine, self.width, first, escape, self.storage, varying, mask_bits)
+                    gang.preset, gang.words = preset, dict(words)
+                    gang.mask = gang.first_lanes(limit - first) if masked else None
+                    gang.count_from(self.position, first)
+                    for remainder in self.rows.remainders if self.rows else ():
+                        gang.count_from(remainder, first + (column - begin))
+                    run_block(gang, self.body)
+                    position.set(
+                        (first + self.width).intrinsic("smin", limit) if masked else first + self.width
+                    )
+
+            if self.width == 1 or sum(1 for _ in ir.walk(self.body)) <= _COPIED_STATEMENTS:
+                gangs(masked=False)
+            if self.width > 1:
+                gangs(masked=True)
+            code.escape(stretches.head)
+            code.enter(escape.label)
+            end.set(self.routine.frame.slot(self.record + frame.FAILED_POSITION).load("i64"))
+        code.enter(done)
+        failed = end.get().lt(stop)
+        return failed if self.stopped is None else failed & ~self.stopped(end.get())
+
+    def _row_length(self, rows: Rows) -> Word:
+        if isinstance(rows.length, ir.Constant):
+            return self.routine.code.constant("i64", rows.length.number)
+        return self.routine.arguments[rows.length].intrinsic("umax", 1)
+
+
+def _aliases(body: ir.Block, value: ir.Value) -> set[ir.Value]:
+    """The value, and its conversions between i64 and u64."""
+    aliases = {value}
+    for op in ir.walk(body):
+        if isinstance(op, ir.Op) and op.opcode == "convert" and op.operands[0] in aliases:
+            if op.result.type in (Type.I64, Type.U64):
+                aliases.add(op.result)
+    return aliases
+
+
+def _high_halves(body: ir.Block, position: ir.Value) -> frozenset[ir.Value]:
+    """The results of `position >> 32`, which start a random generator's counter."""
+    positions = _aliases(body, position)
+    return frozenset(
+        op.result
+        for op in ir.walk(body)
+        if isinstance(op, ir.Op) and op.opcode == "shr" and op.operands[0] in positions
+        if isinstance(op.operands[1], ir.Constant) and op.operands[1].number == _HIGH_HALF
+    )
+
+
+def find_rows(kernel: ir.Kernel) -> list[Rows]:
+    """The ways in which the kernel divides its position by an argument or a constant."""
+    positions = _aliases(kernel.body, kernel.position)
+    found: dict[object, tuple[ir.Value, set[ir.Value], set[ir.Value]]] = {}
+    divisions = [
+        op
+        for op in ir.walk(kernel.body)
+        if isinstance(op, ir.Op)
+        and op.opcode in ("floordiv", "mod", "shr", "and")
+        and op.operands[0] in positions
+    ]
+    wide = [
+        each for each in kernel.arguments if isinstance(each, ir.Value) and each.type in (Type.I64, Type.U64)
+    ]
+    arguments = {alias: each for each in wide if divisions for alias in _aliases(kernel.body, each)}
+    for op in divisions:
+        length = _divisor(op, arguments)
+        if length is not None:
+            key = length.number if isinstance(length, ir.Constant) else length
+            _, quotients, remainders = found.setdefault(key, (length, set(), set()))
+            (quotients if op.opcode in ("floordiv", "shr") else remainders).add(op.result)
+    return [Rows(length, frozenset(q), frozenset(r)) for length, q, r in found.values()]
+
+
+def _divisor(op: ir.Op, arguments: Mapping[ir.Value, ir.Value]) -> ir.Value | None:
+    operand = op.operands[1]
+    if not isinstance(operand, ir.Constant):
+        return arguments.get(operand) if op.opcode in ("floordiv", "mod") else None
+    length = int(operand.number)
+    if op.opcode == "shr":
+        length = 1 << length if 0 <= length < _HIGH_HALF else 0
+    elif op.opcode == "and":
+        length = length + 1 if 0 < length < (1 << _HIGH_HALF) - 1 and (length + 1).bit_count() == 1 else 0
+    return ir.Constant(Type.I64, number=length) if 0 < length < ir.MAX_POSITIONS else None

@@ -1,0 +1,121 @@
+"""From a kernel to native code: choosing a variant, and the caches on the way."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from dataclasses import dataclass, field
+
+from fanfold.compiler import ir
+from fanfold.compiler.passes import optimize
+from fanfold.compiler.passes.uniformity import varying_values
+from fanfold.compiler.printer import format_kernel
+from fanfold.devices.cpu import disk_cache, frame, jit
+from fanfold.devices.cpu.blueprint import FEED, FRAME_SLOTS, Blueprint, Variant
+from fanfold.devices.cpu.codegen import survey
+from fanfold.devices.cpu.codegen.sweep import find_rows
+from fanfold.devices.cpu.codegen.widths import gang_width
+from fanfold.devices.cpu.targets import Target, is_runnable
+from fanfold.devices.protocol import Arguments
+from fanfold.errors import DeviceError
+
+_KEPT_KERNELS = 256
+# A record that may run this many statements is worth a core of its own.
+_HEAVY_WORK = 1 << 12
+_NARROW_WIDTH = 4
+_POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+
+
+class Native:
+    """A variant of a kernel, ready to call."""
+
+    def __init__(self, blueprint: Blueprint, library: jit.Library) -> None:
+        self.blueprint = blueprint
+        self.frame_slots = library.integer(FRAME_SLOTS)
+        self.feed = library.function(FEED, *_POINTERS, ctypes.c_int64, ctypes.c_int64)
+        self.pairs = {
+            place: library.function(pairs.symbol, *_POINTERS, ctypes.c_int64)
+            for place, pairs in blueprint.pairs.items()
+        }
+        self._library = library
+
+
+@dataclass(frozen=True)
+class _RowLength:
+    argument: int | None
+    constant: int
+
+    def of(self, arguments: Arguments) -> int:
+        return self.constant if self.argument is None else int(arguments[self.argument])
+
+
+class Prepared:
+    """A kernel after the passes, and those of its variants that have been wanted."""
+
+    def __init__(self, kernel: ir.Kernel, target: Target) -> None:
+        self.kernel, self.target = optimize(kernel), target
+        self.packer = frame.Packer(kernel.arguments)
+        body = self.kernel.body
+        self._width = gang_width(body, varying_values(body, {self.kernel.position}), target)
+        self._is_heavy = survey.work(body.statements) >= _HEAVY_WORK
+        self._row_lengths = [
+            _RowLength(None, int(rows.length.number))
+            if isinstance(rows.length, ir.Constant)
+            else _RowLength(kernel.arguments.index(rows.length), 0)
+            for rows in find_rows(self.kernel)
+        ]
+        self._natives: dict[Variant, Native] = {}
+
+    def variant(self, arguments: Arguments, share: int | None) -> Variant:
+        """`share` is each thread's positions. Idle lanes cost time, so a few heavy records go narrow."""
+        width = self._width
+        if self._is_heavy and share is not None and share <= width // 2:
+            width = 1 if share <= 1 else min(width, _NARROW_WIDTH) if share <= _NARROW_WIDTH else width
+        long_enough = [
+            (length, place)
+            for place, row in enumerate(self._row_lengths)
+            if (length := row.of(arguments)) >= width > 1
+        ]
+        return Variant(width, min(long_enough)[1] if long_enough else None)
+
+    def allows(self, variant: Variant, arguments: Arguments) -> bool:
+        return variant.rows is None or self._row_lengths[variant.rows].of(arguments) >= 0
+
+    def native(self, variant: Variant) -> Native:
+        if variant not in self._natives:
+            if not is_runnable(self.target):
+                raise DeviceError(f"this processor cannot run {self.target.name} code")
+            blueprint = Blueprint(self.kernel, variant, self.target)
+            parts = (
+                format_kernel(self.kernel),
+                repr(variant),
+                repr(self.target),
+                jit.host().triple,
+                jit.VERSION,
+            )
+            key = _Key(disk_cache.key_for(*parts), blueprint)
+            self._natives[variant] = Native(blueprint, _library(key))
+        return self._natives[variant]
+
+    def assembly(self, variant: Variant) -> str:
+        return jit.compile_assembly(Blueprint(self.kernel, variant, self.target).source(), self.target)
+
+
+@functools.lru_cache(_KEPT_KERNELS)
+def prepare(kernel: ir.Kernel, target: Target) -> Prepared:
+    return Prepared(kernel, target)
+
+
+@dataclass(frozen=True)
+class _Key:
+    digest: str
+    blueprint: Blueprint = field(compare=False)
+
+
+@functools.lru_cache(_KEPT_KERNELS)
+def _library(key: _Key) -> jit.Library:
+    image = disk_cache.read(key.digest)
+    if image is None:
+        image = jit.compile_object(key.blueprint.source(), key.blueprint.target)
+        disk_cache.write(key.digest, image)
+    return jit.Library(image, key.blueprint.symbols)

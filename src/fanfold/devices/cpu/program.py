@@ -1,0 +1,107 @@
+"""A plan made ready for the CPU, and the accumulators that threads feed."""
+
+from __future__ import annotations
+
+import ctypes
+
+import numpy as np
+
+from fanfold.compiler import ir
+from fanfold.compiler.failures import exception_for
+from fanfold.compiler.printer import format_kernel
+from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.accumulators.folds import CHUNK
+from fanfold.devices.cpu.kernels import Native, prepare
+from fanfold.devices.cpu.targets import Target, is_runnable
+from fanfold.devices.protocol import Arguments, CancelFlag, Cancelled, Partial, Plan, RecordFailed, Span
+from fanfold.errors import DeviceError
+from fanfold.partials.formats import Columns
+
+
+class CpuProgram:
+    def __init__(self, plan: Plan, target: Target, threads: int) -> None:
+        self.workers = threads
+        self._plan = plan
+        self._prepared = prepare(plan.kernel, target)
+        share = None if plan.positions is None else -(-plan.positions // threads)
+        self._variant = self._prepared.variant(plan.arguments, share)
+        self.grain = self._variant.width
+        if plan.positions is not None:
+            self.grain = min(self.grain, 1 << max(plan.positions // threads, 1).bit_length() - 1)
+        self.packed = self.pack(plan.arguments)
+        # Code for another processor can be explained, but not opened.
+        if is_runnable(target):
+            self._prepared.native(self._variant)
+
+    def pack(self, arguments: Arguments) -> bytes:
+        if not self._prepared.allows(self._variant, arguments):
+            raise DeviceError("a span divides positions by a negative number, unlike its plan")
+        return self._prepared.packer.pack(arguments)
+
+    def open(self, cancel: CancelFlag) -> CpuAccumulator:
+        return CpuAccumulator(self, self._prepared.native(self._variant), cancel)
+
+    def combine(self, fold: ir.Fold, left: Columns, right: Columns) -> Columns:
+        native, place = self._prepared.native(self._variant), self._plan.kernel.accumulators.index(fold)
+        memory, never = frame.zeros(native.frame_slots), CancelFlag(0)
+        present, *columns = native.blueprint.pairs[place].views(memory)
+        count = len(left[0]) if left else 0
+        results = tuple(np.empty(count, column.dtype) for column in columns)
+        for start in range(0, count, CHUNK // 2):
+            size = min(CHUNK // 2, count - start)
+            present.fill(True)
+            for column, a, b in zip(columns, left, right, strict=True):
+                column[0 : 2 * size : 2], column[1 : 2 * size : 2] = a[start:][:size], b[start:][:size]
+            if native.pairs[place](frame.address_of(memory), self.packed, ctypes.addressof(never), size):
+                raise _failure(native, memory).exception
+            for result, column in zip(results, columns, strict=True):
+                result[start : start + size] = column[:size]
+        return results
+
+    def explain(self) -> str:
+        prepared, variant = self._prepared, self._variant
+        rows = "" if variant.rows is None else ", within rows"
+        heading = f"{prepared.target.name} code for {prepared.target.cpu}, in gangs of {variant.width}{rows}:"
+        return "\n".join([format_kernel(prepared.kernel), heading, prepared.assembly(variant)])
+
+
+class CpuAccumulator:
+    def __init__(self, program: CpuProgram, native: Native, cancel: CancelFlag) -> None:
+        self._program = program
+        self._native = native
+        self._cancel = cancel
+        self._memory = frame.zeros(native.frame_slots)
+        self._addresses = frame.address_of(self._memory), ctypes.addressof(cancel)
+        self._tallies = [feeder.open(self._memory) for feeder in native.blueprint.feeders]
+
+    def feed(self, span: Span) -> None:
+        packed = self._program.packed if span.arguments is None else self._program.pack(span.arguments)
+        for tally in self._tallies:
+            tally.before_feed()
+        memory, cancel = self._addresses
+        status = self._native.feed(memory, packed, cancel, span.start, span.stop)
+        if status:
+            raise self._error(status)
+        for tally in self._tallies:
+            tally.after_feed(span.start)
+
+    def drain(self) -> Partial:
+        return tuple([tally.drain() for tally in self._tallies])
+
+    def _error(self, status: int) -> Exception:
+        if status == frame.Status.CANCELLED:
+            return Cancelled()
+        if status == frame.Status.OUT_OF_MEMORY:
+            return MemoryError("no memory is left for the values that the job collects")
+        return _failure(self._native, self._memory)
+
+
+def _failure(native: Native, memory: frame.Memory) -> RecordFailed:
+    check = native.blueprint.checks[int(memory[frame.FAILED_CHECK])]
+    numbers = [
+        frame.column(memory[slot : slot + 1], operand.type).item()
+        for slot, operand in enumerate(check.operands, frame.FAILED_OPERANDS)
+    ]
+    return RecordFailed(
+        int(memory[frame.FAILED_POSITION]), exception_for(check.failure, numbers), check.location
+    )
