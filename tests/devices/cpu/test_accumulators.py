@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from handmade import SHAPES, Sketch, assert_agree, awkward, meaning, on_cpu, run
+from cpu_sketches import SHAPES, Sketch, assert_agree, awkward, meaning, on_cpu, run
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import constant

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from handmade import Sketch, assert_agree, awkward, on_cpu
+from cpu_sketches import Sketch, assert_agree, awkward, on_cpu
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE, constant

@@ -3,7 +3,7 @@ import mmap
 
 import numpy as np
 import pytest
-from handmade import Sketch, assert_agree, awkward
+from cpu_sketches import Sketch, assert_agree, awkward
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import TRUE, constant

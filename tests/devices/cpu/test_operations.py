@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from handmade import Sketch, assert_agree, awkward
+from cpu_sketches import Sketch, assert_agree, awkward
 
 from fanfold.compiler.builder import constant
 from fanfold.compiler.operations import OPERATIONS
