@@ -22,6 +22,11 @@ def static(value: T) -> T:
     return value
 
 
+def is_constant(number: Any) -> bool:
+    """Whether a number is known while compiling, for choosing between ways that give the same result."""
+    return True
+
+
 def rarely(condition: Any) -> bool:
     """`if rarely(...)` marks a branch that few records take, to be kept out of the hot code."""
     return bool(condition)
@@ -61,6 +66,20 @@ def columns(value: Any) -> tuple[Any, ...]:
     if isinstance(value, tuple | list | np.ndarray):
         return tuple(column for item in value for column in columns(item))
     return (value,)
+
+
+def tabulate(shape: tuple[int, ...], element: Callable[..., Any]) -> Any:
+    """A new array of `element(*indexes)`, called in C order; just the element if there are no axes."""
+    return np.array([element(*indexes) for indexes in np.ndindex(*shape)]).reshape(shape)[()]
+
+
+def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
+    """A function of numbers, broadcast over any arrays among the operands. Numbers reach it unchanged."""
+    shape = np.broadcast_shapes(*map(np.shape, operands))
+    parts = [np.broadcast_to(operand, shape) if np.ndim(operand) else operand for operand in operands]
+    return tabulate(
+        shape, lambda *place: function(*(part[place] if np.ndim(part) else part for part in parts))
+    )
 
 
 class FloatFunction:

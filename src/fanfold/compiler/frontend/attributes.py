@@ -1,0 +1,150 @@
+"""Reads and writes attributes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from types import FunctionType
+
+import numpy as np
+
+from fanfold.compiler.frontend import arrays, host, sequences, storage
+from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
+from fanfold.compiler.frontend.scalars import present
+from fanfold.compiler.frontend.symbols import (
+    UNBOUND,
+    Array,
+    Dict,
+    Known,
+    Live,
+    Maybe,
+    Method,
+    Range,
+    Records,
+    Ref,
+    Scalar,
+    Symbol,
+    Tuple,
+    class_of,
+    describe,
+    int64,
+    literal,
+)  # fmt: skip
+from fanfold.compiler.frontend.trace import Trace, usable
+
+
+class NoAttribute(Refusal):
+    def __init__(self, owner: Symbol, name: str) -> None:
+        super().__init__(f"the attribute {name!r} of {describe(owner)}", "It has none of that name.")
+
+
+def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
+    match owner := present(trace, owner):
+        case Known() | Live():
+            try:
+                return usable(host.member(trace, owner, name, operator.attrgetter(name)))
+            except AttributeError:
+                raise NoAttribute(owner, name) from None
+        case Ref(address) if (
+            isinstance(attributes := trace.contents(address), Dict) and name in attributes.keys
+        ):
+            return bound(
+                trace, attributes.items[attributes.keys.index(name)], AttributeError, f"no attribute {name!r}"
+            )
+        case Tuple(items, cls) if name in getattr(cls, "_fields", ()):
+            return usable(items[cls._fields.index(name)])  # type: ignore[attr-defined]
+        case Records(fields, ndim):
+            if ndim and name not in fields.keys and name in ("shape", "ndim", "size"):
+                shape = Tuple(tuple(_shape(trace, _first_array(owner)).items[:ndim]))
+                return {"shape": shape, "ndim": literal(ndim), "size": _product(trace, shape)}[name]
+            return sequences.field_of(owner, name)
+        case Range() if name in ("start", "stop", "step"):
+            return Scalar(getattr(owner, name), True)
+        case Scalar(_, False) | Array(cls=np.ndarray) if (
+            found := _numpy_attribute(trace, owner, name)
+        ) is not None:
+            return found
+    return _class_attribute(trace, owner, name)
+
+
+def bound(trace: Trace, symbol: Symbol, exception: type[Exception], message: str) -> Symbol:
+    """The value of a variable or attribute that may not have been set."""
+    if symbol is UNBOUND:
+        trace.fail(exception, message)
+    if isinstance(symbol, Maybe) and symbol.missing is UNBOUND:
+        trace.require(symbol.present, exception, message)
+        return symbol.payload
+    return usable(symbol)
+
+
+def _first_array(records: Records) -> Array:
+    field = next(item for item in records.fields.items if isinstance(item, Array | Records))
+    return field if isinstance(field, Array) else _first_array(field)
+
+
+def _shape(trace: Trace, owner: Symbol) -> Tuple:
+    if not isinstance(owner, Array):
+        return Tuple(())
+    return Tuple(
+        tuple(Scalar(arrays.length_along(trace, owner, axis), True) for axis in range(len(owner.shape)))
+    )
+
+
+def _product(trace: Trace, shape: Tuple) -> Scalar:
+    lengths = [length.value for length in shape.items if isinstance(length, Scalar)]
+    return Scalar(functools.reduce(lambda a, b: trace.op("mul", a, b), lengths, int64(1)), True)
+
+
+def _numpy_attribute(trace: Trace, owner: Scalar | Array, name: str) -> Symbol | None:
+    ndim = len(owner.shape) if isinstance(owner, Array) else 0
+    match name:
+        case "dtype":
+            return Known(owner.type.dtype)
+        case "itemsize":
+            return literal(owner.type.dtype.itemsize)
+        case "ndim":
+            return literal(ndim)
+        case "shape":
+            return _shape(trace, owner)
+        case "size":
+            return _product(trace, _shape(trace, owner))
+        case "T":
+            return arrays.transpose(owner, range(ndim)[::-1]) if isinstance(owner, Array) else owner
+        case "flat":
+            return trace.call_overload(np.ndarray.flat, owner)
+    return None
+
+
+def _class_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
+    cls = class_of(owner)
+    if name == "real" and isinstance(owner, Scalar):
+        return owner
+    if name == "__class__":
+        return Known(cls)
+    try:
+        raw = inspect.getattr_static(cls, name)
+    except AttributeError:
+        raise NoAttribute(owner, name) from None
+    if isinstance(raw, property):
+        getter = host.member(trace, Known(cls), name, operator.attrgetter(f"{name}.fget"))
+        return trace.call(getter, owner)
+    if inspect.ismethoddescriptor(raw) and not isinstance(raw, staticmethod | classmethod):
+        # NumPy's scalars and arrays share their methods here.
+        shared = getattr(np.ndarray, name, raw) if issubclass(cls, np.generic) else raw
+        return Method(Known(shared), owner)
+    if inspect.isdatadescriptor(raw):
+        raise Refusal(f"the attribute {name!r} of {describe(owner)}", PLAIN_DATA)
+    found = host.member(trace, Known(cls), name, operator.attrgetter(name))
+    return Method(found, owner) if isinstance(raw, FunctionType) else usable(found)
+
+
+def set_attribute(trace: Trace, owner: Symbol, name: str, value: Symbol) -> None:
+    owner = present(trace, owner)
+    attributes = trace.contents(owner.address) if isinstance(owner, Ref) else None
+    if not (isinstance(owner, Ref) and isinstance(attributes, Dict)):
+        raise Refusal(
+            f"an assignment to an attribute of {describe(owner)}",
+            "A mapper can change only the objects that it makes: return the value to a reducer.",
+        )
+    storage.write(trace, owner.address, Dict.of(attributes.entries | {name: value}))

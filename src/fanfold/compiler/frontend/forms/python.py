@@ -1,0 +1,166 @@
+"""Built-in functions and methods on sequences and types."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import typing
+from typing import Any
+
+from fanfold.compiler import intrinsics, ir
+from fanfold.compiler.frontend import attributes, operators, sequences, storage, text
+from fanfold.compiler.frontend.arithmetic import BINARY, COMPARISONS
+from fanfold.compiler.frontend.diagnostics import Refusal
+from fanfold.compiler.frontend.forms.table import Forms
+from fanfold.compiler.frontend.host import from_constant
+from fanfold.compiler.frontend.scalars import as_index, as_scalar, present
+from fanfold.compiler.frontend.symbols import (
+    NONE,
+    Dict,
+    Known,
+    Maybe,
+    Range,
+    Ref,
+    Scalar,
+    Slice,
+    Symbol,
+    Tuple,
+    class_of,
+    describe,
+    int64,
+    literal,
+)  # fmt: skip
+from fanfold.compiler.frontend.trace import Trace, usable
+
+FORMS = Forms()
+_EMPTY = Tuple(())
+
+
+def _operator(sign: str, trace: Trace, left: Symbol, right: Symbol, /) -> Symbol:
+    return operators.binary(trace, sign, left, right)
+
+
+FORMS.update(
+    {function: functools.partial(_operator, sign) for sign, function in (BINARY | COMPARISONS).items()}
+)
+FORMS[operator.neg] = lambda trace, x: operators.unary(trace, "-", x)
+FORMS[operator.invert] = lambda trace, x: operators.unary(trace, "~", x)
+FORMS[abs] = FORMS[operator.abs] = lambda trace, x: operators.unary(trace, "abs", x)
+FORMS[operator.getitem] = sequences.get_item
+FORMS[bool] = FORMS[operator.truth] = lambda trace, x=NONE: Scalar(sequences.truth(trace, x), True)
+FORMS[len] = lambda trace, x: Scalar(sequences.length(trace, x), True)
+FORMS[type] = lambda trace, x: Known(class_of(present(trace, x)))
+FORMS[tuple] = lambda trace, x=_EMPTY: Tuple(sequences.items_of(trace, x))
+FORMS[list] = FORMS[list.copy] = lambda trace, x=_EMPTY: sequences.new_list(
+    trace, sequences.items_of(trace, x)
+)
+FORMS[str] = lambda trace, x: text.formatted(trace, x, "s")
+FORMS[repr] = lambda trace, x: text.formatted(trace, x, "r")
+FORMS[typing.cast] = lambda trace, cls, x: x
+FORMS[dict.keys] = lambda trace, mapping: from_constant(trace, mapping.keys)
+FORMS[dict.values] = lambda trace, mapping: Tuple(mapping.items)
+FORMS[dict.get] = lambda trace, mapping, key, default=NONE: sequences.lookup(trace, mapping, key) or default
+FORMS[intrinsics.is_constant] = lambda trace, x: literal(isinstance(as_scalar(trace, x).value, ir.Constant))
+FORMS[intrinsics.at] = lambda trace, items, index: sequences.item_at(trace, items, as_index(trace, index))
+
+
+@FORMS.of(operator.setitem)
+def _set_item(trace: Trace, container: Symbol, index: Symbol, value: Symbol) -> Symbol:
+    sequences.set_item(trace, container, index, value)
+    return NONE
+
+
+@FORMS.of(isinstance)
+def _isinstance(trace: Trace, symbol: Symbol, classes: Symbol) -> Symbol:
+    wanted: Any = sequences.constant_of(trace, classes, "a class")
+    matches = issubclass(class_of(usable(symbol)), wanted)
+    if isinstance(symbol, Maybe) and matches != isinstance(None, wanted):
+        return Scalar(symbol.present if matches else trace.op("not", symbol.present), True)
+    return literal(matches)
+
+
+@FORMS.of(getattr)
+def _getattr(trace: Trace, owner: Symbol, name: Symbol, default: Symbol | None = None) -> Symbol:
+    try:
+        return attributes.get_attribute(trace, owner, str(sequences.constant_of(trace, name, "a name")))
+    except attributes.NoAttribute:
+        if default is None:
+            raise
+        return default
+
+
+@FORMS.of(hasattr)
+def _hasattr(trace: Trace, owner: Symbol, name: Symbol) -> Symbol:
+    absent = Known(object())
+    return literal(_getattr(trace, owner, name, absent) is not absent)
+
+
+@FORMS.of(range)
+def _range(
+    trace: Trace, first: Symbol, second: Symbol | None = None, third: Symbol | None = None, /
+) -> Symbol:
+    bounds = [
+        as_index(trace, bound, "a bound of a range") for bound in (first, second, third) if bound is not None
+    ]
+    start, stop, step = (int64(0), *bounds, int64(1)) if second is None else (*bounds, int64(1))[:3]
+    trace.require(trace.op("ne", step, int64(0)), ValueError, "range() arg 3 must not be zero")
+    return Range(start, stop, step)
+
+
+@FORMS.of(slice)
+def _slice(trace: Trace, first: Symbol, second: Symbol | None = None, step: Symbol = NONE, /) -> Symbol:
+    return Slice(NONE, first, NONE) if second is None else Slice(first, second, step)
+
+
+@FORMS.of(dict)
+def _dict(trace: Trace, source: Symbol = _EMPTY, /, **entries: Symbol) -> Symbol:
+    if isinstance(source, Dict):
+        return Dict.of(source.entries | entries)
+    pairs = (sequences.unpack(trace, pair, 2) for pair in sequences.items_of(trace, source))
+    return Dict.of({sequences.constant_of(trace, key, "a dict key"): value for key, value in pairs} | entries)
+
+
+@FORMS.of(dict.items)
+def _dict_items(trace: Trace, mapping: Dict) -> Symbol:
+    return Tuple(tuple(Tuple((from_constant(trace, key), item)) for key, item in mapping.entries.items()))
+
+
+@FORMS.of(list.append)
+def _append(trace: Trace, target: Symbol, item: Symbol) -> Symbol:
+    return _extend(trace, target, Tuple((item,)))
+
+
+@FORMS.of(list.extend)
+def _extend(trace: Trace, target: Symbol, items: Symbol) -> Symbol:
+    sequences.extend(trace, target, sequences.items_of(trace, items))
+    return NONE
+
+
+@FORMS.of(list.pop)
+def _pop(trace: Trace, target: Symbol, index: Symbol | None = None) -> Symbol:
+    sequences.extend(trace, target, ())  # refuses a list that is not the mapper's own
+    assert isinstance(target, Ref)
+    place: Any = -1 if index is None else sequences.constant_of(trace, index, "an index to pop")
+    items = list(sequences.items_of(trace, target))
+    if not -len(items) <= place < len(items):
+        trace.fail(IndexError, "pop index out of range")
+    item = items.pop(place)
+    storage.write(trace, target.address, Tuple(tuple(items)))
+    return item
+
+
+@FORMS.of(intrinsics.static)
+def _static(trace: Trace, symbol: Symbol) -> Symbol:
+    fixed = sequences.pinned(trace, symbol)
+    if isinstance(fixed, Scalar) and not isinstance(fixed.value, ir.Constant):
+        raise Refusal(
+            f"{describe(symbol)} that has to be known before the record runs", "Use a constant or a param."
+        )
+    return fixed
+
+
+@FORMS.of(intrinsics.rarely)
+def _rarely(trace: Trace, condition: Symbol) -> Symbol:
+    value = sequences.truth(trace, condition)
+    trace.rare.add(value)
+    return Scalar(value, True)

@@ -1,0 +1,244 @@
+"""Runs a function's control-flow graph on symbols, in the order of its dominator tree."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fanfold.compiler.frontend import sequences
+from fanfold.compiler.frontend.bytecode import Instruction
+from fanfold.compiler.frontend.control import Exits, arrive, attempt, branch, leave, loop, rename, resume
+from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
+from fanfold.compiler.frontend.flow import Node, graph_of
+from fanfold.compiler.frontend.host import is_library
+from fanfold.compiler.frontend.instructions import INSTRUCTIONS, Stack, name_value
+from fanfold.compiler.frontend.joins import RESULT, STACK
+from fanfold.compiler.frontend.limits import MAX_INSTRUCTIONS, MAX_LIBRARY_REENTRY, MAX_REENTRY
+from fanfold.compiler.frontend.scalars import present
+from fanfold.compiler.frontend.symbols import (
+    NONE,
+    Function,
+    Generator,
+    Known,
+    Raised,
+    Symbol,
+    Tuple,
+    describe,
+)
+from fanfold.compiler.frontend.trace import Frame, Trace, usable
+from fanfold.errors import CompileError
+
+_BUILTIN_ADVICE = {"a try or with statement": "Test for the condition with an if."}
+
+
+def run_function(trace: Trace, function: Function, variables: Mapping[str, Symbol]) -> Symbol:
+    """Inline a call."""
+    activation = _Activation(trace, _new_frame(trace, function))
+    arrive(trace, activation.run(variables))
+    return usable(trace.state.pop((activation.frame, RESULT)))
+
+
+def iterate(trace: Trace, iterable: Symbol, again: Hashable, body: Callable[[Symbol], Exits]) -> Exits:
+    """`body(item)` leaves for `again` to get the next item, and so does the whole when there is none."""
+    iterable = present(trace, iterable)
+    if not isinstance(iterable, Generator):
+        return sequences.iterate(trace, iterable, again, body)
+    if trace.state[iterable.consumed] != NONE:
+        raise Refusal("a second pass over a generator", "It would be empty. Make it again, or use a list.")
+    trace.state[iterable.consumed] = Known("consumed")
+    activation = _Activation(trace, _new_frame(trace, iterable.function), (again, body))
+    exits = rename(activation.run(iterable.variables.entries), activation.frame, again)
+    for exit in exits.values():
+        exit.state.pop((activation.frame, RESULT), None)
+    return exits
+
+
+def _new_frame(trace: Trace, function: Function) -> Frame:
+    frame = Frame(function, trace.frame, is_library(function.owner.value.__globals__.get("__name__")))
+    depth, caller = 0, frame.caller
+    while caller is not None:
+        depth += caller.function.code is function.code
+        caller = caller.caller
+    if depth >= (MAX_LIBRARY_REENTRY if frame.is_library else MAX_REENTRY):
+        raise Refusal(f"the recursion of {function.code.co_name}()", "Calls are inlined: write it as a loop.")
+    return frame
+
+
+@contextmanager
+def _running(trace: Trace, frame: Frame | None) -> Iterator[None]:
+    outer, trace.frame = trace.frame, frame
+    try:
+        yield
+    finally:
+        trace.frame = outer
+
+
+@dataclass(frozen=True, slots=True)
+class _Label:
+    frame: Frame
+    node: Node
+
+
+class _Activation:
+    """A frame that is running. Its exits' targets are its labels, or the frame itself for a return."""
+
+    def __init__(
+        self, trace: Trace, frame: Frame, consumer: tuple[Hashable, Callable[[Symbol], Exits]] | None = None
+    ) -> None:
+        self.trace = trace
+        self.frame = frame
+        self.consumer = consumer
+        self.graph = graph_of(frame.function.code)
+
+    def run(self, variables: Mapping[str, Symbol]) -> Exits:
+        trace, frame = self.trace, self.frame
+        if handler := self.graph.handler:
+            self._locate(handler)
+            raise Refusal(handler.argument, _BUILTIN_ADVICE.get(handler.argument, ""))
+        cells = zip(frame.function.code.co_freevars, frame.function.closure.items, strict=True)
+        for name, symbol in (*variables.items(), *cells):
+            trace.state[frame, name] = symbol
+            if not frame.is_library:
+                name_value(trace, symbol, name, overwrite=False)
+        trace.state[frame, STACK] = Tuple(())
+        with _running(trace, frame):
+            exits = self._region(self.graph.entry, None)
+        for exit in exits.values():
+            for name in (*self.graph.variables, STACK):
+                exit.state.pop((frame, name), None)
+        return exits
+
+    def _locate(self, instruction: Instruction) -> None:
+        if instruction.location and not self.frame.is_library:
+            self.trace.builder.location = instruction.location
+
+    def _region(self, entry: Node, within: set[Node] | None, *, is_body: bool = False) -> Exits:
+        """Run a node and all that it dominates, as far as that is within the loop being run."""
+        exits = attempt(functools.partial(self._block if is_body else self._node, entry, within))
+        while True:
+            ready = [
+                target.node
+                for target in exits
+                if isinstance(target, _Label) and target.frame is self.frame and target.node is not entry
+                and entry.dominates(target.node) and (within is None or target.node in within)
+            ]  # fmt: skip
+            if not ready:
+                return exits
+            node = min(ready, key=lambda node: node.order)
+            run = self._node if len(exits) == 1 else self._region
+            exits = resume(self.trace, exits, _Label(self.frame, node), functools.partial(run, node, within))
+
+    def _node(self, node: Node, within: set[Node] | None) -> Exits:
+        if node.loop is None:
+            return self._block(node, within)
+        self._locate(node.instructions[0])
+        if node.instructions[-1].op == "for":
+            return self._for_loop(node, within)
+        again = _Label(self.frame, node)
+        return loop(self.trace, None, again, lambda _: self._region(node, node.loop, is_body=True))
+
+    def _for_loop(self, header: Node, within: set[Node] | None) -> Exits:
+        trace, again = self.trace, _Label(self.frame, header)
+        first, after = header.successors
+        stack = self._stack()
+        inside = header.loop
+        if not isinstance(stack[-1], Generator) and sequences.is_heterogeneous(trace, stack[-1]):
+            # Each step keeps its own copy of the code before a `break` or `return`.
+            inside = _dominated(first, within)
+
+        def body(item: Symbol) -> Exits:
+            with _running(trace, self.frame):
+                return self._follow(first, [*self._stack(), item], inside)
+
+        exits = iterate(trace, stack[-1], again, body)
+        return resume(trace, exits, again, lambda: self._jump(after, self._stack()[:-1]))
+
+    def _stack(self) -> Stack:
+        stack = usable(self.trace.state[self.frame, STACK])
+        assert isinstance(stack, Tuple)
+        return list(stack.items)
+
+    def _jump(self, node: Node, stack: Stack) -> Exits:
+        state = self.trace.state
+        for name in self.graph.variables - node.live:
+            state.pop((self.frame, name), None)
+        state[self.frame, STACK] = Tuple(tuple(stack))
+        return leave(self.trace, _Label(self.frame, node))
+
+    def _follow(
+        self, node: Node, stack: Stack, within: set[Node] | None, source: Node | None = None
+    ) -> Exits:
+        """Take an edge, and go on at once if nothing else leads there."""
+        exits = self._jump(node, stack)
+        is_back = source is not None and node.order <= source.order
+        if is_back or node.is_merge or (within is not None and node not in within):
+            return exits
+        return self._region(node, within)
+
+    def _block(self, node: Node, within: set[Node] | None) -> Exits:
+        trace, frame, stack = self.trace, self.frame, self._stack()
+        *body, last = node.instructions
+        trace.instructions += len(node.instructions)
+        if trace.instructions > MAX_INSTRUCTIONS:
+            raise Refusal(
+                f"more than {MAX_INSTRUCTIONS:,} instructions, counting every inlined call and unrolled loop",
+                "Make the mapper smaller, or its loops less deeply nested.",
+            )
+        for instruction in body:
+            self._locate(instruction)
+            result = INSTRUCTIONS[instruction.op](trace, frame, stack, instruction.argument)
+            if result is not None:
+                stack.append(result)
+        if last.op in ("next", "jump"):
+            return self._jump(node.successors[0], stack)
+        self._locate(last)
+        match last.op:
+            case "jump_if":
+                return self._branch(node, stack, within, jumps_if=last.argument[0])
+            case "return":
+                for name in (*self.graph.variables, STACK):
+                    trace.state.pop((frame, name), None)
+                trace.state[frame, RESULT] = stack.pop()
+                return leave(trace, frame)
+            case "yield":
+                assert self.consumer is not None
+                again, consume = self.consumer
+                item, following = stack.pop(), node.successors[0]
+                self._jump(following, [*stack, NONE])
+                return rename(consume(item), again, _Label(frame, following))
+            case "raise":
+                return self._raise(stack[-last.argument] if last.argument else NONE)
+        raise Refusal(last.argument)
+
+    def _branch(self, node: Node, stack: Stack, within: set[Node] | None, *, jumps_if: bool) -> Exits:
+        condition = sequences.truth(self.trace, stack.pop())
+        if_true, if_false = node.successors[::-1] if jumps_if else node.successors
+        if (decided := getattr(condition, "number", None)) is not None:
+            return self._jump(if_true if decided else if_false, stack)
+        arms = (
+            functools.partial(self._follow, target, stack, within, node) for target in (if_true, if_false)
+        )
+        return branch(self.trace, condition, *arms)
+
+    def _raise(self, exception: Symbol) -> Exits:
+        if isinstance(exception, Known) and isinstance(exception.value, type):
+            exception = self.trace.call(exception)
+        if not isinstance(exception, Raised):
+            raise Refusal(
+                f"raising {describe(exception)}", 'Make the exception in place: raise ValueError("...").'
+            )
+        if exception.cls is CompileError and self.frame.is_library:
+            raise Misuse("".join(part if isinstance(part, str) else "n" for part in exception.message.parts))
+        self.trace.fail(exception.cls, exception.message)
+
+
+def _dominated(root: Node, within: set[Node] | None) -> set[Node]:
+    found, pending = set[Node](), [root]
+    while pending:
+        node = pending.pop()
+        if node not in found and root.dominates(node) and (within is None or node in within):
+            found.add(node)
+            pending += node.successors
+    return found

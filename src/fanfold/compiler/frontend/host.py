@@ -1,0 +1,271 @@
+"""Turns real Python objects into symbols: constants as they are, the caller's objects through reads."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Hashable
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from fanfold.compiler import ir
+from fanfold.compiler.frontend.diagnostics import PLAIN_DATA
+from fanfold.compiler.frontend.limits import SHORT_SEQUENCE, SMALL_AXIS
+from fanfold.compiler.frontend.reads import ROOT, Fetch, Guard
+from fanfold.compiler.frontend.symbols import (
+    Array,
+    Dict,
+    Known,
+    Live,
+    Method,
+    Poison,
+    Range,
+    Records,
+    Scalar,
+    Slice,
+    Symbol,
+    Tuple,
+    int64,
+    literal,
+    scalar_type,
+)  # fmt: skip
+from fanfold.compiler.frontend.trace import Trace
+from fanfold.compiler.intrinsics import FloatFunction
+from fanfold.compiler.snapshot import Snapshot
+from fanfold.compiler.types import Type, type_of_dtype
+
+_MAX_DICT = 256
+_MAX_DEPTH = 64
+_BY_IDENTITY = (
+    type(None), type(...), type, ModuleType, type(len), type(str.upper), np.ufunc, type(np.sum), FloatFunction,
+)  # fmt: skip
+_UNCHANGING_PACKAGES = {"builtins", "math", "operator", "_operator", "numpy", "functools"}
+
+
+def is_library(module_name: str | None) -> bool:
+    package, _, rest = (module_name or "").partition(".")
+    return package == "fanfold" and not rest.startswith(("cli", "examples"))
+
+
+def from_constant(trace: Trace, value: Any) -> Symbol:
+    match value:
+        case bool() | int() | float() | np.generic():
+            return literal(value)
+        case tuple() | list():
+            return Tuple(tuple(from_constant(trace, item) for item in value), type(value))
+        case dict():
+            return Dict(tuple(value), tuple(from_constant(trace, item) for item in value.values()))
+        case slice():
+            return Slice(*(from_constant(trace, part) for part in (value.start, value.stop, value.step)))
+        case range():
+            return Range(int64(value.start), int64(value.stop), int64(value.step))
+        case MethodType():
+            return Method(Known(value.__func__), from_constant(trace, value.__self__))
+        case np.ndarray() | bytes():
+            # Kept with its object, so that the id stays taken and one table serves every use.
+            return trace.constants.setdefault(id(value), (value, _table(value)))[1]
+    return Known(value)
+
+
+def _table(value: Any) -> Symbol:
+    array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
+    element = type_of_dtype(array.dtype)
+    if element is None:
+        return _unsupported_dtype(array.dtype)
+    table = ir.Table(element, "table", np.ascontiguousarray(array, element.dtype).reshape(-1))
+    strides = (math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim))
+    return Array(
+        table, element, int64(0), tuple(map(int64, array.shape)), tuple(map(int64, strides)), type(value)
+    )
+
+
+def _unsupported_dtype(dtype: np.dtype[Any]) -> Poison:
+    return Poison(
+        f"data of dtype {dtype}", "Convert it with astype() to bool, an integer type, float32 or float64."
+    )
+
+
+def member(trace: Trace, owner: Known | Live, key: Hashable, fetch: Fetch) -> Symbol:
+    """What `fetch` finds in an object. It is read at every call, unless it is fanfold's or NumPy's own."""
+    if isinstance(owner, Live):
+        return read(trace, owner.read, key, fetch)
+    holder = owner.value
+    module = holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
+    is_fixed = is_library(module) or (module or "").partition(".")[0] in _UNCHANGING_PACKAGES
+    if is_fixed or not isinstance(holder, ModuleType | type | FunctionType):
+        return from_constant(trace, fetch(holder))
+    return read(trace, ROOT, (id(holder), key), lambda _: fetch(holder))
+
+
+def read(trace: Trace, parent: int, key: Hashable, fetch: Fetch) -> Symbol:
+    symbols = trace.reads.symbols
+    if (parent, key) not in symbols:
+        index = trace.reads.add(parent, key, fetch)
+        if len(trace.reads.reads[index].path) > _MAX_DEPTH:
+            return Poison(f"data nested more than {_MAX_DEPTH} deep", PLAIN_DATA)
+        symbols[parent, key] = _from_live(trace, index)
+    return symbols[parent, key]
+
+
+def _name(trace: Trace, index: int) -> str:
+    """The nearest attribute, key or variable name on the way to a read."""
+    keys = (key[-1] if isinstance(key, tuple) else key for key in reversed(trace.reads.reads[index].path))
+    return next((key for key in keys if isinstance(key, str) and key.isidentifier()), "argument")
+
+
+def _from_live(trace: Trace, index: int) -> Symbol:
+    reads = trace.reads
+    value = reads.objects[index]
+    cls = type(value)
+    reads.guard(index, lambda other: type(other) is cls)
+
+    def part(key: Hashable, fetch: Fetch) -> Symbol:
+        return read(trace, index, key, fetch)
+
+    if isinstance(value, np.ndarray | np.void):
+        return _array(trace, index, np.ndarray)
+    if isinstance(value, bool | int | float | np.number | np.bool_):
+        return _number(trace, index)
+    if isinstance(value, str | np.dtype | frozenset):
+        kept = value
+        reads.guard(index, lambda other: type(other) is cls and other == kept)
+        return Known(value)
+    if isinstance(value, _BY_IDENTITY) or _is_fixed_function(trace, value):
+        same = value
+        reads.guard(index, lambda other: other is same)
+        return Known(value)
+    match value:
+        case Snapshot():
+            reads.freeze(index)
+            return part(".value", operator.attrgetter("value"))
+        case FunctionType():
+            code = value.__code__
+            reads.guard(index, lambda other: type(other) is FunctionType and other.__code__ is code)
+        case MethodType():
+            function = part(".function", operator.attrgetter("__func__"))
+            return Method(function, part(".self", operator.attrgetter("__self__")))
+        case range():
+            bounds = [part(f".{name}", operator.attrgetter(name)) for name in ("start", "stop", "step")]
+            values = [each.value for each in bounds if isinstance(each, Scalar) and each.type is Type.I64]
+            return Range(*values) if len(values) == 3 else Poison("a range beyond 64 bits", "")
+        case bytes() | bytearray():
+            return _array(trace, reads.add(index, ".bytes", lambda data: np.frombuffer(data, np.uint8)), cls)
+        case tuple() | list() if _is_long_and_numeric(value):
+            reads.guard(index, lambda other: type(other) is cls and _is_long_and_numeric(other))
+            return _array(trace, reads.add(index, ".array", np.array), cls)
+        case tuple() | list():
+            length = len(value)
+            reads.guard(index, lambda other: type(other) is cls and len(other) == length)
+            names = getattr(cls, "_fields", range(length))
+            return Tuple(tuple(part(name, operator.itemgetter(i)) for i, name in enumerate(names)), cls)
+        case dict() if len(value) <= _MAX_DICT:
+            keys = tuple(value)
+            reads.guard(index, lambda other: type(other) is cls and tuple(other) == keys)
+            return Dict(keys, tuple(part(("item", key), operator.itemgetter(key)) for key in keys))
+    return Live(value, index)
+
+
+def _is_fixed_function(trace: Trace, value: object) -> bool:
+    if not isinstance(value, FunctionType):
+        return False
+    is_numpys = (value.__module__ or "").partition(".")[0] == "numpy"
+    return is_numpys or value in trace.overloads or (is_library(value.__module__) and not value.__closure__)
+
+
+def _is_long_and_numeric(items: Any) -> bool:
+    return (
+        len(items) > SHORT_SEQUENCE
+        and not hasattr(items, "_fields")
+        and set(map(type, items)) <= {bool, int, float}
+    )
+
+
+def _number(trace: Trace, index: int) -> Symbol:
+    reads = trace.reads
+    number = reads.objects[index]
+    typed = scalar_type(number)
+    if typed is None and isinstance(number, np.generic):
+        return _unsupported_dtype(number.dtype)
+    if typed is None or reads.reads[index].frozen or reads.is_pinned(index):
+        return literal(reads.pin(index))
+    if isinstance(number, int) and typed[0] is not Type.BOOL:
+        low, high = (Type.I64.low, Type.I64.high) if typed[0] is Type.I64 else (1 << 63, Type.U64.high)
+        cls = type(number)
+        reads.guard(index, lambda other: type(other) is cls and low <= other <= high)
+    argument = ir.Value(typed[0], _name(trace, index))
+    reads.arguments[argument] = index
+    return Scalar(argument, typed[1])
+
+
+def _array(trace: Trace, index: int, cls: type, *, is_field: bool = False) -> Symbol:
+    reads = trace.reads
+    array = reads.objects[index]
+    kind, dtype, ndim = type(array), array.dtype, array.ndim
+
+    def is_alike(other: Any) -> bool:
+        return type(other) is kind and other.dtype == dtype and other.ndim == ndim
+
+    reads.guard(index, is_alike)
+    if kind.__name__ in ("MaskedArray", "matrix"):
+        return Poison(
+            f"a {kind.__name__}", "Pass a plain array, from filled(), compressed() or np.asarray()."
+        )
+    if ndim == 0 and dtype.names is None:
+        return read(trace, index, ".scalar", operator.itemgetter(()))
+    if dtype.names is not None:
+        fields = [reads.add(index, name, operator.itemgetter(name)) for name in dtype.names]
+        items = (
+            _array(trace, each, cls, is_field=True) if ndim else _from_live(trace, each) for each in fields
+        )
+        return Records(Dict(dtype.names, tuple(items)), ndim)
+    element = type_of_dtype(dtype)
+    if element is None:
+        return _unsupported_dtype(dtype)
+
+    unit = 1 if any(stride % dtype.itemsize for stride in array.strides) else dtype.itemsize
+    name = _name(trace, index)
+    buffer = ir.Array(element, name, unit, swapped=not dtype.isnative)
+    reads.arguments[buffer] = index
+    shape = [_length(trace, index, axis, name) for axis in range(ndim)]
+    strides = []
+    for axis in range(ndim):
+        inner = [size.number for size in shape[axis + 1 :] if isinstance(size, ir.Constant)]
+        packed = math.prod(inner) if len(inner) == ndim - axis - 1 else 1
+        strides.append(_stride(trace, index, axis, buffer, None if is_field else (1, int(packed))))
+    return Array(buffer, element, int64(0), tuple(shape), tuple(strides), cls)
+
+
+def _length(trace: Trace, array: int, axis: int, name: str) -> ir.Value:
+    index = trace.reads.add(array, ("length", axis), lambda other: other.shape[axis])
+    return _extent(
+        trace, index, f"{name}_length{axis or ''}", lambda length: axis == 0 or length > SMALL_AXIS
+    )
+
+
+def _stride(
+    trace: Trace, array: int, axis: int, buffer: ir.Array, special: tuple[int, ...] | None
+) -> ir.Value:
+    """Strides that allow contiguous loads are constants, as are all those of a structured array's fields."""
+    unit = buffer.unit
+
+    def stride_of(other: Any) -> int:
+        stride, rest = divmod(other.strides[axis], unit)
+        if rest:
+            raise ValueError("the stride is not a multiple of the unit")
+        return int(stride)
+
+    index = trace.reads.add(array, ("stride", axis), stride_of)
+    name = f"{buffer.name}_stride{axis or ''}"
+    return _extent(trace, index, name, lambda stride: special is not None and stride not in special)
+
+
+def _extent(trace: Trace, index: int, name: str, may_vary: Guard) -> ir.Value:
+    reads = trace.reads
+    if reads.is_pinned(index) or not may_vary(reads.objects[index]):
+        return int64(reads.pin(index))
+    reads.guard(index, may_vary)
+    argument = ir.Value(Type.I64, name)
+    reads.arguments[argument] = index
+    return argument

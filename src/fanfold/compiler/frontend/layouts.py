@@ -1,0 +1,140 @@
+"""The layouts of emitted values: finding them, joining them, and fitting a value to one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+
+from fanfold.compiler import ir
+from fanfold.compiler.frontend import arrays, sequences, storage
+from fanfold.compiler.frontend.diagnostics import Refusal
+from fanfold.compiler.frontend.limits import MAX_EMITTED_COLUMNS
+from fanfold.compiler.frontend.scalars import as_scalar, coerce, layout_of_scalar, promote
+from fanfold.compiler.frontend.symbols import (
+    Array,
+    Dict,
+    Known,
+    Records,
+    Scalar,
+    Symbol,
+    Tuple,
+    class_of,
+    describe,
+)
+from fanfold.compiler.frontend.trace import Trace, usable
+from fanfold.compiler.types import ArrayLayout, DictLayout, Layout, ScalarLayout, TupleLayout, Type
+
+
+def layout_of(trace: Trace, symbol: Symbol) -> Layout:
+    match symbol := usable(symbol):
+        case Scalar() | Known(int()):
+            return layout_of_scalar(as_scalar(trace, symbol))
+        case Array() if symbol.cls.__name__ == "ndarray":
+            shape = tuple(trace.pinned_size(size, "emitting an array of a length") for size in symbol.shape)
+            if math.prod(shape) > MAX_EMITTED_COLUMNS:
+                raise Refusal(
+                    f"emitting an array of more than {MAX_EMITTED_COLUMNS:,} elements",
+                    "Yield (index, element) pairs to ff.by_key(..., keys=n).",
+                )
+            return ArrayLayout(symbol.type, shape)
+        case Dict(keys, items):
+            return DictLayout(keys, tuple(layout_of(trace, item) for item in items))
+        case Records(fields, 0):
+            return layout_of(trace, Tuple(fields.items))
+    if not arrays.is_array_like(symbol):
+        raise Refusal(
+            f"emitting {describe(symbol)}",
+            "A compiled mapper emits numbers, small arrays, and tuples, lists and dicts of those.",
+        )
+    return TupleLayout(
+        tuple(layout_of(trace, item) for item in sequences.items_of(trace, symbol)), class_of(symbol)
+    )
+
+
+def join(a: Layout, b: Layout, subject: str) -> Layout:
+    match a, b:
+        case ScalarLayout(), ScalarLayout():
+            return promote(a, b)
+        case ArrayLayout(), ArrayLayout() if a.shape == b.shape:
+            return ArrayLayout(
+                promote(ScalarLayout(a.type, False), ScalarLayout(b.type, False)).type, a.shape
+            )
+        case TupleLayout(), TupleLayout() if len(a.items) == len(b.items) and _are_alike(a.cls, b.cls):
+            items = tuple(join(x, y, subject) for x, y in zip(a.items, b.items, strict=True))
+            return TupleLayout(items, b.cls if a.cls is tuple else a.cls)
+        case DictLayout(), DictLayout() if set(a.keys) == set(b.keys):
+            others = (b.items[b.keys.index(key)] for key in a.keys)
+            return DictLayout(
+                a.keys, tuple(join(x, y, subject) for x, y in zip(a.items, others, strict=True))
+            )
+    raise Refusal(
+        f"{subject} {_describe(a)} in one place and {_describe(b)} in another", "They must have one shape."
+    )
+
+
+def _are_alike(a: type, b: type) -> bool:
+    return issubclass(a, b) or issubclass(b, a)
+
+
+def _describe(layout: Layout) -> str:
+    match layout:
+        case ScalarLayout():
+            return "a number"
+        case ArrayLayout():
+            return f"an array of shape {layout.shape}"
+        case TupleLayout():
+            return f"a {layout.cls.__name__} of {len(layout.items)}"
+        case DictLayout():
+            return f"a dict with keys {', '.join(map(repr, layout.keys))}"
+
+
+def conform(trace: Trace, symbol: Symbol, layout: Layout) -> Symbol:
+    """The value with the types of a layout that its own joins into."""
+    match layout:
+        case ScalarLayout():
+            return coerce(trace, as_scalar(trace, symbol), layout)
+        case ArrayLayout():
+            array = arrays.as_array(trace, symbol, layout.type)
+            assert isinstance(array, Array)
+            return arrays.broadcast_to(trace, array, layout.shape)
+        case TupleLayout():
+            pairs = zip(sequences.items_of(trace, symbol), layout.items, strict=True)
+            return Tuple(tuple(conform(trace, *pair) for pair in pairs), layout.cls)
+        case DictLayout():
+            assert isinstance(symbol, Dict)
+            entries = symbol.entries
+            return Dict(
+                layout.keys,
+                tuple(
+                    conform(trace, entries[key], item)
+                    for key, item in zip(layout.keys, layout.items, strict=True)
+                ),
+            )
+
+
+def columns(trace: Trace, symbol: Symbol) -> Iterator[Scalar]:
+    match symbol := usable(symbol):
+        case Array():
+            for indexes in storage.every_index(storage.static_shape(trace, symbol)):
+                yield storage.load_element(trace, symbol, indexes)
+        case Dict() | Records() | Tuple():
+            for item in symbol.items if isinstance(symbol, Dict) else sequences.items_of(trace, symbol):
+                yield from columns(trace, item)
+        case _ if sequences.is_list(symbol):
+            yield from columns(trace, Tuple(sequences.items_of(trace, symbol)))
+        case _:
+            yield as_scalar(trace, symbol)
+
+
+def build(trace: Trace, layout: Layout, next_column: Callable[[Type], ir.Value]) -> Symbol:
+    """A value of this layout, from its columns in order."""
+    match layout:
+        case ScalarLayout():
+            return Scalar(next_column(layout.type), layout.weak)
+        case ArrayLayout():
+            values = [next_column(layout.type) for _ in range(math.prod(layout.shape))]
+            return storage.array_of(trace, layout.type, layout.shape, values)
+        case TupleLayout():
+            return Tuple(tuple(build(trace, item, next_column) for item in layout.items), layout.cls)
+        case DictLayout():
+            return Dict(layout.keys, tuple(build(trace, item, next_column) for item in layout.items))

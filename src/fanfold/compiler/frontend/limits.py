@@ -1,0 +1,19 @@
+"""The front end's limits, and the sizes at which it changes its approach."""
+
+MAX_INSTRUCTIONS = 1_000_000  # of bytecode, after inlining and unrolling
+MAX_NESTING = 100  # branches and loops inside one another, after inlining
+MAX_REENTRY = 4  # calls of one function inside one another; more is taken for recursion
+MAX_LIBRARY_REENTRY = 32
+MAX_LOCAL_BYTES = 1 << 20  # of one local array or list
+MAX_EMITTED_COLUMNS = 4096
+
+# A loop over a constant range is unrolled if it has at most this many steps and comes to this many
+# statements, or else if it cannot be compiled otherwise and has at most MAX_FORCED_UNROLL steps.
+UNROLL_STEPS = 32
+UNROLL_STATEMENTS = 1000
+MAX_FORCED_UNROLL = 1024
+
+REGISTER_ELEMENTS = 64  # a local array up to this size starts in registers
+SELECT_ELEMENTS = 4  # and stays there under a run-time index, up to this size
+SMALL_AXIS = 16  # an argument's axis, after the first, is part of the kernel's identity up to this length
+SHORT_SEQUENCE = 32  # a longer list or tuple of numbers is passed as an array

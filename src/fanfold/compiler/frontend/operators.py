@@ -1,0 +1,145 @@
+"""Sends each operator to scalars, arrays or sequences."""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+import numpy as np
+
+from fanfold.compiler.frontend import arithmetic, arrays, sequences
+from fanfold.compiler.frontend.arithmetic import BINARY, COMPARISONS
+from fanfold.compiler.frontend.control import conditional
+from fanfold.compiler.frontend.diagnostics import Refusal
+from fanfold.compiler.frontend.host import from_constant
+from fanfold.compiler.frontend.scalars import present
+from fanfold.compiler.frontend.symbols import (
+    NONE,
+    Array,
+    Dict,
+    Known,
+    Maybe,
+    NotConstant,
+    Ref,
+    Scalar,
+    Symbol,
+    Text,
+    class_of,
+    describe,
+    literal,
+    to_python,
+)  # fmt: skip
+from fanfold.compiler.frontend.text import concatenate
+from fanfold.compiler.frontend.trace import Trace, usable
+
+_SPECIAL_METHODS = {sign: function.__name__.strip("_") for sign, function in (BINARY | COMPARISONS).items()}
+
+
+def _is_ndarray(symbol: Symbol) -> bool:
+    return isinstance(symbol, Array) and symbol.cls is np.ndarray
+
+
+def _is_number(symbol: Symbol) -> bool:
+    return isinstance(symbol, Scalar) or (isinstance(symbol, Known) and isinstance(symbol.value, int))
+
+
+def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
+    if sign not in _SPECIAL_METHODS:
+        return _in_place(trace, sign[:-1], present(trace, left), right)
+    if isinstance(left, Scalar) and isinstance(right, Scalar):
+        return arithmetic.binary(trace, sign, left, right)
+    if sign in ("==", "!=") and (isinstance(left, Maybe) or isinstance(right, Maybe)):
+        maybe, other = (left, right) if isinstance(left, Maybe) else (right, left)
+        assert isinstance(maybe, Maybe)
+        with_payload, with_none = (
+            functools.partial(binary, trace, sign, each, other) for each in (maybe.payload, NONE)
+        )
+        return conditional(trace, maybe.present, with_payload, with_none)
+    left, right = present(trace, left), present(trace, right)
+    if _is_number(left) and _is_number(right):
+        return arithmetic.binary(trace, sign, left, right)
+    if (_is_ndarray(left) or _is_ndarray(right)) and NONE not in (left, right):
+        if sign == "@":
+            return trace.call_overload(np.matmul, left, right)
+        return arrays.elementwise(trace, functools.partial(arithmetic.binary, trace, sign), left, right)
+    for receiver, other, name in ((left, right, "__{}__"), (right, left, "__r{}__")):
+        method = getattr(class_of(receiver), name.format(_SPECIAL_METHODS[sign]), None)
+        if hasattr(method, "__code__") and not isinstance(receiver, Known):
+            return trace.call(
+                special_method(trace, receiver, name.format(_SPECIAL_METHODS[sign])), receiver, other
+            )
+    is_sequence = [arrays.is_array_like(each) for each in (left, right)]
+    if sign in COMPARISONS and all(is_sequence):
+        if (class_of(left) is list) != (class_of(right) is list) and sign in ("==", "!="):
+            return literal(sign == "!=")
+        try:
+            return literal(COMPARISONS[sign](to_python(left), to_python(right)))
+        except NotConstant:
+            return trace.call_overload(tuple.__lt__, left, right, Known(COMPARISONS[sign]))
+    if sign not in COMPARISONS and any(is_sequence) and not isinstance(left, Known):
+        return sequences.combine(trace, sign, left, right)
+    if (
+        sign == "+"
+        and isinstance(left, Text | Known)
+        and isinstance(right, Text | Known)
+        and class_of(left) is str
+    ):
+        return concatenate([left, right])
+    return _of_constants(trace, sign, left, right)
+
+
+def special_method(trace: Trace, receiver: Symbol, name: str) -> Symbol:
+    return trace.call(Known(getattr), Known(class_of(receiver)), Known(name))
+
+
+def _of_constants(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
+    try:
+        return from_constant(trace, (BINARY | COMPARISONS)[sign](to_python(left), to_python(right)))
+    except (NotConstant, TypeError):
+        if sign in ("==", "!=") and any(
+            isinstance(each, Known) and isinstance(each.value, str | None) for each in (left, right)
+        ):
+            return literal(sign == "!=")
+    advice = (
+        "Keep the real and imaginary parts in two floats." if complex in map(class_of, (left, right)) else ""
+    )
+    raise Refusal(f"{sign} of {describe(left)} and {describe(right)}", advice)
+
+
+def _in_place(trace: Trace, sign: str, target: Symbol, operand: Symbol) -> Symbol:
+    if isinstance(target, Ref) and target.cls is list and sign == "+":
+        sequences.extend(trace, target, sequences.items_of(trace, operand))
+        return target
+    result = binary(trace, sign, target, operand)
+    if isinstance(target, Ref) and target.cls is list:
+        trace.call(Known(operator.setitem), target, from_constant(trace, slice(None)), result)
+        return target
+    if not (isinstance(target, Array) and isinstance(result, Array)):
+        return result
+    if not np.can_cast(result.type.dtype, target.type.dtype, "same_kind"):
+        raise Refusal(
+            f"{sign}= of {result.type.dtype} into an array of {target.type.dtype}",
+            "NumPy refuses it too: use astype().",
+        )
+    arrays.assign(trace, target, result)
+    return target
+
+
+def unary(trace: Trace, sign: str, operand: Symbol) -> Symbol:
+    operand = present(trace, operand)
+    if _is_ndarray(operand):
+        return arrays.elementwise(trace, functools.partial(arithmetic.unary, trace, sign), operand)
+    name = {"+": "__pos__", "-": "__neg__", "~": "__invert__", "abs": "__abs__"}[sign]
+    if hasattr(getattr(class_of(operand), name, None), "__code__"):
+        return trace.call(special_method(trace, operand, name), operand)
+    return arithmetic.unary(trace, sign, operand)
+
+
+def contains(trace: Trace, container: Symbol, item: Symbol) -> Symbol:
+    container = present(trace, container)
+    if isinstance(container, Dict):
+        container = from_constant(trace, container.keys)
+    try:
+        return literal(to_python(usable(item)) in to_python(container))
+    except NotConstant:
+        return trace.call_overload(operator.contains, container, item)

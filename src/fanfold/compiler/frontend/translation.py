@@ -1,0 +1,106 @@
+"""Translates a whole job into a kernel, and binds later calls to it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fanfold.compiler import ir
+from fanfold.compiler.emission import Path
+from fanfold.compiler.frontend import host, sequences
+from fanfold.compiler.frontend.attributes import get_attribute
+from fanfold.compiler.frontend.calls import call
+from fanfold.compiler.frontend.diagnostics import BadCall, Refusal, compile_error
+from fanfold.compiler.frontend.forms.emission import EMITTED, Widened, feed
+from fanfold.compiler.frontend.reads import ROOT, Reads, replayer
+from fanfold.compiler.frontend.symbols import Dict, Scalar
+from fanfold.compiler.frontend.trace import Overloads, Scope, Trace, Unreachable
+from fanfold.compiler.types import Layout, Type
+from fanfold.errors import ArgumentError
+
+
+class Roots(NamedTuple):
+    """All that a job reads is reached from these.
+
+    For each position, what `mapper(*source.record(position), **params)` returns or yields goes to
+    `reducer.step(slot, value)`, until that returns true.
+    """
+
+    source: Any
+    mapper: Callable[..., Any]
+    params: Mapping[str, Any]
+    reducer: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Translation:
+    kernel: ir.Kernel
+    emitted: Layout | None  # None if the mapper can emit nothing
+    paths: tuple[Path, ...]  # one for each of the kernel's accumulators
+    folded: dict[Path, Layout]  # the rows of each fold
+    # The kernel's arguments for any roots, or None if they need another translation.
+    bind: Callable[[Roots], tuple[Any, ...] | None]
+
+
+def translate(roots: Roots, overloads: Overloads) -> Translation:
+    """Tracing starts over when it learns a wider layout, or that a number it has used must be a constant."""
+    pinned: set[tuple[Hashable, ...]] = set()
+    layouts: dict[Hashable, Layout] = {}
+    while True:
+        trace = Trace(Reads(roots, pinned), overloads, Scope(layouts), call)
+        position = ir.Value(Type.I64, "position")
+        try:
+            _trace_record(trace, position)
+        except Widened:
+            continue
+        except RecursionError:
+            refusal = Refusal("calls, branches and loops nested this deeply", "Use a table or a loop.")
+            raise compile_error(refusal, trace.builder.location) from None
+        except Refusal as refusal:
+            if isinstance(refusal, BadCall) and trace.builder.location is None:
+                raise ArgumentError(
+                    f"{refusal.what}. A mapper gets its records by position and its params by name."
+                ) from None
+            raise compile_error(refusal, trace.builder.location) from None
+        body = ir.Block(tuple(trace.builder.statements))
+        accumulators = trace.scope.accumulators
+        used = _used([body, *(each.body for each in accumulators.values() if isinstance(each, ir.Fold))])
+        arguments = {argument: read for argument, read in trace.reads.arguments.items() if argument in used}
+        if not any(map(trace.reads.is_pinned, arguments.values())):
+            break
+    name = getattr(roots.mapper, "__name__", "mapper").strip("<>")
+    return Translation(
+        ir.Kernel(name, position, tuple(arguments), tuple(accumulators.values()), body),
+        layouts.get(EMITTED),
+        tuple(accumulators),
+        {path: layouts[path] for path, each in accumulators.items() if isinstance(each, ir.Fold)},
+        replayer(trace.reads.reads, list(arguments.values())),
+    )
+
+
+def _trace_record(trace: Trace, position: ir.Value) -> None:
+    source, mapper, params, reducer = (
+        host.read(trace, ROOT, f".{name}", operator.attrgetter(name)) for name in Roots._fields
+    )
+    if not isinstance(params, Dict):
+        raise Refusal("this many params", "Gather them in arrays or tuples.")
+    try:
+        record = trace.call(get_attribute(trace, source, "record"), Scalar(position, True))
+        result = trace.call(mapper, *sequences.items_of(trace, record), **params.entries)
+        feed(trace, result, position, get_attribute(trace, reducer, "step"))
+    except Unreachable:
+        pass  # every record fails, at the check that was just added
+
+
+def _used(blocks: list[ir.Block]) -> set[object]:
+    used: set[object] = set()
+    for block in blocks:
+        used.update(block.outputs)
+        for statement in ir.walk(block):
+            used.update(ir.operands_of(statement))
+            used.update(output for inner in ir.blocks_of(statement) for output in inner.outputs)
+            if isinstance(statement, ir.Load):
+                used.add(statement.buffer)
+    return used

@@ -1,0 +1,83 @@
+"""Which kernel-language function stands in for each Python or NumPy callable in a compiled mapper."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fanfold.library import arrays, builtins, math_module, operators, ufuncs
+from fanfold.library import math as elementary
+
+_ELEMENTARY = (
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
+    "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "cbrt", "hypot", "fmod",
+)  # fmt: skip
+_UFUNCS = (
+    "isnan", "isinf", "isfinite", "signbit", "sign", "minimum", "maximum", "fmin", "fmax", "square", "reciprocal",
+    "degrees", "radians", "logical_and", "logical_or", "logical_xor", "logical_not", "where", "clip", "round",
+)  # fmt: skip
+_ARRAY_FUNCTIONS = (
+    "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all", "count_nonzero", "matmul",
+    "dot", "outer", "cross", "ravel", "flatten", "tolist", "fill", "zeros_like", "ones_like", "full_like", "arange",
+    "eye", "concatenate", "cumsum", "searchsorted", "array_equal",
+)  # fmt: skip
+_BUILTINS = (list, enumerate, zip, reversed, map, filter, sum, any, all, min, max, sorted, divmod, pow, round)
+
+
+def _named(module: Any, name: str) -> Any:
+    """A name that would hide a builtin ends in an underscore."""
+    return getattr(module, name, None) or getattr(module, f"{name}_")
+
+
+def _of_numpy(module: Any, names: tuple[str, ...]) -> dict[Any, Callable[..., Any]]:
+    """Both `np.sum(a)` and `a.sum()`, wherever NumPy has them."""
+    return {
+        getattr(owner, name): _named(module, name)
+        for name in names
+        for owner in (np, np.ndarray)
+        if hasattr(owner, name)
+    }
+
+
+OVERLOADS: dict[Any, Callable[..., Any]] = {
+    # The front end asks for these itself, for operators that are more than one operation.
+    operator.truediv: operators.true_divide,
+    operator.floordiv: elementary.floor_divide,
+    operator.mod: elementary.remainder,
+    operator.pow: operators.power,
+    operator.contains: operators.contains,
+    float.__lt__: operators.order_of_int_and_float,
+    tuple.__lt__: operators.compare_sequences,
+    np.ndarray.flat: arrays.elements,
+    # Python
+    **{function: _named(builtins, function.__name__) for function in _BUILTINS},
+    list.sort: builtins.sort,
+    int.bit_length: operators.bit_length,
+    **dict.fromkeys((int.bit_count, np.int64.bit_count), operators.bit_count),
+    **dict.fromkeys((float.is_integer, np.float32.is_integer, np.float64.is_integer), operators.is_integer),
+    **dict.fromkeys((list.index, tuple.index), operators.index_of),
+    **dict.fromkeys((list.count, tuple.count), operators.count_of),
+    # math
+    **{getattr(math, name): math_module.on_floats(getattr(elementary, name)) for name in (*_ELEMENTARY, "pow", "sqrt", "erf", "erfc", "fma") if hasattr(math, name)},
+    **{getattr(math, name): math_module.on_floats(getattr(np, name)) for name in ("copysign", "fabs", "degrees", "radians")},
+    **{getattr(math, name): math_module.to_integer(getattr(np, name)) for name in ("floor", "ceil", "trunc")},
+    **{getattr(math, name): math_module.as_bool(getattr(np, name)) for name in ("isnan", "isinf", "isfinite")},
+    **{getattr(math, name): getattr(math_module, name) for name in ("log", "hypot", "dist", "prod", "gcd", "lcm", "isqrt", "isclose")},
+    # NumPy
+    **_of_numpy(elementary, _ELEMENTARY),
+    **_of_numpy(ufuncs, _UFUNCS),
+    **_of_numpy(arrays, _ARRAY_FUNCTIONS),
+    np.rad2deg: ufuncs.degrees,
+    np.deg2rad: ufuncs.radians,
+    np.around: ufuncs.round_,
+    np.amin: arrays.min_,
+    np.amax: arrays.max_,
+    np.empty_like: arrays.zeros_like,
+    np.identity: arrays.eye,
+    np.sort: arrays.sort,
+    np.linalg.norm: arrays.norm,
+}  # fmt: skip
