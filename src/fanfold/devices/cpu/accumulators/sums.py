@@ -7,7 +7,6 @@ rounded away meets a second, finer scale. A gang with a value that does not fit 
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Sequence
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
-from fanfold.devices.cpu.accumulators.digits import DOUBLE, add_at_place, add_to_digit
+from fanfold.devices.cpu.accumulators.digits import DOUBLE, SINGLE, add_at_place, add_to_digit
 from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
 from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.gang import Gang, Routine
@@ -23,15 +22,19 @@ from fanfold.devices.cpu.codegen.words import Word
 from fanfold.devices.cpu.frame import Layout, Memory
 from fanfold.partials.formats import Digits
 
-# Each place that emits has its own scales, as slots: for each level a scale and a register of totals.
-_SCALES, _ADDS, _TOTALS, _REGISTER_SLOTS = 0, 2, 8, 8
-_LEVEL_BITS = 52
-# An add changes a total by less than 2**52, and the flush comes one gang after this many.
-_ADDS_PER_FLUSH = 2048 - 64
-# A new scale is this many binades above the largest value, of which two are needed to hold it.
-_HEADROOM = 5
-# A gang that does not fit moves the scale down if its values are this many binades below it.
-_SLACK = 12
+# Each place that emits has slots of its own: for each level a scale and a register of totals, the sum of the
+# scales, the bounds of the magnitudes that fit, and a count of the adds since the totals were flushed.
+_SCALES, _BOTH_SCALES, _LEAST, _GREATEST, _ADDS, _TOTALS, _REGISTER_SLOTS = 0, 2, 3, 4, 5, 8, 8
+# The scales are this many binades apart, so that their sum is exact.
+_LEVEL_BITS = 51
+# An add changes a total by at most 2**51, and a flush may come one gang late.
+_ADDS_PER_FLUSH = 4096 - 128
+# A scale holds values that are this many binades below it.
+_MARGIN = 2
+# A new scale leaves this many binades to spare above the largest value.
+_HEADROOM = 3
+# A gang that does not fit moves the scale down if it has this many more to spare.
+_SLACK = 8
 
 
 class FloatSum(Feeder):
@@ -46,17 +49,12 @@ class FloatSum(Feeder):
         self._sites.append(routine.layout.reserve(_TOTALS + self._levels * _REGISTER_SLOTS))
         site = routine.frame.slot(self._sites[-1])
         numbers = gang.masked(values[0])
-        scales = [site.slot(_SCALES + level).load("double") for level in range(self._levels)]
-        rest = numbers.cast("fpext", "double")
-        shifted = [rest + scales[0]]
-        for coarse, fine in itertools.pairwise(scales):
-            rest = rest - (shifted[-1] - coarse)
-            shifted.append(rest + fine)
-        inexact = (shifted[-1] - scales[-1]).ne(rest).as_mask("i64")
-        changes = (shifted[0].bitcast("i64") ^ scales[0].bitcast("i64")) | inexact
-        misfit = (changes.fold(operator.or_) & (-1 << DOUBLE.fraction_bits)).ne(0).any()
 
         def add_to_totals() -> None:
+            doubles = numbers.cast("fpext", "double")
+            shifted = [doubles + site.slot(_SCALES).load("double")]
+            if self._levels == 2:
+                shifted.append(doubles + (site.slot(_BOTH_SCALES).load("double") - shifted[0]))
             for level, word in enumerate(shifted):
                 part = word.bitcast("i64").fold(operator.add)
                 site.slot(_TOTALS + level * _REGISTER_SLOTS).update(part.__add__, "i64", part.lanes)
@@ -69,7 +67,7 @@ class FloatSum(Feeder):
             count = code.constant("i64", gang.width)
             code.run(_add_misfits, routine.frame.slot(self.slot), site, spilled, count, levels=self._levels)
 
-        code.either(misfit, add_to_digits, add_to_totals, likely=False)
+        code.either(_has_misfit(numbers, site), add_to_digits, add_to_totals, likely=False)
 
     def finish(self, routine: Routine) -> None:
         for site in self._sites:
@@ -80,6 +78,23 @@ class FloatSum(Feeder):
 
     def open(self, memory: Memory) -> Tally:
         return _FloatTally(memory[self.slot : self.slot + self.slots])
+
+
+def _has_misfit(numbers: Word, site: Word) -> Word:
+    """Whether a number is too large for the scales, or so small that they might lose its last bit.
+
+    Doubling its bits drops the sign, and subtracting one then puts zero above everything. A double's halves
+    are compared apart, as AVX2 can: the bounds' low halves let anything pass.
+    """
+    bits = numbers.bitcast(f"i{numbers.bits}")
+    magnitudes = bits + bits
+    excess = []
+    for slot, extreme, word in (_GREATEST, "umax", magnitudes), (_LEAST, "umin", magnitudes - 1):
+        bound = site.slot(slot).load(bits.element).broadcast(min(bits.lanes, bits.register_lanes))
+        bound = bound.reinterpret("i32")
+        furthest = word.reinterpret("i32").fold(lambda a, b, extreme=extreme: a.intrinsic(extreme, b))
+        excess.append(furthest.intrinsic(extreme, bound) ^ bound)
+    return (excess[0] | excess[1]).ne(0).any()
 
 
 def _flush_totals(code: Function, digits: Word, site: Word, *, levels: int) -> None:
@@ -93,9 +108,7 @@ def _flush_totals(code: Function, digits: Word, site: Word, *, levels: int) -> N
         add_at_place(digits, lanes.reduce(operator.add) - adds * scale, DOUBLE.place(DOUBLE.field(scale)))
 
 
-def _add_misfits(
-    code: Function, digits: Word, site: Word, numbers: Word, count: Word, *, levels: int
-) -> None:
+def _add_misfits(code: Function, digits: Word, site: Word, numbers: Word, count: Word, *, levels: int) -> None:
     """Adds a gang's doubles one by one, then moves the scales if that would have helped."""
     largest = code.holding(code.constant("i64", 0))
     with code.counting(count) as lane:
@@ -110,16 +123,30 @@ def _add_misfits(
             digits.slot(ir.FLOAT_DIGITS).update(lambda flags: flags | DOUBLE.flag(bits))
 
         code.either(field.eq(DOUBLE.special_field), flag, add, likely=False)
-    lowest = 1 + _LEVEL_BITS * (levels - 1)
-    wanted = (largest.get() + _HEADROOM).intrinsic("smax", lowest).intrinsic("smin", DOUBLE.special_field - 1)
+    wanted = largest.get() + (_MARGIN + _HEADROOM)
     rise = wanted - DOUBLE.field(site.slot(_SCALES).load("i64"))
-    with code.when(rise.gt(_HEADROOM - 3) | rise.lt(-_SLACK)):
+    with code.when(rise.gt(_HEADROOM) | rise.lt(-_SLACK)):
         code.run(_flush_totals, digits, site, levels=levels)
-        for level in range(levels):
-            one_and_a_half = 1 << DOUBLE.fraction_bits - 1
-            site.slot(_SCALES + level).store(
-                (wanted - level * _LEVEL_BITS) << DOUBLE.fraction_bits | one_and_a_half
-            )
+        _set_scales(site, wanted, levels)
+
+
+def _set_scales(site: Word, field: Word, levels: int) -> None:
+    """`field` is the first scale's exponent field. Floats need one level, and doubles two."""
+    source, element = (SINGLE, "i32") if levels == 1 else (DOUBLE, "i64")
+    rebias = DOUBLE.bias - source.bias
+    # From the first scale's field down to that of the least number whose last bit the last scale holds.
+    reach = rebias + DOUBLE.fraction_bits - source.fraction_bits + _LEVEL_BITS * (levels - 1)
+    field = field.intrinsic("smax", reach + 1).intrinsic("smin", DOUBLE.special_field - 2)
+    one_and_a_half = 1 << DOUBLE.fraction_bits - 1
+    scales = [(field - level * _LEVEL_BITS) << DOUBLE.fraction_bits | one_and_a_half for level in range(levels)]
+    for level, scale in enumerate(scales):
+        site.slot(_SCALES + level).store(scale)
+    site.slot(_BOTH_SCALES).store(scales[0].bitcast("double") + scales[-1].bitcast("double"))
+    least = field - reach
+    too_large = (field - (rebias + _MARGIN - 1)).intrinsic("smin", source.special_field)
+    shift = source.fraction_bits + 1
+    site.slot(_LEAST).store(least.gt(1).select(least << shift, 0).resize(element))
+    site.slot(_GREATEST).store(((too_large << shift) - 1).resize(element))
 
 
 class _FloatTally(Tally):

@@ -193,6 +193,11 @@ class Word:
     def bitcast(self, element: str) -> Word:
         return self.cast("bitcast", element)
 
+    def reinterpret(self, element: str) -> Word:
+        """A vector's bits, in lanes of another size."""
+        lanes = self.lanes * self.bits // BITS[element]
+        return self.code.pure(element, lanes, f"bitcast {self} to {type_text(element, lanes)}", self)
+
     def resize(self, element: str, signed: bool = True) -> Word:
         if self.number is not None:
             number = int(self.number)
