@@ -1,1 +1,1 @@
-"""Seeded generators of random kernels and mappers. `python -m random_programs --help`, from tests/."""
+"""Seeded generators of random kernels and mappers, and the comparisons that they feed."""
