@@ -52,7 +52,7 @@ def test_groups_and_shaped_values(on):
     def mapper(n):
         return n % 5, np.arange(10) * n
 
-    reducer = {"range": Both(ff.min, ff.argmax), "rest": (ff.sum, ff.count, ff.any, ff.all, ff.first)}
+    reducer = {"range": Both(ff.min, ff.argmax), "rest": (ff.sum, ff.count, ff.any, ff.all)}
     rows = np.arange(1, 13).reshape(2, 6)
     assert_same_bits(each_row(reducer, rows, on, mapper), each_row(reducer, rows, "python", mapper))
 

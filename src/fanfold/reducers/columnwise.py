@@ -27,6 +27,7 @@ from fanfold.reducers.values import (
     layout_of,
     per_key,
     rebuild,
+    sequences_join,
 )
 
 
@@ -68,7 +69,7 @@ class Columnwise(Reducer):
         return mirror(iter(results))
 
     def step(self, slot: Slot, value: Any) -> bool:
-        if self.counted:
+        if static(self.counted):
             add(slot.child("count"), True)
         return self._step_columns(slot, value)
 
@@ -101,6 +102,8 @@ class Columnwise(Reducer):
     def finish(self, gathered: Gathered, layout: Layout | None) -> Any:
         layout = layout or self.assumed
         count = integer_sums(gathered.part("count"), gathered.shape) if self.counted else None
+        if isinstance(layout, ScalarLayout) and self.has_identity:
+            return self.finish_column(gathered, layout, count)  # the usual case, kept short
         found = list(_columns(gathered, layout, count))
         if not (self.has_identity or gathered.shape) and found and self.is_empty(found[0][0], count):
             raise NoValueError.of(self)
@@ -192,7 +195,7 @@ def _alike(a: AnyLayout, b: AnyLayout) -> bool:
     """Whether two layouts have the same columns, of whatever types."""
     match a, b:
         case TupleLayout(), TupleLayout():
-            return a.cls is b.cls and len(a.items) == len(b.items) and all(map(_alike, a.items, b.items))
+            return sequences_join(a, b) and all(map(_alike, a.items, b.items))
         case DictLayout(), DictLayout():
             others = dict(zip(b.keys, b.items, strict=True))
             return set(a.keys) == set(others) and all(map(_alike, a.items, map(others.get, a.keys)))

@@ -93,13 +93,13 @@ class Binner(Reducer):
 
     def step(self, slot: Slot, value: Any) -> bool:
         numbers = columns(value)
-        if len(numbers) != len(self.axes) + self.weighted:
+        if len(numbers) != len(self.axes) + static(self.weighted):
             raise CompileError(self.mismatch(len(numbers)))
         cell = self.cell_of(tuple([axis.locate(numbers[i]) for i, axis in enumerate(self.axes)]))
-        return self.contents.step(keyed_slot(slot, self.cells, cell), numbers[-1])
+        return self.contents.step(keyed_slot(slot, static(self.cells), cell), numbers[-1])
 
     def mismatch(self, numbers: int) -> str:
-        weight = ", then a weight" if self.weighted else " (a weight needs weighted=True)"
+        weight = ", then a weight" if static(self.weighted) else " (a weight needs weighted=True)"
         return f"the mapper emits {numbers} numbers, and this histogram takes {len(self.axes)} to bin{weight}"
 
     def cell_of(self, indexes: tuple[Any, ...]) -> Any:
@@ -111,14 +111,11 @@ class Binner(Reducer):
             bins = np.int32(static(axis.bins))
             cell = cell * bins + index
             flow = max(flow, index - bins)
-        return cell if flow < 0 else np.int32(self.cells - FLOWS) + flow
+        return cell if flow < 0 else np.int32(static(self.cells) - FLOWS) + flow
 
     @property
     def cells(self) -> int:
-        bins = 1
-        for axis in self.axes:
-            bins *= static(axis.bins)
-        return bins + FLOWS
+        return math.prod(axis.bins for axis in self.axes) + FLOWS
 
     def finish(self, gathered: Gathered, layout: Layout | None) -> Histogram:
         weight = column_layouts(layout)[-1] if layout else None

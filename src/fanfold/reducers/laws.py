@@ -53,7 +53,7 @@ def _pool(combine: CombinePairs[Any], samples: Sequence[Any]) -> list[Any]:
     pool = list(samples[:SAMPLES])
     if len(pool) == 1 and isinstance(pool[0], int | float | np.number) and not isinstance(pool[0], bool):
         # A job may leave only its total. Smaller numbers of the same sign are likely in its domain.
-        (total,) = pool
+        total = pool[0] or type(pool[0])(100)
         pool += [total / part if isinstance(total, float | np.floating) else total // part for part in (3, 7)]
     combined = _apply(combine, pool, pool[1:] + pool[:1])
     return (pool + [value for value in combined if value is not _Unknown])[:SAMPLES]

@@ -16,15 +16,18 @@ from fanfold.compiler import ir
 from fanfold.compiler.emission import Path, Slot, spread
 from fanfold.compiler.intrinsics import columns, static
 from fanfold.errors import CompileError
-from fanfold.reducers import multiprecision
+from fanfold.reducers import folds, multiprecision
 from fanfold.reducers.base import NoValueError, Reducer
 from fanfold.reducers.columnwise import Columnwise
 from fanfold.reducers.extremes import MAX, MIN, ArgExtreme, Extreme
 from fanfold.reducers.folds import UserReducer
 from fanfold.reducers.groups import Group
+from fanfold.reducers.histograms import histogram
+from fanfold.reducers.keyed import by_key
 from fanfold.reducers.moments import Moments, Stats
 from fanfold.reducers.multiprecision import Term
 from fanfold.reducers.ordering import is_float, number_of, word_of
+from fanfold.reducers.ranking import top
 from fanfold.reducers.squares import TERMS
 from fanfold.reducers.stopping import First, Search
 from fanfold.reducers.sums import Count, Mean, Sum
@@ -96,11 +99,26 @@ def _twin(spec: Any) -> Any:
     if isinstance(spec, UserReducer):
         return _Fold(spec)
     if isinstance(spec, Reducer):
-        raise CompileError(
-            "inside a mapper, ff.mapreduce cannot take ff.top, ff.histogram, ff.collect or ff.by_key. "
-            "Fill a local array in a loop, or yield the values to the job's own reducer."
-        )
+        _refuse()
     raise CompileError("ff.mapreduce needs a reducer such as ff.sum after the mapper")
+
+
+def _refuse(*arguments: Any, **keywords: Any) -> None:
+    raise CompileError(
+        "inside a mapper, ff.mapreduce cannot take ff.top, ff.histogram, ff.collect or ff.by_key. "
+        "Fill a local array in a loop, or yield the values to the job's own reducer."
+    )
+
+
+def _user_reducer(combine: Any, identity: Any, finish: Any = None) -> UserReducer:
+    return UserReducer(combine, identity, finish)
+
+
+# What stands in for the functions that make reducers, when a mapper calls them.
+CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
+    folds.reducer: _user_reducer,
+    **dict.fromkeys((top, histogram, by_key), _refuse),
+}
 
 
 class _Twin:

@@ -59,12 +59,17 @@ def join(a: AnyLayout | None, b: AnyLayout | None) -> AnyLayout | None:
             return ScalarLayout(_promoted(scalar(a, 0), scalar(b, 0)), a.weak and b.weak)
         case ArrayLayout(), ArrayLayout() if a.shape == b.shape:
             return ArrayLayout(_promoted(a.type.dtype, b.type.dtype), a.shape)
-        case TupleLayout(), TupleLayout() if a.cls is b.cls and len(a.items) == len(b.items):
-            return TupleLayout(tuple(map(join, a.items, b.items)), a.cls)  # type: ignore[arg-type]
+        case TupleLayout(), TupleLayout() if sequences_join(a, b):
+            cls = b.cls if a.cls is tuple else a.cls
+            return TupleLayout(tuple(map(join, a.items, b.items)), cls)  # type: ignore[arg-type]
         case DictLayout(), DictLayout() if set(a.keys) == set(b.keys):
             others = dict(zip(b.keys, b.items, strict=True))
             return DictLayout(a.keys, tuple(map(join, a.items, map(others.get, a.keys))))  # type: ignore[arg-type]
     return OBJECT
+
+
+def sequences_join(a: TupleLayout, b: TupleLayout) -> bool:
+    return len(a.items) == len(b.items) and (issubclass(a.cls, b.cls) or issubclass(b.cls, a.cls))
 
 
 def joined_layout(values: Iterable[Any]) -> AnyLayout | None:
