@@ -34,7 +34,7 @@ def test_every_method(compiled, generator):
 
 @pytest.mark.parametrize("generator", ["philox", "taus88"])
 def test_integers_at_the_limits_and_with_rejections(compiled, generator):
-    def mapper(rng, *, top):
+    def mapper(rng, *, top, endpoint):
         return (
             rng.integers(2**31 + 1, dtype=np.uint32),
             rng.integers(-128, 128, dtype=np.int8),
@@ -42,10 +42,10 @@ def test_integers_at_the_limits_and_with_rejections(compiled, generator):
             rng.integers(-(2**62), 2**62 + 1),
             rng.integers(-(2**63), 2**63),
             rng.integers(2**64, dtype=np.uint64),
-            rng.integers(top, dtype=np.uint64, endpoint=True),
+            rng.integers(top, dtype=np.uint64, endpoint=endpoint),
         )
 
-    assert_as_in_python(compiled, mapper, generator=generator, top=np.uint64(2**63 + 99))
+    assert_as_in_python(compiled, mapper, generator=generator, top=np.uint64(2**63 + 99), endpoint=True)
 
 
 def test_draws_in_a_loop_that_all_records_run_alike(compiled):

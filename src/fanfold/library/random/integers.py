@@ -21,8 +21,10 @@ def integer(stream: Stream, cls: type[Any], low: Any, high: Any, endpoint: bool)
     name, least, greatest, unsigned = INTEGER_TYPES[cls]
     low = _widen(low, cls)
     high = _widen(high, cls)
-    if low > high or (low == high and not endpoint):
-        raise ValueError("low > high" if endpoint else "low >= high")
+    if not endpoint and low >= high:
+        raise ValueError("low >= high")
+    if low > high:
+        raise ValueError("low > high")
     if low < least:
         raise ValueError(f"low is out of bounds for {name}")
     last = high if endpoint else high - 1
