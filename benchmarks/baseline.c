@@ -102,40 +102,38 @@ double count_hits(int64_t trials, int64_t seed) {
     return hits;
 }
 
-/* The options give the mean payoff and the mean of its square, from which the standard error follows. */
-void european_f32(int64_t paths, int64_t seed, double spot, double strike, double rate, double volatility,
-                  double years, double *moments) {
+double european_f32(int64_t paths, int64_t seed, double spot, double strike, double rate, double volatility,
+                    double years) {
     const float drift = (rate - volatility * volatility / 2) * years, spread = volatility * sqrt(years);
     const float discount = exp(-rate * years), start = spot, level = strike;
-    double total = 0, squares = 0;
-#pragma omp parallel for reduction(+ : total, squares)
+    double total = 0;
+#pragma omp parallel for reduction(+ : total)
     for (int64_t i = 0; i < paths; i++) {
         Block bits = threefry(seed, i, 0);
         float gain = start * expf(drift + spread * (radius(bits.word[0]) * cosf(angle(bits.word[1])))) - level;
-        double payoff = gain > 0 ? discount * gain : 0;
-        total += payoff, squares += payoff * payoff;
+        total += gain > 0 ? discount * gain : 0;
     }
-    moments[0] = total / paths, moments[1] = squares / paths;
+    return total / paths;
 }
 
-void european_f64(int64_t paths, int64_t seed, double spot, double strike, double rate, double volatility,
-                  double years, double *moments) {
+double european_f64(int64_t paths, int64_t seed, double spot, double strike, double rate, double volatility,
+                    double years) {
     const double drift = (rate - volatility * volatility / 2) * years, spread = volatility * sqrt(years);
     const double discount = exp(-rate * years);
-    double total = 0, squares = 0;
-#pragma omp parallel for reduction(+ : total, squares)
+    double total = 0;
+#pragma omp parallel for reduction(+ : total)
     for (int64_t i = 0; i < paths; i++) {
         Block bits = threefry(seed, i, 0);
         double positive = (bits.word[1] * 0x1p32 + (bits.word[0] + 0.5)) * 0x1p-64;
         double half_turns = (int32_t)bits.word[3] * 0x1p-31 + bits.word[2] * 0x1p-63;
         double gain = spot * exp(drift + spread * (sqrt(-2 * log(positive)) * cos(M_PI * half_turns))) - strike;
-        double payoff = gain > 0 ? discount * gain : 0;
-        total += payoff, squares += payoff * payoff;
+        total += gain > 0 ? discount * gain : 0;
     }
-    moments[0] = total / paths, moments[1] = squares / paths;
+    return total / paths;
 }
 
-/* `steps` is a multiple of 4: a block gives four normals. */
+/* Gives the means of the payoff and of its square, from which the standard error follows.
+ * `steps` is a multiple of 4: a block gives four normals. */
 void asian(int64_t paths, int64_t seed, double spot, double strike, double rate, double volatility, double years,
            int64_t steps, double *moments) {
     const float drift = (rate - volatility * volatility / 2) * years / steps;

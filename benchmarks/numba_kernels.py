@@ -59,13 +59,10 @@ def european(paths, real, spot, strike, rate, volatility, years):
     spread = real(volatility * math.sqrt(years))
     discount = math.exp(-rate * years)
     total = 0.0
-    squares = 0.0
     for _ in prange(paths):
         final = spot * np.exp(drift + spread * real(np.random.standard_normal()))
-        payoff = discount * max(final - strike, 0.0)
-        total += payoff
-        squares += payoff * payoff
-    return total / paths, squares / paths
+        total += discount * max(final - strike, 0.0)
+    return total / paths
 
 
 def asian(paths, spot, strike, rate, volatility, years, steps):

@@ -103,33 +103,36 @@ def _pi(trials):
     )
 
 
-def _option(job, params, paths, c_function, c_arguments, numba):
+def _european(dtype, paths):
+    terms = european_option.OPTION
+    params = {**terms, "dtype": dtype}
+    return Workload(
+        paths,
+        "paths",
+        fanfold=lambda on: european_option.price(ff.trials(paths, seed=SEED), params=params, on=on),
+        c=lambda: baseline.call(f"european_f{np.finfo(dtype).bits}", paths, SEED, *terms.values()),
+        numba=(numba_kernels.european, paths, dtype, *terms.values()),
+        rounding=1e-5 if dtype is np.float32 else 1e-9,
+        noise=20 / math.sqrt(paths),
+    )
+
+
+def _asian(paths):
+    terms = asian_option.OPTION
+
     def moments(on):
-        stats = job(ff.trials(paths, seed=SEED), params=params, on=on)
+        stats = asian_option.price(ff.trials(paths, seed=SEED), params=terms, on=on)
         return stats.mean, stats.var * (paths - 1) / paths + stats.mean**2
 
     return Workload(
         paths,
         "paths",
         fanfold=moments,
-        c=lambda: baseline.fill(c_function, 2, np.float64, paths, SEED, *c_arguments),
-        numba=numba,
+        c=lambda: baseline.fill("asian", 2, np.float64, paths, SEED, *terms.values()),
+        numba=(numba_kernels.asian, paths, *terms.values()),
         rounding=1e-5,
-        noise=40 / math.sqrt(paths),
+        noise=30 / math.sqrt(paths),
     )
-
-
-def _european(dtype, paths):
-    terms = european_option.OPTION
-    c_function = f"european_f{np.finfo(dtype).bits}"
-    numba = (numba_kernels.european, paths, dtype, *terms.values())
-    return _option(european_option.price, {**terms, "dtype": dtype}, paths, c_function, terms.values(), numba)
-
-
-def _asian(paths):
-    terms = asian_option.OPTION
-    numba = (numba_kernels.asian, paths, *terms.values())
-    return _option(asian_option.price, terms, paths, "asian", terms.values(), numba)
 
 
 def _rc4(keys):

@@ -9,10 +9,10 @@ import fanfold as ff
 dot = ff.Job(lambda x, y: x * y, ff.sum)
 
 
-def main(length=2**22):
+def main(length=2**24):
     a, b = np.random.default_rng(1).random((2, length), dtype=np.float32)
     run = dot.run(a, b)
-    known = math.fsum((a * b).tolist())
+    known = math.fsum(a * b)
 
     print(f"Dot product of {length:,} float32 elements")
     print(f"  result        {run.value!r}")

@@ -17,7 +17,7 @@ def payoff(rng, *, spot, strike, rate, volatility, years, dtype=np.float32):
     return math.exp(-rate * years) * max(final - strike, 0)
 
 
-price = ff.Job(payoff, ff.stats)
+price = ff.Job(payoff, ff.mean)
 
 
 def black_scholes(spot, strike, rate, volatility, years):
@@ -30,12 +30,14 @@ def black_scholes(spot, strike, rate, volatility, years):
 def main(paths=2**26):
     run = price.run(ff.trials(paths, seed=1), params=OPTION)
     known = black_scholes(**OPTION)
+    # A payoff varies less than the final price does, which bounds the standard error.
+    error = OPTION["spot"] * math.sqrt(math.expm1(OPTION["volatility"] ** 2 * OPTION["years"]) / paths)
 
     print(f"European call option from {paths:,} float32 paths")
-    print(f"  result        {run.value.mean:.4f} +/- {run.value.stderr:.4f}")
+    print(f"  result        {run.value:.4f} +/- {error:.4f}")
     print(f"  known answer  {known:.4f} (Black-Scholes)")
     print(f"  rate          {run.report.rate / 1e6:,.0f} million paths/s")
-    np.testing.assert_allclose(run.value.mean, known, atol=4 * run.value.stderr)
+    np.testing.assert_allclose(run.value, known, atol=2 * error)
 
 
 if __name__ == "__main__":

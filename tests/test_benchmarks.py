@@ -1,6 +1,5 @@
 """The benchmarks run, and their peers agree with fanfold. Nothing here judges a time."""
 
-import dataclasses
 import shutil
 import subprocess
 import sys
@@ -22,9 +21,9 @@ def test_the_c_baseline_computes_what_the_example_does(name):
 
 
 def test_a_wrong_peer_is_refused():
-    workload = dataclasses.replace(workloads.build("dot-f64", scale=1e-3), c=lambda: 1.0)
+    workload = workloads.build("dot-f64", scale=1e-3)
     with pytest.raises(timing.Disagreement, match="C differs"):
-        timing.rates(workload, [1], rounds=1)
+        timing.check_answers(workload, {timing.FANFOLD: workload.c(), timing.C: workload.c() + 0.001})
 
 
 def test_a_target_is_judged_at_its_worst_thread_count_and_halved_without_avx512():
