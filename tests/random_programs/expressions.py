@@ -59,6 +59,7 @@ class Expressions:
         self.sequences = {}  # name: (element type, length)
         self.helpers = {}  # name: (parameter types, result type)
         self.has_generator = False
+        self.loops = 0  # around what is being written
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -176,6 +177,8 @@ class Expressions:
     def function(self, cls, depth):
         if cls is int and self.sequences:
             name = self.rng.choice(list(self.sequences))
+            if self.sequences[name][1] > 10 and (self.loops or self.chance(0.7)):
+                return f"len({name})"
             term = self.cast("item", self.sequences[name][0], int)
             return self.rng.choice([f"len({name})", f"sum({term} % 100 for item in {name})"])
         if cls not in FLOATS:
@@ -222,7 +225,7 @@ class Expressions:
         return self.cast(f"{name}({', '.join(self.of(each, depth - 1) for each in parameters)})", result, cls)
 
     def draw(self, cls, depth):
-        if not self.has_generator:
+        if not self.has_generator or self.loops > 1:  # a draw is long work for the interpreter
             return None
         draws = [
             ("rng.random()", float),

@@ -13,7 +13,7 @@ from fanfold.compiler.passes.narrowing import narrow
 from fanfold.compiler.passes.pruning import prune
 from fanfold.compiler.passes.ranges import find_ranges
 from fanfold.compiler.passes.rewriter import Rewriter
-from fanfold.compiler.passes.simplify import simplify
+from fanfold.compiler.passes.simplify import Memo, simplify
 from fanfold.compiler.passes.uniformity import varying_values
 
 Bounds = Mapping[ir.Value, tuple[int, int]]
@@ -47,8 +47,9 @@ def _stages(
     block: ir.Block, parameters: set[ir.Value], counters: set[ir.Value], bounds: Bounds
 ) -> Iterator[ir.Block]:
     """The block after each pass. `parameters` differ between lanes; `counters` are those that count them."""
+    memo = Memo()
     yield (block := remove_dead_code(block))
-    yield (block := simplify(block))
+    yield (block := simplify(block, memo))
     # A device may give a Spread's indexes to lanes.
     spread_indexes = {statement.index for statement in ir.walk(block) if isinstance(statement, ir.Spread)}
     seeds = parameters | spread_indexes
@@ -58,12 +59,12 @@ def _stages(
     yield (block := prune(block, ranges))
     yield (block := remove_dead_code(block))
     yield (block := narrow(block, ranges, varying_values(block, seeds), counters | spread_indexes))
-    yield (block := simplify(block))
+    yield (block := simplify(block, memo))
     yield (block := remove_dead_code(block))
 
     yield (block := convert_ifs(block, varying_values(block, seeds)))
     yield (block := hoist(block, parameters))
-    yield (block := simplify(block))
+    yield (block := simplify(block, memo))
     yield remove_dead_code(block)
 
 

@@ -178,15 +178,28 @@ class Facts:
             value, offset = self.offsets[value]
             total[None] += factor * offset
         match self.definitions[value] if depth and self.exact.get(value) else None:
-            case ir.Op(opcode="add" | "sub" as opcode, operands=(a, b)):
+            case ir.Op(opcode="add", operands=(a, b)):
                 self.expand(a, factor, total, depth - 1)
-                self.expand(b, factor if opcode == "add" else -factor, total, depth - 1)
+                self.expand(b, factor, total, depth - 1)
+            case ir.Op(opcode="sub", operands=(a, b)) as op:
+                if self.interval(value).low > 0:
+                    a = self.minuend_if_positive(op) or a
+                self.expand(a, factor, total, depth - 1)
+                self.expand(b, -factor, total, depth - 1)
             case ir.Op(opcode="mul", operands=(a, ir.Constant(number=number))):
                 self.expand(a, factor * int(number), total, depth - 1)
             case ir.Op(opcode="neg", operands=(a,)):
                 self.expand(a, -factor, total, depth - 1)
             case _:
                 total[value] = total.get(value, 0) + factor
+
+    def minuend_if_positive(self, subtraction: ir.Op) -> ir.Value | None:
+        """`stop`, if this is a range's length max(stop, start) - start."""
+        greater, start = subtraction.operands
+        match self.definitions.get(greater):
+            case ir.Op(opcode="max", operands=(a, b)) if start in (a, b):
+                return a if b is start else b
+        return None
 
     def is_not_negative(self, goal: _Sum, steps: int) -> bool:
         """Cancels values against sums that are not negative, until intervals settle what is left."""

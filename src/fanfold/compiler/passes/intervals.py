@@ -126,6 +126,21 @@ def integer_result(opcode: str, type: Type, operands: tuple[Interval, ...]) -> I
     return result if result is not None and type.low <= result.low and result.high <= type.high else None
 
 
+def deciding_operand(opcode: str, type: Type, operands: tuple[Interval, ...]) -> int | None:
+    """Which operand the result always is, if any."""
+    a, b = operands[0], operands[-1]
+    match opcode:
+        case "select" if a.low == a.high:
+            return 1 if a.low else 2
+        case "wrap_index" | "abs" if a.low >= 0 and type.is_integer:
+            return 0
+        case "mod" if a.low >= 0 and a.high < b.low:
+            return 0
+        case "min" | "max" if a.high <= b.low or b.high <= a.low:
+            return 0 if (a.high <= b.low) == (opcode == "min") else 1
+    return None
+
+
 _MONOTONIC = frozenset({"neg", "floor", "ceil", "trunc", "rint", "sqrt"})
 _MONOTONIC_IF_FINITE = frozenset({"add", "sub", "mul", "div"})
 

@@ -4,28 +4,13 @@ from __future__ import annotations
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, constant
-from fanfold.compiler.passes.intervals import Interval
+from fanfold.compiler.passes.intervals import deciding_operand
 from fanfold.compiler.passes.ranges import Ranges
 from fanfold.compiler.passes.rewriter import Rewriter
 
 
 def prune(block: ir.Block, ranges: Ranges) -> ir.Block:
     return _Pruner(ranges).block(block)
-
-
-def _deciding_operand(op: ir.Op, operands: tuple[Interval, ...]) -> int | None:
-    """Which operand the result always is, if any."""
-    a, b = operands[0], operands[-1]
-    match op.opcode:
-        case "select" if a.low == a.high:
-            return 1 if a.low else 2
-        case "wrap_index" | "abs" if a.low >= 0 and op.result.type.is_integer:
-            return 0
-        case "mod" if a.low >= 0 and a.high < b.low:
-            return 0
-        case "min" | "max" if a.high <= b.low or b.high <= a.low:
-            return 0 if (a.high <= b.low) == (op.opcode == "min") else 1
-    return None
 
 
 class _Pruner(Rewriter):
@@ -44,7 +29,7 @@ class _Pruner(Rewriter):
         if self.replace_if_constant(op.result):
             return
         operands = self.ranges.operands.get(op.result)
-        if operands and (deciding := _deciding_operand(op, operands)) is not None:
+        if operands and (deciding := deciding_operand(op.opcode, op.result.type, operands)) is not None:
             self.replacements[op.result] = self.value(op.operands[deciding])
         else:
             super().visit_op(op)

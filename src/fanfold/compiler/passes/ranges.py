@@ -140,6 +140,8 @@ class _Analysis:
     def arithmetic(self, op: ir.Op, operands: tuple[Interval, ...]) -> Interval | None:
         type = op.result.type
         interval = intervals.integer_result(op.opcode, type, operands)
+        if interval and op.opcode == "sub" and self.facts.minuend_if_positive(op):
+            return interval.meet(Interval(0, interval.high))
         if interval is None and type.is_signed and op.opcode in _CHECKABLE:
             key = op.opcode, *op.operands
             if key in self.facts.checked:
@@ -163,10 +165,10 @@ class _Analysis:
             facts.define(result, FULL[result.type])
         elif opcode == "add" and isinstance(last, ir.Constant):
             facts.define_as_offset(result, interval, first, int(last.number))
-        elif (opcode == "convert" and first.type.is_integer) or (
-            opcode == "wrap_index" and operands[0].low >= 0
-        ):
+        elif opcode == "convert" and first.type.is_integer:
             facts.define_as_offset(result, interval, first, 0)
+        elif (deciding := intervals.deciding_operand(opcode, result.type, operands)) is not None:
+            facts.define_as_offset(result, interval, op.operands[deciding], 0)
         else:
             facts.define(result, interval)
         if self.in_loop and not self.drifts.keys().isdisjoint(op.operands):

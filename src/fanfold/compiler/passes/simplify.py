@@ -5,7 +5,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 from fanfold.compiler import ir
 from fanfold.compiler.operations import OPERATIONS, evaluate, fit
@@ -22,8 +23,19 @@ _COMMUTATIVE = {name for name, row in OPERATIONS.items() if row.commutative} | {
 _MESSAGE_OPS = 6
 
 
-def simplify(block: ir.Block) -> ir.Block:
-    return _Simplifier().block(block)
+_Key: TypeAlias = tuple[object, ...]  # the same for two operations or loads that give the same value
+
+
+@dataclass
+class Memo:
+    """Lets a later run skip the operations that an earlier one could not improve."""
+
+    constants: dict[tuple[Type, object], ir.Constant] = field(default_factory=dict)
+    settled: dict[ir.Op, _Key] = field(default_factory=dict)
+
+
+def simplify(block: ir.Block, memo: Memo | None = None) -> ir.Block:
+    return _Simplifier(memo or Memo()).block(block)
 
 
 def _defined_in(block: ir.Block) -> set[ir.Value]:
@@ -42,30 +54,34 @@ def _always_fails(block: ir.Block) -> bool:
 
 
 class _Simplifier(Rewriter):
-    def __init__(self) -> None:
+    def __init__(self, memo: Memo) -> None:
         super().__init__()
-        self.constants: dict[tuple[Type, object], ir.Constant] = {}
+        self.constants, self.settled = memo.constants, memo.settled
+        self.interned: set[ir.Value] = set(memo.constants.values())
+        self.redefined: set[ir.Value] = set()  # since the last run
         self.name = ""  # the user's name for what is being rewritten
         self.failed = False  # control cannot get here
         self.memory = Memory()
         # These two hold in the present block. They only grow, so leaving a block pops their last items.
-        self.available: dict[tuple[object, ...], ir.Value] = {}
+        self.available: dict[_Key, ir.Value] = {}
         self.known: dict[ir.Value, ir.Constant] = {}
 
     def constant(self, type: Type, number: Number) -> ir.Constant:
-        number = fit(number, type)
+        return self.intern(type, fit(number, type))
+
+    def intern(self, type: Type, number: Number) -> ir.Constant:
         key = type, struct.pack("d", number) if type.is_float else number
         if key not in self.constants:
             self.constants[key] = constant = ir.Constant(type, number=number)
-            self.replacements[constant] = constant
+            self.interned.add(constant)
         return self.constants[key]
 
     def value(self, value: ir.Value) -> ir.Value:
         found = self.replacements.get(value)
         if found is None:
             found = value
-            if isinstance(value, ir.Constant):
-                found = self.replacements[value] = self.constant(value.type, value.number)
+            if isinstance(value, ir.Constant) and value not in self.interned:
+                found = self.replacements[value] = self.intern(value.type, value.number)
         return self.known.get(found, found)
 
     def operand(self, value: ir.Value) -> ir.Value:
@@ -80,6 +96,8 @@ class _Simplifier(Rewriter):
             if condition in self.known or isinstance(condition, ir.Constant):
                 continue
             self.known[condition] = self.constant(Type.BOOL, truth)
+            if negation := self.available.get(("not", Type.BOOL, (condition,))):
+                pending.append((negation, not truth))
             if definition := self.definitions.get(condition):
                 if definition.opcode == "not":
                     pending.append((definition.operands[0], not truth))
@@ -116,6 +134,10 @@ class _Simplifier(Rewriter):
         return self.compute(opcode, operands, type, None)
 
     def visit_op(self, op: ir.Op) -> None:
+        key = self.settled.get(op)
+        if key is not None and key not in self.available and self.are_untouched(op.operands):
+            self.keep(op, key)
+            return
         operands = tuple(map(self.value, op.operands))
         for operand in operands:
             if type(operand) is ir.Undefined:
@@ -128,28 +150,39 @@ class _Simplifier(Rewriter):
         if result is not op.result:
             self.replacements[op.result] = result
 
+    def are_untouched(self, operands: tuple[ir.Value, ...]) -> bool:
+        return (
+            self.replacements.keys().isdisjoint(operands)
+            and self.known.keys().isdisjoint(operands)
+            and self.redefined.isdisjoint(operands)
+        )
+
+    def keep(self, op: ir.Op, key: _Key) -> None:
+        self.statements.append(op)
+        self.definitions[op.result] = op
+        self.available[key] = op.result
+
     def compute(self, opcode: str, operands: tuple[ir.Value, ...], type: Type, op: ir.Op | None) -> ir.Value:
         """The operation's result. If it has to be computed here, `op` is the statement to adapt."""
         commutes = opcode in _COMMUTATIVE
         if isinstance(operands[0], ir.Constant):
             numbers = [operand.number for operand in operands if isinstance(operand, ir.Constant)]
             if len(numbers) == len(operands):
-                return self.constant(type, evaluate(opcode, operands[-1].type, type, numbers))
+                return self.intern(type, evaluate(opcode, operands[-1].type, type, numbers))
             if commutes:
                 operands = operands[::-1]
-        key = opcode, type, operands
+        key = opcode, type, frozenset(operands) if commutes else operands
         result = self.available.get(key)
-        if result is None and commutes:
-            result = self.available.get((opcode, type, operands[::-1]))
         if result is None and (rule := RULES.get(opcode)):
             result = rule(self, type, *operands)
         if result is not None:
             return self.known.get(result, result)
         if op is None or op.operands != operands:
             op = ir.Op(op.result if op else ir.Value(type, self.name), opcode, operands, self.location)
-        self.statements.append(op)
-        self.definitions[op.result] = op
-        self.available[key] = op.result
+        if op not in self.settled:
+            self.settled[op] = key
+            self.redefined.add(op.result)
+        self.keep(op, key)
         return op.result
 
     # Memory and effects
