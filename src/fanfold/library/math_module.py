@@ -73,7 +73,7 @@ def isqrt(n: Any, /) -> int:
         raise ValueError("isqrt() argument must be nonnegative")
     # Converting n rounds it, which can only make the root one too large.
     root = np.uint64(min(float(np.sqrt(float(n))), 2.0**32 - 1))
-    return int(root - (root * root > n))
+    return int(np.int64(root - (root * root > n)))
 
 
 def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:

@@ -13,17 +13,18 @@ from fanfold.library import arrays, builtins, math_module, operators, ufuncs
 from fanfold.library import math as elementary
 
 _ELEMENTARY = (
-    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "atan2",
-    "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "cbrt", "hypot", "fmod",
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan",
+    "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "cbrt", "hypot", "fmod",
 )  # fmt: skip
 _UFUNCS = (
-    "isnan", "isinf", "isfinite", "signbit", "sign", "minimum", "maximum", "fmin", "fmax", "square", "reciprocal",
-    "degrees", "radians", "logical_and", "logical_or", "logical_xor", "logical_not", "where", "clip", "round",
+    "isnan", "isinf", "isfinite", "signbit", "sign", "minimum", "maximum", "fmin", "fmax", "square",
+    "reciprocal", "degrees", "radians", "logical_and", "logical_or", "logical_xor", "logical_not", "where",
+    "clip", "round",
 )  # fmt: skip
 _ARRAY_FUNCTIONS = (
-    "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all", "count_nonzero", "matmul",
-    "dot", "outer", "cross", "ravel", "flatten", "tolist", "fill", "zeros_like", "ones_like", "full_like", "arange",
-    "eye", "concatenate", "cumsum", "searchsorted", "array_equal",
+    "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all", "count_nonzero",
+    "matmul", "dot", "outer", "cross", "ravel", "flatten", "tolist", "fill", "zeros_like", "ones_like",
+    "full_like", "arange", "eye", "concatenate", "cumsum", "searchsorted", "array_equal",
 )  # fmt: skip
 _BUILTINS = (list, enumerate, zip, reversed, map, filter, sum, any, all, min, max, sorted, divmod, pow, round)
 
@@ -41,6 +42,10 @@ def _of_numpy(module: Any, names: tuple[str, ...]) -> dict[Any, Callable[..., An
         for owner in (np, np.ndarray)
         if hasattr(owner, name)
     }
+
+
+def _of_math(module: Any, names: tuple[str, ...], adapt: Callable[[Any], Any]) -> dict[Any, Any]:
+    return {getattr(math, name): adapt(getattr(module, name)) for name in names if hasattr(math, name)}
 
 
 OVERLOADS: dict[Any, Callable[..., Any]] = {
@@ -62,11 +67,11 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((list.index, tuple.index), operators.index_of),
     **dict.fromkeys((list.count, tuple.count), operators.count_of),
     # math
-    **{getattr(math, name): math_module.on_floats(getattr(elementary, name)) for name in (*_ELEMENTARY, "pow", "sqrt", "erf", "erfc", "fma") if hasattr(math, name)},
-    **{getattr(math, name): math_module.on_floats(getattr(np, name)) for name in ("copysign", "fabs", "degrees", "radians")},
-    **{getattr(math, name): math_module.to_integer(getattr(np, name)) for name in ("floor", "ceil", "trunc")},
-    **{getattr(math, name): math_module.as_bool(getattr(np, name)) for name in ("isnan", "isinf", "isfinite")},
-    **{getattr(math, name): getattr(math_module, name) for name in ("log", "hypot", "dist", "prod", "gcd", "lcm", "isqrt", "isclose")},
+    **_of_math(elementary, (*_ELEMENTARY, "pow", "sqrt", "erf", "erfc", "fma"), math_module.on_floats),
+    **_of_math(np, ("copysign", "fabs", "degrees", "radians"), math_module.on_floats),
+    **_of_math(np, ("floor", "ceil", "trunc"), math_module.to_integer),
+    **_of_math(np, ("isnan", "isinf", "isfinite"), math_module.as_bool),
+    **_of_math(math_module, ("log", "hypot", "dist", "prod", "gcd", "lcm", "isqrt", "isclose"), lambda f: f),
     # NumPy
     **_of_numpy(elementary, _ELEMENTARY),
     **_of_numpy(ufuncs, _UFUNCS),
@@ -80,4 +85,4 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     np.identity: arrays.eye,
     np.sort: arrays.sort,
     np.linalg.norm: arrays.norm,
-}  # fmt: skip
+}

@@ -40,12 +40,13 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "|": operator.or_, "^": operator.xor, "@": operator.matmul,
 }  # fmt: skip
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt,
+    ">=": operator.ge,
 }  # fmt: skip
 
 _OPCODES = {
-    "+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floordiv", "%": "mod", "&": "and", "|": "or", "^": "xor",
-    "==": "eq", "!=": "ne", "<": "lt", "<=": "le",
+    "+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floordiv", "%": "mod", "&": "and", "|": "or",
+    "^": "xor", "==": "eq", "!=": "ne", "<": "lt", "<=": "le",
 }  # fmt: skip
 _BITWISE = ("&", "|", "^")
 _INT = ScalarLayout(Type.I64, True)

@@ -15,7 +15,7 @@ Step = tuple[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
-    """`op` is a row of `instructions.INSTRUCTIONS`, or ends a block: jump, jump_if, for, yield, return, raise."""
+    """`op` is a row of `instructions.INSTRUCTIONS`, or ends a block as a jump or a return does."""
 
     op: str
     argument: Any

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.frontend import arrays, attributes, host, text
+from fanfold.compiler.frontend import arrays, attributes, host, rewritten_asserts, text
 from fanfold.compiler.frontend.diagnostics import BadCall, Refusal
 from fanfold.compiler.frontend.forms import FORMS
 from fanfold.compiler.frontend.frames import run_function
@@ -47,14 +47,16 @@ _FOREIGN_PACKAGES = {"numpy", "scipy", "pandas", "random", "statistics", "json",
 # Called at once if their arguments are constants.
 _PURE_OWNERS = {"str", "float", "dtype", "frozenset", "bytes"}
 _PURE = {
-    np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast, issubclass, ord, chr,
-    frozenset, complex,
+    np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast, issubclass,
+    ord, chr, frozenset, complex,
 }  # fmt: skip
 _PURE_MATH = {"factorial", "comb", "perm"}
 
 
 def call(trace: Trace, callee: Symbol, arguments: Sequence[Symbol], keywords: Keywords) -> Symbol:
     match callee := present(trace, callee):
+        case Known(value) | Live(value) if explained := rewritten_asserts.explain(trace, value, arguments):
+            return explained
         case Function():
             return _call_function(trace, callee, arguments, keywords)
         case Method(function, receiver):
@@ -160,9 +162,7 @@ def _call_ufunc(trace: Trace, ufunc: np.ufunc, arguments: Sequence[Symbol], keyw
     if ufunc not in FORMS and ufunc not in trace.overloads:
         raise _unknown(ufunc)
     if keywords or len(arguments) != ufunc.nin:
-        raise BadCall(
-            f"np.{ufunc.__name__}() takes {ufunc.nin} positional arguments in a compiled mapper, and no others"
-        )
+        raise BadCall(f"np.{ufunc.__name__}() takes {ufunc.nin} arguments in a compiled mapper, by position")
 
     def of_scalars(*operands: Symbol) -> Symbol:
         scalars = [as_scalar(trace, operand) for operand in operands]
@@ -250,7 +250,7 @@ def _construct(trace: Trace, cls: Any, arguments: Sequence[Symbol], keywords: Ke
         shown = arguments[0] if len(arguments) == 1 else Tuple(tuple(arguments)) if arguments else Known("")
         return Raised(cls, text.as_text(text.formatted(trace, shown)))
 
-    def fields_from(constructor: FunctionType) -> dict[str, Symbol]:
+    def fields_from(constructor: Any) -> dict[str, Symbol]:
         variables = _bind(_function_of(trace, Known(constructor)), (NONE, *arguments), keywords, cls.__name__)
         return {name: variables[name] for name in constructor.__code__.co_varnames[1 : len(variables)]}
 

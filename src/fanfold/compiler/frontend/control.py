@@ -271,9 +271,9 @@ def loop(
         ir.Loop(tuple(results), count, index, tuple(variables), tuple(initial), outputs, location)
     )
     if count is not None:
-        left = functools.reduce(
-            lambda a, b: trace.op("or", a, b), (exit.when for exit in outside.values()), FALSE
-        )
+        left: ir.Value = FALSE
+        for exit in outside.values():
+            left = trace.op("or", left, exit.when)
         state = seen_outside(header, lambda value, *_: finished.get(value, value))
         outside[again] = Exit(trace.op("not", left), state)
     return outside

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler import ir
+from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA
 from fanfold.compiler.frontend.limits import SHORT_SEQUENCE, SMALL_AXIS
 from fanfold.compiler.frontend.reads import ROOT, Fetch, Guard
@@ -39,7 +40,8 @@ from fanfold.compiler.types import Type, type_of_dtype
 _MAX_DICT = 256
 _MAX_DEPTH = 64
 _BY_IDENTITY = (
-    type(None), type(...), type, ModuleType, type(len), type(str.upper), np.ufunc, type(np.sum), FloatFunction,
+    type(None), type(...), type, ModuleType, type(len), type(str.upper), np.ufunc, type(np.sum),
+    FloatFunction,
 )  # fmt: skip
 _UNCHANGING_PACKAGES = {"builtins", "math", "operator", "_operator", "numpy", "functools"}
 
@@ -186,17 +188,21 @@ def _number(trace: Trace, index: int) -> Symbol:
     reads = trace.reads
     number = reads.objects[index]
     typed = scalar_type(number)
-    if typed is None and isinstance(number, np.generic):
-        return _unsupported_dtype(number.dtype)
-    if typed is None or reads.reads[index].frozen or reads.is_pinned(index):
-        return literal(reads.pin(index))
-    if isinstance(number, int) and typed[0] is not Type.BOOL:
-        low, high = (Type.I64.low, Type.I64.high) if typed[0] is Type.I64 else (1 << 63, Type.U64.high)
+    if typed is None:
+        is_numpys = isinstance(number, np.generic)
+        return _unsupported_dtype(number.dtype) if is_numpys else Known(reads.pin(index))
+    element, weak = typed
+    if not weak:
+        index = reads.add(index, ".item", np.generic.item)
+    if reads.reads[index].frozen or reads.is_pinned(index):
+        return Scalar(constant(element, reads.pin(index)), weak)
+    if weak and element.is_integer:
+        low, high = (Type.I64.low, Type.I64.high) if element is Type.I64 else (1 << 63, Type.U64.high)
         cls = type(number)
         reads.guard(index, lambda other: type(other) is cls and low <= other <= high)
-    argument = ir.Value(typed[0], _name(trace, index))
+    argument = ir.Value(element, _name(trace, index))
     reads.arguments[argument] = index
-    return Scalar(argument, typed[1])
+    return Scalar(argument, weak)
 
 
 def _array(trace: Trace, index: int, cls: type, *, is_field: bool = False) -> Symbol:

@@ -137,7 +137,8 @@ class Join:
         self.name = name if name.isidentifier() and name != RESULT else ""
         subject = "a result" if name == RESULT else f"the variable {name!r}" if self.name else "an expression"
         try:
-            return self._symbol(a, b)
+            joined: Symbol = self._symbol(a, b)
+            return joined
         except _Mismatch as mismatch:
             one, other = mismatch.args
             kinds = (
@@ -279,7 +280,9 @@ class Join:
         finally:
             self.name = name
 
-    def _memory(self, address: Address, a: Symbol | None, b: Symbol | None, given: list[Symbol]) -> Symbol:
+    def _memory(
+        self, address: Address, a: Symbol | None, b: Symbol | None, given: Sequence[Symbol]
+    ) -> Symbol:
         if given[0] == given[-1] and address.serial < self.born:
             return given[0]
         layout = promote(storage.element_layout(given[0]), storage.element_layout(given[-1]))

@@ -1,6 +1,6 @@
 """The front end's limits, and the sizes at which it changes its approach."""
 
-MAX_INSTRUCTIONS = 1_000_000  # of bytecode, after inlining and unrolling
+MAX_INSTRUCTIONS = 500_000  # of bytecode, after inlining and unrolling
 MAX_NESTING = 100  # branches and loops inside one another, after inlining
 MAX_REENTRY = 4  # calls of one function inside one another; more is taken for recursion
 MAX_LIBRARY_REENTRY = 32

@@ -295,11 +295,10 @@ def truth(trace: Trace, symbol: Symbol) -> ir.Value:
         case Scalar():
             return trace.builder.convert(exact(trace, symbol).value, Type.BOOL)
         case Maybe(is_present, payload):
-            if isinstance(payload, Scalar):
-                payload = conditional(
-                    trace, is_present, lambda: exact(trace, symbol.payload), lambda: literal(False)
-                )  # type: ignore[arg-type]
-            return trace.op("and", is_present, truth(trace, payload))
+            is_true = conditional(
+                trace, is_present, lambda: Scalar(truth(trace, payload), True), lambda: literal(False)
+            )
+            return truth(trace, is_true)
         case Known(value):
             return TRUE if value else FALSE
         case Array() if symbol.cls.__name__ == "ndarray":

@@ -36,7 +36,8 @@ ALIASES = "aliases"
 _UNROLLED_STORES = 8
 _MAYBE_CHANGED = Poison(
     "a use of a list or array that another variable may have changed",
-    "Where a branch or a loop chooses between them, give the variable a copy(); index a 2-d array, not a list of lists.",
+    "Where a branch or a loop chooses between them, give the variable a copy(). "
+    "For a list of lists, use a 2-d array.",
 )
 
 
@@ -68,7 +69,7 @@ def element_layout(contents: Symbol) -> ScalarLayout:
     if isinstance(contents, Memory):
         return ScalarLayout(contents.local.type, contents.weak)
     assert isinstance(contents, Tuple)
-    layouts = {}
+    layouts: dict[ScalarLayout, None] = {}
     for item in contents.items:
         if not isinstance(item, Scalar):
             raise Refusal(f"a list that has had a run-time index and holds {describe(item)}", "Use an array.")

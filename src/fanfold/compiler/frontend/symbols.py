@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -212,7 +212,7 @@ NULL = Known(object())
 _WEAK_CLASSES = {Type.BOOL: bool, Type.I64: int, Type.U64: int, Type.F64: float}
 _CLASSES: dict[type, type] = {
     Dict: dict, Range: range, Slice: slice, Function: FunctionType, Method: MethodType, Text: str,
-    Generator: type(item for item in ()),
+    Generator: GeneratorType,
 }  # fmt: skip
 
 
@@ -236,7 +236,7 @@ def literal(number: Any) -> Scalar | Known:
     return Scalar(constant(type, number if weak else number.item()), weak)
 
 
-def int64(number: int) -> ir.Constant:
+def int64(number: int) -> ir.Value:
     return ir.Constant(Type.I64, number=number)
 
 

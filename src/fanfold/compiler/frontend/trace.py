@@ -13,7 +13,7 @@ from fanfold.compiler.emission import Path
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.reads import Reads
 from fanfold.compiler.frontend.symbols import Address, Function, Known, Poison, Symbol, Text
-from fanfold.compiler.operations import evaluate
+from fanfold.compiler.operations import evaluate, fit
 from fanfold.compiler.types import Layout, Number, Type
 
 # Variables of every frame under (frame, name), and the contents of mutable things under their Address.
@@ -124,7 +124,7 @@ class Trace:
                 operands = [numbers[operand] for operand in op.operands]
                 numbers[each] = evaluate(op.opcode, op.operands[-1].type, each.type, operands)
             else:
-                numbers[each] = each.type.dtype.type(self.reads.pin(self.reads.arguments[each])).item()
+                numbers[each] = fit(self.reads.pin(self.reads.arguments[each]), each.type)
         return numbers[value]
 
     def pinned_size(self, value: ir.Value, what: str) -> int:

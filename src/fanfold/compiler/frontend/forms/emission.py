@@ -23,12 +23,14 @@ from fanfold.compiler.frontend.symbols import (
     Scalar,
     Symbol,
     Tuple,
+    literal,
 )
 from fanfold.compiler.frontend.trace import Scope, Trace, Unreachable
 from fanfold.compiler.types import Layout, Type
 
 FORMS = Forms()
 EMITTED = "emitted"  # the key of the mapper's own layout; a fold's is its path
+_ONE, _NO = literal(1), literal(False)
 
 
 class Widened(Exception):
@@ -122,9 +124,7 @@ def _add(trace: Trace, slot: Symbol, number: Symbol) -> Symbol:
 
 
 @FORMS.of(emission.keep_least)
-def _keep_least(
-    trace: Trace, slot: Symbol, row: Symbol, keep: Symbol = Known(1), stops: Symbol = Known(False)
-) -> Symbol:  # noqa: B008
+def _keep_least(trace: Trace, slot: Symbol, row: Symbol, keep: Symbol = _ONE, stops: Symbol = _NO) -> Symbol:
     path, name, keys, key = _place(trace, slot)
     values = _values(trace, row)
     options: Any = sequences.constant_of(trace, Tuple((keep, stops)), "a number of rows to keep")

@@ -22,13 +22,13 @@ _ZERO = literal(0)
 _OPERATORS = {
     np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/", np.floor_divide: "//", np.remainder: "%",
     np.power: "**", np.left_shift: "<<", np.right_shift: ">>", np.bitwise_and: "&", np.bitwise_or: "|",
-    np.bitwise_xor: "^", np.equal: "==", np.not_equal: "!=", np.less: "<", np.less_equal: "<=", np.greater: ">",
-    np.greater_equal: ">=",
+    np.bitwise_xor: "^", np.equal: "==", np.not_equal: "!=", np.less: "<", np.less_equal: "<=",
+    np.greater: ">", np.greater_equal: ">=",
 }  # fmt: skip
 _UNARY_OPERATORS = {np.negative: "-", np.positive: "+", np.invert: "~", np.absolute: "abs"}
 _FLOAT_OPERATIONS = {
-    np.sqrt: "sqrt", np.rint: "rint", np.copysign: "copysign", np.fabs: "abs", np.floor: "floor", np.ceil: "ceil",
-    np.trunc: "trunc", intrinsics.fma: "fma",
+    np.sqrt: "sqrt", np.rint: "rint", np.copysign: "copysign", np.fabs: "abs", np.floor: "floor",
+    np.ceil: "ceil", np.trunc: "trunc", intrinsics.fma: "fma",
 }  # fmt: skip
 
 
