@@ -7,7 +7,7 @@ from pathlib import Path
 
 import llvmlite.binding
 import numba
-from threadpoolctl import threadpool_info
+import numpy as np
 
 from benchmarks import baseline
 
@@ -22,18 +22,14 @@ def cores():
 
 def description():
     """Call this after Numba has run, which is when it chooses its threading layer."""
-    blas = [
-        f"{pool['internal_api']} {pool['version']}"
-        for pool in threadpool_info()
-        if pool["user_api"] == "blas"
-    ]
+    blas = np.show_config(mode="dicts")["Build Dependencies"]["blas"]
     return [
         f"{_processor()} ({llvmlite.binding.get_host_cpu_name()}), {cores()} cores, "
         f"{'with' if has_avx512() else 'without'} AVX-512",
         f"Python {platform.python_version()}, fanfold {version('fanfold')}, llvmlite {version('llvmlite')}",
         f"C: {baseline.version()}, `{' '.join(baseline.FLAGS)}`",
         f"Numba {version('numba')}, `parallel=True, error_model='numpy'`, {numba.threading_layer()} threads",
-        f"BLAS: NumPy {version('numpy')} with {', '.join(blas) or 'an unknown library'}",
+        f"BLAS: NumPy {version('numpy')} with {blas['name']} {blas.get('version', '')}",
     ]
 
 

@@ -27,8 +27,8 @@ def speed_verdicts(name, rates, has_avx512):
     def least_ratio(peer):
         return min(rate[FANFOLD] / rate[peer] for rate in rates.values())
 
-    def at_least(what, wanted, measured):
-        return Verdict(f"{name}: {what}", f"{wanted:g}x", f"{measured:.2f}x", measured >= wanted)
+    def at_least(what, wanted, measured, note=""):
+        return Verdict(f"{name}: {what}", f"{wanted:g}x", f"{measured:.2f}x{note}", measured >= wanted)
 
     for peer, wanted in ((C, 1), (NUMBA, 1), (BLAS, SHARE_OF_BLAS)):
         if all(peer in rate for rate in rates.values()):
@@ -37,7 +37,9 @@ def speed_verdicts(name, rates, has_avx512):
         wanted = TIMES_FASTER_THAN_C[name] / (1 if has_avx512 else 2)
         yield at_least("against C on one core", wanted, rates[1][FANFOLD] / rates[1][C])
     if name in COMPUTE_BOUND and 1 in rates and 2 in rates:
-        yield at_least("two threads against one", TWO_THREAD_GAIN, rates[2][FANFOLD] / rates[1][FANFOLD])
+        gain = {who: rates[2][who] / rates[1][who] for who in (FANFOLD, C)}
+        # C's gain shows what the machine allows: two threads of one core cannot reach the target.
+        yield at_least("two threads against one", TWO_THREAD_GAIN, gain[FANFOLD], f" (C: {gain[C]:.2f}x)")
 
 
 def memory_verdict(name):
