@@ -108,7 +108,9 @@ def _flush_totals(code: Function, digits: Word, site: Word, *, levels: int) -> N
         add_at_place(digits, lanes.reduce(operator.add) - adds * scale, DOUBLE.place(DOUBLE.field(scale)))
 
 
-def _add_misfits(code: Function, digits: Word, site: Word, numbers: Word, count: Word, *, levels: int) -> None:
+def _add_misfits(
+    code: Function, digits: Word, site: Word, numbers: Word, count: Word, *, levels: int
+) -> None:
     """Adds a gang's doubles one by one, then moves the scales if that would have helped."""
     largest = code.holding(code.constant("i64", 0))
     with code.counting(count) as lane:
@@ -138,7 +140,9 @@ def _set_scales(site: Word, field: Word, levels: int) -> None:
     reach = rebias + DOUBLE.fraction_bits - source.fraction_bits + _LEVEL_BITS * (levels - 1)
     field = field.intrinsic("smax", reach + 1).intrinsic("smin", DOUBLE.special_field - 2)
     one_and_a_half = 1 << DOUBLE.fraction_bits - 1
-    scales = [(field - level * _LEVEL_BITS) << DOUBLE.fraction_bits | one_and_a_half for level in range(levels)]
+    scales = [
+        (field - level * _LEVEL_BITS) << DOUBLE.fraction_bits | one_and_a_half for level in range(levels)
+    ]
     for level, scale in enumerate(scales):
         site.slot(_SCALES + level).store(scale)
     site.slot(_BOTH_SCALES).store(scales[0].bitcast("double") + scales[-1].bitcast("double"))

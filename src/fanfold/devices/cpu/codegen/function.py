@@ -149,13 +149,18 @@ class Function:
             variable.set(initial)
         return variable
 
+    def stack(self, slots: int) -> Word:
+        name = "%" + self.label("array")
+        self._allocas.append(f"  {name} = alloca [{slots} x i64], align 64")
+        return Word(self, "ptr", 0, name)
+
     def holding(self, initial: Word) -> Variable:
         return self.variable(initial.element, initial.lanes, initial)
 
     def call(self, result: str, name: str, *arguments: Word) -> Word:
         return self.value(result, 0, self.module.call(result, name, arguments))
 
-    def run(self, helper: Callable[..., None], *arguments: Word, **constants: int) -> None:
+    def run(self, helper: Callable[..., None], *arguments: Word, **constants: object) -> None:
         """Calls a function that `helper(code, *parameters, **constants)` writes, once for the module."""
         name = ".".join([helper.__name__.lstrip("_"), *map(str, constants.values())])
         if name not in self.module.functions:

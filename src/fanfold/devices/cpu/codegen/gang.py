@@ -106,6 +106,8 @@ class Gang:
     mask_bits: int = 32  # how wide a mask's lanes are best kept
     mask: Word | None = None  # None if every lane is active
     diverged: bool = False  # whether an inactive lane may become active again
+    in_loop: bool = False
+    streamed: set[ir.Array] = field(default_factory=set)  # arrays that are being fetched ahead
     preset: Set[ir.Value] = frozenset()  # results that were known before their operations ran
     words: dict[ir.Value, Word] = field(default_factory=dict)
     lines: dict[ir.Value, Line] = field(default_factory=dict)
@@ -189,22 +191,6 @@ class Gang:
         else:
             with self.code.each_bit(self.active_bits(condition)) as lane:
                 yield lane
-
-    def for_lanes(self, action: Callable[[Word | int], None]) -> None:
-        """For an action so short that a full gang is worth unrolling."""
-
-        def unrolled() -> None:
-            for lane in range(self.width):
-                action(lane)
-
-        def looped() -> None:
-            with self.each_lane() as lane:
-                action(lane)
-
-        if self.mask is None:
-            unrolled()
-        else:
-            self.code.either((~self.mask).any(), looped, unrolled)
 
     @contextmanager
     def serially(

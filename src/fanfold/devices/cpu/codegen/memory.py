@@ -9,10 +9,12 @@ from fanfold.compiler.types import Type
 from fanfold.devices.cpu.codegen.gang import Gang, Routine, Storage, from_memory, to_memory
 from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.words import BITS, Word, stored_element
+from fanfold.devices.cpu.frame import CACHE_LINE
 
 # Up to this many elements apart, loading all between the lanes and shuffling beats loading each lane.
 _SHUFFLED_STRIDE = 4
 _LONGEST_STRIDE = 1 << 40
+_PREFETCH_BYTES = 1024
 
 
 def allocate(routine: Routine, local: ir.Local, lanes: int) -> Storage:
@@ -162,6 +164,8 @@ def _load_line(gang: Gang, load: ir.Load, offsets: Line) -> Word:
     def together() -> Word:
         first = start.at(offsets.base)
         if stride.number is not None:
+            if isinstance(buffer, ir.Array) and not gang.in_loop:
+                _fetch_ahead(gang, buffer, first, int(stride.number))
             return _load_strided(gang, first, element, int(stride.number))
         return code.choose(
             stride.eq(size),
@@ -174,6 +178,14 @@ def _load_line(gang: Gang, load: ir.Load, offsets: Line) -> Word:
         return gang.lane_by_lane([load.index], raw, lambda single: _load_shared(single, load))
 
     return code.choose(quick, together, one_by_one, likely=True)
+
+
+def _fetch_ahead(gang: Gang, array: ir.Array, first: Word, stride: int) -> None:
+    """A busy gang has too few loads in flight for the processor's own prefetcher to keep memory busy."""
+    if 0 < stride <= CACHE_LINE and array not in gang.streamed:
+        gang.streamed.add(array)
+        for offset in range(0, stride * gang.width, CACHE_LINE):
+            first.at(_PREFETCH_BYTES + offset).prefetch()
 
 
 def _load_strided(gang: Gang, first: Word, element: str, stride: int) -> Word:

@@ -13,6 +13,7 @@ from fanfold.devices.cpu.codegen.function import Variable
 from fanfold.devices.cpu.codegen.gang import Collector, Gang, to_memory
 from fanfold.devices.cpu.codegen.memory import run_load, run_store
 from fanfold.devices.cpu.codegen.operations import run_op
+from fanfold.devices.cpu.codegen.ordering import in_order_of_need
 from fanfold.devices.cpu.codegen.words import Word, element_of
 
 # An arm of at most this many operations runs without asking whether any lane wants it.
@@ -22,7 +23,7 @@ _BRIEF_WORK = 1 << 16
 
 
 def run_block(gang: Gang, block: ir.Block) -> list[Word]:
-    for statement in block.statements:
+    for statement in in_order_of_need(block):
         results = ir.results_of(statement)
         gang.code.name_after(results[0].name if results else "")
         if isinstance(statement, ir.Op):
@@ -206,7 +207,8 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
         if survey.work([loop]) > _BRIEF_WORK:
             gang.routine.poll()
         mask = active.get() if diverges else None
-        again, *outputs = run_block(gang if mask is None else gang.under(mask), loop.body)
+        inner = replace(gang if mask is None else gang.under(mask), in_loop=True)
+        again, *outputs = run_block(inner, loop.body)
         _assign(carried, outputs)
         counter.set(index + 1)
         more = code.constant("i1", True) if count is None else (index + 1).lt(count)

@@ -290,6 +290,13 @@ class Word:
     def store(self, word: Word) -> None:
         self.code.do(f"store {word}, {self}, align {word.bits // 8}")
 
+    def prefetch(self) -> None:
+        """Never faults."""
+        for_reading, into_every_cache, as_data = (self.code.constant("i32", code) for code in (0, 3, 1))
+        self.code.do(
+            self.code.module.call("void", "llvm.prefetch.p0", [self, for_reading, into_every_cache, as_data])
+        )
+
     def update(self, change: Callable[[Word], Word], element: str = "i64", lanes: int = 0) -> Word:
         changed = change(self.load(element, lanes))
         self.store(changed)
