@@ -69,7 +69,7 @@ def test_kernel_language(groups):
 
 def test_counts_past_one_digit():
     rng = np.random.default_rng(2)
-    counts = [2**32 - 1, 2**32, 2**45 + 1]
+    counts = [2**32 - 1, 2**32, 2**45 + 1] * 20
     sums = digits_of([Fraction(count + 7) for count in counts], 0, 3, rng)
     squares = digits_of([Fraction(3 * count) for count in counts], 0, 3, rng)
     mean, variance, *_ = wide.moments(sums, [(squares, 0)], np.array(counts))
@@ -78,10 +78,10 @@ def test_counts_past_one_digit():
 
 
 def test_special_flags():
-    part = Digits(0, np.ones((1, 16), np.int64), np.arange(16, dtype=np.uint8) % 8)
+    part = Digits(0, np.ones((1, 80), np.int64), np.arange(80, dtype=np.uint8) % 8)
     expected = np.full(8, math.nan)
     expected[[0, ir.SAW_POSITIVE_INFINITY, ir.SAW_NEGATIVE_INFINITY]] = 1.0, math.inf, -math.inf
-    assert_same_bits(wide.floats([(part, 0)], 16), np.tile(expected, 2))
+    assert_same_bits(wide.floats([(part, 0)], 80), np.tile(expected, 10))
     assert_same_bits(np.array([exact.read(part, key).rounded() for key in range(8)]), expected)
 
 

@@ -99,6 +99,22 @@ def test_a_keyed_reducer_must_be_exact_and_commutative(on, combine):
         ff.mapreduce(lambda n: (n % 7, 1 / (n + 3)), ff.by_key(ff.reducer(combine, 0.0), 7), range(50), on=on)
 
 
+def test_a_reducer_may_have_no_identity(on):
+    last = ff.reducer(lambda a, b: b, None)
+    assert [ff.mapreduce(float, last, range(n), on=on) for n in (0, 5)] == [None, 4.0]
+    greatest = ff.by_key(ff.reducer(max, None), 3)
+    assert ff.mapreduce(lambda n: (n % 2, n), greatest, range(5), on=on).tolist() == [4, 3, None]
+
+
+def test_an_identity_may_be_past_the_range_of_the_values(on):
+    assert_same_bits(ff.mapreduce(same, ff.reducer(min, 1000), np.uint8([7, 3]), on=on), np.uint8(3))
+
+
+def test_a_finish_that_fails_on_the_identity_means_no_value(on):
+    with pytest.raises(ff.NoValueError):
+        ff.mapreduce(same, ff.reducer(operator.add, 0, lambda total: 1 / total), range(0), on=on)
+
+
 def test_combine_must_be_a_function():
     with pytest.raises(ff.ArgumentError, match="a function of two values"):
         ff.reducer(0, max)

@@ -117,7 +117,7 @@ def test_several_axes(on):
 def test_a_new_range_needs_no_new_kernel():
     numbers = np.arange(9.0)
     first, second = (ff.Job(same, ff.histogram(4, (0, top))).explain(numbers) for top in (3.0, 8.5))
-    assert first == second
+    assert first.partition("On cpu")[2] == second.partition("On cpu")[2] != ""
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,10 @@ class Both(NamedTuple):
 
 def test_sums_and_stats_are_exact_for_each_key(on):
     rng = np.random.default_rng(1)
-    shares = [awkward_floats(rng, size) for size in [0, 1, 2, 3, 9] * 8]
-    keys = np.repeat(np.arange(40), [len(share) for share in shares])
+    shares = [awkward_floats(rng, size) for size in [0, 1, 2, 3, 9] * 12]
+    keys = np.repeat(np.arange(60), [len(share) for share in shares])
     order = rng.permutation(len(keys))
-    reducer = ff.by_key((ff.sum, ff.stats), keys=40)
+    reducer = ff.by_key((ff.sum, ff.stats), keys=60)
     sums, stats = ff.mapreduce(pair, reducer, keys[order], np.concatenate(shares)[order], on=on)
     assert_same_bits(sums, np.array([true_sum(share) for share in shares]))
     assert_same_bits(stats.count, np.bincount(keys))
@@ -78,6 +78,13 @@ def test_a_user_reducer_finishes_each_key(on):
     mean = ff.reducer(lambda a, b: (a[0] + b[0], a[1] + b[1]), (0, 0), lambda state: state[0] / state[1])
     result = ff.mapreduce(lambda n: (n % 2, (n, 1)), ff.by_key(mean, 3), range(6), on=on)
     assert_same_bits(result, np.array([2.0, 3.0, math.nan]))
+
+
+def test_python_counts_keys_whose_values_are_none():
+    assert ff.mapreduce(lambda n: (n % 2, None), ff.by_key(ff.count, 2), range(3), on="python").tolist() == [
+        2,
+        1,
+    ]
 
 
 def test_no_records(on):

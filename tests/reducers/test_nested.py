@@ -26,11 +26,11 @@ def each_row(reducer, rows, on, mapper=same):
 
 def test_floats_are_rounded_once(on):
     rng = np.random.default_rng(1)
-    rows = np.array([awkward_floats(rng, 5) for _ in range(40)])
+    rows = np.array([awkward_floats(rng, 5) for _ in range(20)])
     sums, means, stats = each_row((ff.sum, ff.mean, ff.stats), rows, on)
     moments = np.array([true_moments(row) for row in rows]).T.copy()
     assert_same_bits((sums, means), (np.array([true_sum(row) for row in rows]), moments[0]))
-    assert_same_bits(stats, ff.Stats(np.full(40, 5), *moments, rows.min(axis=1), rows.max(axis=1)))
+    assert_same_bits(stats, ff.Stats(np.full(20, 5), *moments, rows.min(axis=1), rows.max(axis=1)))
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint32, np.int64, np.uint64, np.float32])

@@ -107,6 +107,16 @@ def test_collect_maps_and_filters(on):
     assert_same_bits(rows, np.array([row for _, row in expected]))
 
 
+def test_a_structured_record_is_a_tuple(on):
+    records = np.array([(1, 0.5), (2, 1.5)], [("id", "i4"), ("price", "f4")])
+    top, collected = ff.mapreduce(same, (ff.top(1), ff.collect), records, on=on)
+    assert_same_bits((top, collected), ([(np.int32(2), np.float32(1.5))], (records["id"], records["price"])))
+
+
+def test_collecting_empty_rows(on):
+    assert ff.mapreduce(same, ff.collect, np.ones((3, 0)), on=on).shape == (3, 0)
+
+
 def test_a_reused_buffer_is_copied(on):
     def mapper(n):
         buffer = np.zeros(2)

@@ -23,7 +23,6 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 _MASK = (1 << DIGIT_BITS) - 1
 _CHUNK = 8192  # keys at a time, so that the many passes over them stay in the cache
-_FEW = 8  # keys that Python integers finish sooner than NumPy starts
 _LEAST_NORMAL = 2.0**-1022
 
 
@@ -58,38 +57,44 @@ def integers(part: Digits | None, keys: int) -> Integers:
 def floats(terms: exact.Terms, keys: int) -> Floats:
     """Each key's sum, rounded once. Shifts are multiples of DIGIT_BITS."""
     terms = list(terms)
-    if keys <= _FEW:
-        return np.array([exact.read_terms(terms, key).rounded() for key in range(keys)])
-    sums = np.empty(keys)
-    for chunk in _chunks(keys):
+    sums = np.zeros(keys)
+    seen = _specials(terms, slice(0, keys)) != 0
+    for part, _ in terms:
+        if part is not None:
+            seen |= part.digits.any(axis=0)
+    chunks, singles = _plan(seen)
+    for chunk in chunks:
         negative, magnitude = _magnitude(_read(terms, chunk))
         rounded, doubtful = _rounded(magnitude)
         sums[chunk] = _with_specials(np.where(negative, -rounded, rounded), _specials(terms, chunk))
-        for key in _keys(doubtful, chunk):
-            sums[key] = exact.read_terms(terms, key).rounded()
+        singles += _keys(doubtful, chunk)
+    sums[singles] = [exact.read_terms(terms, key).rounded() for key in singles]
     return sums
 
 
 def means(part: Digits | None, counts: Integers) -> Floats:
     """Each key's mean; NaN if its count is zero."""
-    results = np.empty(len(counts))
-    for chunk in _chunks(len(counts)):
+    results = np.full(len(counts), math.nan)
+    chunks, singles = _plan(counts > 0)
+    for chunk in chunks:
         count = counts[chunk]
         negative, magnitude = _magnitude(_read([(part, 0)], chunk))
         rounded, doubtful = _rounded(_divided(magnitude, count))
         mean = _with_specials(np.where(negative, -rounded, rounded), _specials([(part, 0)], chunk))
         results[chunk] = np.where(count > 0, mean, math.nan)
-        for key in _keys(doubtful | (count > _MASK), chunk):
-            results[key] = exact.read(part, key).rounded(int(counts[key]))
+        singles += _keys(doubtful | (count > _MASK), chunk)
+    results[singles] = [exact.read(part, key).rounded(counts.item(key)) for key in singles]
     return results
 
 
 def moments(part: Digits | None, squares: exact.Terms, counts: Integers) -> Floats:
     """`exact.moments` in four rows, with NaN where a key has too few values."""
     squares = list(squares)
-    results = np.empty((4, len(counts)))
-    results[0] = means(part, counts)
-    for chunk in _chunks(len(counts)):
+    results = np.full((4, len(counts)), math.nan)
+    chunks, singles = _plan(counts > 0)
+    if chunks:
+        results[0] = means(part, counts)
+    for chunk in chunks:
         count = counts[chunk]
         _, total = _magnitude(_read([(part, 0)], chunk))
         scaled = _product(_trimmed(_read(squares, chunk)), _Wide(0, count[None] & _MASK))
@@ -105,10 +110,19 @@ def moments(part: Digits | None, squares: exact.Terms, counts: Integers) -> Floa
             strict=True,
         )
         results[1:, chunk] = np.where(defined, rounded, math.nan)
-        for key in _keys(np.any(doubts, axis=0) | (count > _MASK), chunk):
-            sums = exact.read(part, key), exact.read_terms(squares, key)
-            results[:, key] = exact.moments(int(counts[key]), *sums)
+        singles += _keys(np.any(doubts, axis=0) | (count > _MASK), chunk)
+    for key in singles:
+        results[:, key] = exact.moments(
+            counts.item(key), exact.read(part, key), exact.read_terms(squares, key)
+        )
     return results
+
+
+def _plan(seen: Flags) -> tuple[list[slice], list[int]]:
+    """Chunks to finish in NumPy or, if so few keys were seen that it is quicker, keys to finish singly."""
+    if np.count_nonzero(seen) <= 32 + len(seen) // 32:
+        return [], np.flatnonzero(seen).tolist()
+    return list(_chunks(len(seen))), []
 
 
 def _chunks(keys: int) -> Iterator[slice]:

@@ -34,14 +34,16 @@ class Collect(Reducer):
     """Every value in record order, as an array. Under keys, an array of objects that holds each key's."""
 
     def step(self, slot: Slot, value: Any) -> bool:
-        append(slot, columns(value) if slot.keys is None else (*columns(value), slot.key))
+        row = columns(value)
+        # Even a value with no numbers needs a column, to be counted.
+        append(slot, row if slot.keys is None and len(row) > 0 else (*row, slot.key))
         return False
 
     def finish(self, gathered: Gathered, layout: Layout | None) -> Any:
         layout = layout or PYTHON_FLOAT
         part = gathered.part()
         runs = [run for _, run in sorted(part.runs, key=itemgetter(0))] if part else []
-        if not runs or not runs[0]:
+        if not runs:
             return _by_key(stack(layout, [], (0,)), np.empty(0, np.int32), gathered.shape)
         arrays = [canonical(np.concatenate(pieces)) for pieces in zip(*runs, strict=True)]
         values = rebuild(layout, iter(arrays), arrays[0].shape)

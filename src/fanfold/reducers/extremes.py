@@ -16,7 +16,7 @@ from fanfold.compiler.types import ScalarLayout
 from fanfold.partials.formats import Rows
 from fanfold.reducers.base import Gathered, Shape
 from fanfold.reducers.columnwise import Columnwise
-from fanfold.reducers.ordering import numbers_of, word_of
+from fanfold.reducers.ordering import numbers_of, python_number_of, word_of
 from fanfold.reducers.values import OBJECT, AnyLayout, object_array, per_key, scalar
 
 
@@ -71,10 +71,11 @@ class Extreme(Columnwise):
         return part is None or not part.filled[0]
 
     def finish_column(self, gathered: Gathered, column: ScalarLayout, count: Any) -> Any:
+        if not gathered.shape:
+            number = python_number_of(gathered.part().rows.item(0), column.type, self.greatest)
+            return number if column.weak else column.type.dtype.type(number)
         rows, seen = least_rows(gathered.part(), gathered.keys, 1)
         numbers = numbers_of(rows[:, 0], column.type, self.greatest)
-        if not gathered.shape:
-            return numbers.item() if column.weak else numbers[0]
         numbers[~seen] = self._unseen(column)
         return numbers.reshape(gathered.shape)
 
@@ -109,9 +110,9 @@ class ArgExtreme(Extreme):
         return False
 
     def finish_column(self, gathered: Gathered, column: ScalarLayout, count: Any) -> Any:
-        rows, seen = least_rows(gathered.part(), gathered.keys, 2)
         if not gathered.shape:
-            return rows.item(1)
+            return gathered.part().rows.item(1)
+        rows, seen = least_rows(gathered.part(), gathered.keys, 2)
         return np.where(seen, rows[:, 1], -1).reshape(gathered.shape)
 
     def tally_column(

@@ -19,7 +19,7 @@ from fanfold.compiler.types import Layout
 from fanfold.errors import ArgumentError
 from fanfold.partials import tree
 from fanfold.partials.merging import row_combiner
-from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
+from fanfold.reducers.base import Gathered, NoValueError, Reducer, Shape, Tally
 from fanfold.reducers.laws import SAMPLES, LawWarning, check_laws
 from fanfold.reducers.values import (
     OBJECT,
@@ -69,22 +69,28 @@ class UserReducer(Reducer):
         seen = np.flatnonzero(part.present)
         if rows := [tuple(column.item(key) for column in part.columns) for key in seen[:SAMPLES]]:
             self._check(gathered, combine, rows, rows)
-        if self.finisher is not None:
-            states = rebuild(layout, (canonical(column[seen]) for column in part.columns), seen.shape)
-            return self.deliver(
-                dict(zip(seen.tolist(), unstack(layout, states, len(seen)), strict=True)), layout, shape
+        identity = self._identity_in(layout)
+        if self.finisher is None and identity is not None:
+            columns = (
+                canonical(np.where(part.present, column, unseen)).reshape(shape)
+                for column, unseen in zip(part.columns, flatten(layout, identity), strict=True)
             )
-        columns = (
-            canonical(np.where(part.present, column, column.dtype.type(unseen))).reshape(shape)
-            for column, unseen in zip(part.columns, flatten(layout, self.identity), strict=True)
-        )
-        return rebuild(layout, columns, shape)
+            return rebuild(layout, columns, shape)
+        stacked = rebuild(layout, (canonical(column[seen]) for column in part.columns), seen.shape)
+        states = dict(zip(seen.tolist(), unstack(layout, stacked, len(seen)), strict=True))
+        return self.deliver(states, layout, shape)
+
+    def _identity_in(self, layout: AnyLayout) -> Any:
+        """The identity with the states' types. None if it is None, or past their range."""
+        try:
+            return None if self.identity is None else conform(layout, self.identity)
+        except OverflowError:
+            return None
 
     def _check(self, gathered: Gathered, combine: Any, samples: list[Any], results: list[Any]) -> None:
         """Checks the laws on rows, with the compiled function, once for each translation and identity."""
         layout = gathered.outline.folded[gathered.path]
-        identity = flatten(layout, self.identity)
-        subject = gathered.path, repr(identity)
+        subject = gathered.path, self.identity is None or repr(flatten(layout, self.identity))
         verdicts = gathered.outline.verdicts
 
         def combine_values(lefts: Sequence[Any], rights: Sequence[Any]) -> list[Any]:
@@ -93,27 +99,29 @@ class UserReducer(Reducer):
 
         if subject not in verdicts:
             samples, results = ([value_of(layout, row) for row in rows] for rows in (samples, results))
-            keyed = bool(gathered.shape)
-            verdict = check_laws(combine_values, value_of(layout, identity), samples, results, keyed=keyed)
-            verdicts[subject] = verdict
+            identity, keyed = self._identity_in(layout), bool(gathered.shape)
+            verdicts[subject] = check_laws(combine_values, identity, samples, results, keyed=keyed)
         _warn(verdicts[subject])
 
     def deliver(self, states: Mapping[int, Any], layout: AnyLayout, shape: Shape) -> Any:
         """The result, from the states of the keys that were seen."""
-        finisher = self.finisher or (lambda state: state)
-        if not shape:
-            result = finisher(states[0] if states else conform(layout, self.identity))
-            return map_leaves(_canonical, result) if self.finisher else result
-        results = {key: finisher(state) for key, state in states.items()}
+        results = {key: self._finished(state) for key, state in states.items()}
         keys = range(math.prod(shape))
-        unseen = None
+        unseen = []
         if len(results) < len(keys):
+            identity = self._identity_in(layout)
             try:
-                unseen = finisher(conform(layout, self.identity))
-            except ArithmeticError:  # as the mean of a (total, count) pair does
-                unseen = map_leaves(_not_a_number, next(iter(results.values()), 0.0))
-        stacked = joined_layout([*results.values(), *([unseen] if len(results) < len(keys) else [])])
-        return stack(stacked, [results.get(key, unseen) for key in keys], shape)
+                with np.errstate(all="ignore"):
+                    unseen.append(self._finished(self.identity if identity is None else identity))
+            except ArithmeticError as error:  # as the mean of a (total, count) pair does
+                if not shape:
+                    raise NoValueError.of(self) from error
+                unseen.append(map_leaves(_not_a_number, next(iter(results.values()), 0.0)))
+        values = [results[key] if key in results else unseen[0] for key in keys]
+        return stack(joined_layout([*results.values(), *unseen]), values, shape) if shape else values[0]
+
+    def _finished(self, state: Any) -> Any:
+        return state if self.finisher is None else map_leaves(_canonical, self.finisher(state))
 
     def tally(self) -> Tally:
         return _TreeTally(self)
@@ -130,7 +138,7 @@ def reducer(
 ) -> UserReducer:
     """Folds values with an associative function. `finish`, if given, is applied to what that leaves.
 
-    The identity is the result when nothing is emitted: it is not a starting value.
+    The identity, or None if there is none, is the result when nothing is emitted. It is not a starting value.
     """
     if not callable(combine) or not (finish is None or callable(finish)):
         raise ArgumentError(
@@ -175,7 +183,8 @@ class _FoldTally(Tally):
 
     def deliver(self, states: dict[int, Any], shape: Shape) -> Any:
         reducer = self.reducer
-        layout = joined_layout([*states.values(), reducer.identity])
+        identities = [] if reducer.identity is None else [reducer.identity]
+        layout = joined_layout([*states.values(), *identities]) or OBJECT
         states = {key: conform(layout, state) for key, state in sorted(states.items())}
         if states and not self.checked:
             results = list(states.values())[:SAMPLES]

@@ -100,13 +100,12 @@ class _GroupTally(Tally):
     def __init__(self, group: Group, tallies: list[Tally]) -> None:
         self.group = group
         self.tallies = tallies
-        self.settled = [False] * len(tallies)
 
     def add(self, position: int, value: Any, key: int = 0) -> bool:
-        for number, share in enumerate(self._shares(value)):
-            if share is not None:
-                self.settled[number] = self.tallies[number].add(position, share, key)
-        return all(self.settled)
+        settled = True
+        for tally, share in zip(self.tallies, self._shares(value), strict=True):
+            settled &= tally.add(position, share, key)
+        return settled
 
     def _shares(self, value: Any) -> Sequence[Any]:
         names = self.group.names

@@ -97,8 +97,7 @@ class _KeyedTally(Tally):
             if not isinstance(index, int | np.integer | np.bool_):
                 raise ArgumentError(_NOT_AN_INTEGER)
             key = key * size + operator.index(self.keyed._checked(index, axis, size))
-        if value[1] is not None:
-            self.inner.add(position, value[1], key)
+        self.inner.add(position, value[1], key)
         return False
 
     def merge(self, other: Self) -> None:

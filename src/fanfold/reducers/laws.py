@@ -38,9 +38,10 @@ def check_laws(
     """A warning, if one is due. Raises if the identity would change one of the results, or itself."""
     with np.errstate(all="ignore"):
         pool = _pool(combine, samples)
-        if example := _regrouping(combine, [*pool, identity], _differ):
+        if example := _regrouping(combine, pool if identity is None else [*pool, identity], _differ):
             return f"this reducer's combine is not associative, so its result means little: {example}"
-        _check_identity(combine, identity, results)
+        if identity is not None:
+            _check_identity(combine, identity, results)
         if keyed and (example := _reordering(combine, pool) or _regrouping(combine, pool, _differ_at_all)):
             return (
                 "under ff.by_key values combine in any order, so this reducer's result may vary from run to "
@@ -51,10 +52,10 @@ def check_laws(
 
 def _pool(combine: CombinePairs[Any], samples: Sequence[Any]) -> list[Any]:
     pool = list(samples[:SAMPLES])
-    if len(pool) == 1 and isinstance(pool[0], int | float | np.number) and not isinstance(pool[0], bool):
+    if len(pool) == 1 and (_is_float(pool[0]) or np.issubdtype(type(pool[0]), np.integer)):
         # A job may leave only its total. Smaller numbers of the same sign are likely in its domain.
         total = pool[0] or type(pool[0])(100)
-        pool += [total / part if isinstance(total, float | np.floating) else total // part for part in (3, 7)]
+        pool += [total / part if _is_float(total) else total // part for part in (3, 7)]
     combined = _apply(combine, pool, pool[1:] + pool[:1])
     return (pool + [value for value in combined if value is not _Unknown])[:SAMPLES]
 

@@ -117,7 +117,9 @@ def _user_reducer(combine: Any, identity: Any, finish: Any = None) -> UserReduce
 # What stands in for the functions that make reducers, when a mapper calls them.
 CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
     folds.reducer: _user_reducer,
-    **dict.fromkeys((top, histogram, by_key), _refuse),
+    top: _refuse,
+    histogram: _refuse,
+    by_key: _refuse,
 }
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import struct
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fanfold.compiler.types import Type
+from fanfold.compiler.types import Number, Type
 
 _I32_LOW, _I32_HIGH = np.int32(Type.I32.low), np.int32(Type.I32.high)
 _I64_LOW, _I64_HIGH = np.int64(Type.I64.low), np.int64(Type.I64.high)
@@ -55,6 +56,19 @@ def number_of(word: Any, example: Any, descending: bool = False) -> Any:
     if isinstance(example, np.uint32):
         return (word ^ _I32_LOW).astype(np.uint32)
     return cls(word)
+
+
+def python_number_of(word: int, type: Type, descending: bool = False) -> Number:
+    """Undoes `word_of` for one word, sooner than NumPy could."""
+    word = ~word if descending else word
+    word_type = Type.I64 if type.bits == 64 else Type.I32
+    if type.is_float:
+        bits = (word ^ word_type.high if word < 0 else word).to_bytes(type.bits // 8, "little", signed=True)
+        number: float = struct.unpack(f"<{type.dtype.char}", bits)[0]
+        return math.nan if number != number else number
+    if type in (Type.U32, Type.U64):
+        return word - word_type.low
+    return bool(word) if type is Type.BOOL else word
 
 
 def numbers_of(words: NDArray[np.int64], type: Type, descending: bool = False) -> NDArray[Any]:

@@ -41,8 +41,8 @@ class Top(Reducer):
 
     def step(self, slot: Slot, value: Any) -> bool:
         numbers = columns(value)
-        if len(numbers) > MAX_COLUMNS:
-            raise CompileError(f"ff.top orders values of at most {MAX_COLUMNS} numbers")
+        if not 1 <= len(numbers) <= MAX_COLUMNS:
+            raise CompileError(f"ff.top orders values of 1 to {MAX_COLUMNS} numbers")
         row: tuple[Any, ...] = ()
         signs = np.int64(0)
         has_floats = False
@@ -95,7 +95,7 @@ def _lists(lists: list[list[Any]], shape: Shape) -> Any:
 
 
 def _rank(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, np.ndarray | np.number | np.bool_):
+    if isinstance(value, np.ndarray | np.number | np.bool_ | np.void):
         value = value.tolist()
     if isinstance(value, dict):
         value = list(value.values())

@@ -39,6 +39,8 @@ def layout_of(value: Any) -> AnyLayout:
         return DictLayout(tuple(value), tuple(map(layout_of, value.values())))
     if _is_sequence(value):
         return TupleLayout(tuple(map(layout_of, value)), cls)
+    if issubclass(cls, np.void) and len(value):  # a structured record
+        return TupleLayout(tuple(map(layout_of, value)))
     if isinstance(value, np.ndarray) and (element := type_of_dtype(value.dtype)):
         return ArrayLayout(element, value.shape)
     return OBJECT
