@@ -86,6 +86,11 @@ def test_numbers_are_promoted_where_paths_join(collect):
     assert collect(lambda b: b if b else -1, np.uint8([0, 200])).tolist() == [-1, 200]
 
 
+def test_paths_join_in_the_same_place_in_every_python(collect):
+    scaled = collect(lambda x, scale: (x if x else 0.1) * scale, np.float32([0]), np.ones(1))
+    assert scaled.tolist() == [float(np.float32(0.1))]
+
+
 def test_none_emits_nothing(agrees):
     def odd_only(n):
         if n % 2:

@@ -10,6 +10,7 @@ from fanfold.compiler.frontend.bytecode import Instruction, decode
 
 _FALLS_THROUGH = {"jump_if", "for", "yield"}
 _ENDS_BLOCK = _FALLS_THROUGH | {"jump", "return", "raise", "unsupported"}
+_NEXT = Instruction("next", None, -1, None)
 _READS = {"load", "take", "make_cell", "load_cell", "store_cell"}
 
 
@@ -81,13 +82,41 @@ def _split(instructions: list[Instruction]) -> Node:
         nodes[-1].instructions.append(instruction)
     for node, following in zip(nodes, [*nodes[1:], None], strict=True):
         if not node.instructions or node.instructions[-1].op not in _ENDS_BLOCK:
-            node.instructions.append(Instruction("next", None, -1, None))
+            node.instructions.append(_NEXT)
         last = node.instructions[-1]
         if following and (last.op in _FALLS_THROUGH or last.op == "next"):
             node.successors.append(following)
         if (target := _jump_target(last)) is not None:
             node.successors.append(at_offset[target])
+    _share_endings([node for node in nodes if node.instructions[-1].op in ("return", "raise")], None)
     return nodes[0]
+
+
+def _share_endings(nodes: list[Node], following: Node | None) -> None:
+    """CPython copies short final blocks into the paths that reach them, more or less eagerly by version.
+
+    Undoing that makes paths join, and numbers be promoted, at the same places in every version.
+    """
+    copies: dict[object, list[Node]] = {}
+    for node in nodes:
+        last = node.instructions[-1] if node.instructions else None
+        if last and last.location and last.location.columns:
+            copies.setdefault((last.op, repr(last.argument), last.location), []).append(node)
+    for group in (group for group in copies.values() if len(group) > 1):
+        shared = Node([group[0].instructions[-1]])
+        for node in group:
+            node.instructions.pop()
+        _share_endings(group, shared)
+        _lead_to(shared, following)
+        nodes = [node for node in nodes if node not in group]
+    for node in nodes:
+        _lead_to(node, following)
+
+
+def _lead_to(node: Node, following: Node | None) -> None:
+    if following is not None:
+        node.instructions.append(_NEXT)
+        node.successors.append(following)
 
 
 def _in_reverse_postorder(entry: Node) -> list[Node]:

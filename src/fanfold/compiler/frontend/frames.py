@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ from fanfold.compiler.frontend.symbols import (
 from fanfold.compiler.frontend.trace import Frame, Trace, usable
 from fanfold.errors import CompileError
 
-_BUILTIN_ADVICE = {"a try or with statement": "Test for the condition with an if."}
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
 def run_function(trace: Trace, function: Function, variables: Mapping[str, Symbol]) -> Symbol:
@@ -56,14 +57,27 @@ def iterate(trace: Trace, iterable: Symbol, again: Hashable, body: Callable[[Sym
 
 
 def _new_frame(trace: Trace, function: Function) -> Frame:
-    frame = Frame(function, trace.frame, is_library(function.owner.value.__globals__.get("__name__")))
-    depth, caller = 0, frame.caller
-    while caller is not None:
-        depth += caller.function.code is function.code
-        caller = caller.caller
+    callers = list(_callers(trace.frame))
+    in_library = is_library(function.owner.value.__globals__.get("__name__"))
+    is_dependency = _is_installed(function) and any(
+        caller.is_shown and not _is_installed(caller.function) for caller in callers
+    )
+    frame = Frame(function, trace.frame, in_library, not (in_library or is_dependency))
+    depth = sum(caller.function.code is function.code for caller in callers)
     if depth >= (MAX_LIBRARY_REENTRY if frame.is_library else MAX_REENTRY):
         raise Refusal(f"the recursion of {function.code.co_name}()", "Calls are inlined: write it as a loop.")
     return frame
+
+
+def _callers(frame: Frame | None) -> Iterator[Frame]:
+    while frame is not None:
+        yield frame
+        frame = frame.caller
+
+
+def _is_installed(function: Function) -> bool:
+    file = function.code.co_filename
+    return file.startswith(_STANDARD_LIBRARY) or "site-packages" in file or "dist-packages" in file
 
 
 @contextmanager
@@ -96,7 +110,7 @@ class _Activation:
         trace, frame = self.trace, self.frame
         if handler := self.graph.handler:
             self._locate(handler)
-            raise Refusal(handler.argument, _BUILTIN_ADVICE.get(handler.argument, ""))
+            raise Refusal(handler.argument, "Test for the condition with an if.")
         cells = zip(frame.function.code.co_freevars, frame.function.closure.items, strict=True)
         for name, symbol in (*variables.items(), *cells):
             trace.state[frame, name] = symbol
@@ -111,7 +125,7 @@ class _Activation:
         return exits
 
     def _locate(self, instruction: Instruction) -> None:
-        if instruction.location and not self.frame.is_library:
+        if instruction.location and self.frame.is_shown:
             self.trace.builder.location = instruction.location
 
     def _region(self, entry: Node, within: set[Node] | None, *, is_body: bool = False) -> Exits:

@@ -33,6 +33,7 @@ class Frame:
     function: Function
     caller: Frame | None
     is_library: bool
+    is_shown: bool  # errors name its lines, rather than the call that led to it
 
 
 @dataclass(eq=False)
