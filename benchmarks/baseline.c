@@ -39,6 +39,17 @@ static inline Block threefry(uint32_t seed, uint64_t trial, uint32_t block) {
     return (Block){{a, b, c, d}};
 }
 
+static inline Block philox(uint32_t seed, uint64_t trial) {
+    uint32_t a = trial, b = trial >> 32, c = 0, d = 0;
+#pragma GCC unroll 10
+    for (uint32_t round = 0; round < 10; round++) {
+        uint64_t first = (uint64_t)a * 0xD2511F53, second = (uint64_t)c * 0xCD9E8D57;
+        a = (uint32_t)(second >> 32) ^ b ^ (seed + round * 0x9E3779B9), b = second;
+        c = (uint32_t)(first >> 32) ^ d ^ round * 0xBB67AE85, d = first;
+    }
+    return (Block){{a, b, c, d}};
+}
+
 static inline float unit(uint32_t word) { return (int32_t)(word >> 8) * 0x1p-24f; }
 static inline float radius(uint32_t word) { return sqrtf(-2 * logf((word + 0.5f) * 0x1p-32f)); }
 static inline float angle(uint32_t word) { return (int32_t)word * (float)(M_PI * 0x1p-31); }
@@ -91,14 +102,24 @@ void row_products(int64_t rows, int64_t columns, int64_t length, const double *l
         }
 }
 
-double count_hits(int64_t trials, int64_t seed) {
+static inline int in_circle(Block bits) {
+    float x = unit(bits.word[0]), y = unit(bits.word[1]);
+    return x * x + y * y < 1;
+}
+
+double count_hits_threefry(int64_t trials, int64_t seed) {
     int64_t hits = 0;
 #pragma omp parallel for reduction(+ : hits)
-    for (int64_t i = 0; i < trials; i++) {
-        Block bits = threefry(seed, i, 0);
-        float x = unit(bits.word[0]), y = unit(bits.word[1]);
-        hits += x * x + y * y < 1;
-    }
+    for (int64_t i = 0; i < trials; i++)
+        hits += in_circle(threefry(seed, i, 0));
+    return hits;
+}
+
+double count_hits_philox(int64_t trials, int64_t seed) {
+    int64_t hits = 0;
+#pragma omp parallel for reduction(+ : hits)
+    for (int64_t i = 0; i < trials; i++)
+        hits += in_circle(philox(seed, i));
     return hits;
 }
 

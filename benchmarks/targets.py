@@ -6,7 +6,7 @@ from benchmarks import memory
 from benchmarks.timing import BLAS, FANFOLD, NUMBA, C
 
 # On one core with AVX-512. Other processors are held to half.
-TIMES_FASTER_THAN_C = {"european-f32": 15, "asian": 10, "nbody": 8, "pi": 4, "mandelbrot": 4}
+TIMES_FASTER_THAN_C = {"european-f32": 15, "asian": 10, "nbody": 8, "pi": 4, "pi-philox": 4, "mandelbrot": 4}
 SHARE_OF_BLAS = 0.85
 TWO_THREAD_GAIN = 1.8
 COMPUTE_BOUND = ("random-dot", "pi", "european-f32", "european-f64", "asian", "rc4", "nbody", "mandelbrot")

@@ -91,12 +91,12 @@ def _matrix_matrix(products):
     )
 
 
-def _pi(trials):
+def _pi(generator, trials):
     return Workload(
         trials,
         "trials",
-        fanfold=lambda on: pi.count_hits(ff.trials(trials, seed=SEED), on=on),
-        c=lambda: baseline.call("count_hits", trials, SEED),
+        fanfold=lambda on: pi.count_hits(ff.trials(trials, seed=SEED, generator=generator), on=on),
+        c=lambda: baseline.call(f"count_hits_{generator}", trials, SEED),
         numba=(numba_kernels.count_hits, trials),
         rounding=1e-6,
         noise=5 / math.sqrt(trials),
@@ -209,7 +209,8 @@ WORKLOADS: dict[str, tuple[Callable[[int], Workload], int]] = {
     "random-dot": (_random_dot, 2**24),
     "matrix-vector": (_matrix_vector, 2**24),
     "matrix-matrix": (_matrix_matrix, 500**3),
-    "pi": (_pi, 2**24),
+    "pi": (partial(_pi, "threefry"), 2**24),
+    "pi-philox": (partial(_pi, "philox"), 2**24),
     "european-f32": (partial(_european, np.float32), 2**23),
     "european-f64": (partial(_european, np.float64), 2**22),
     "asian": (_asian, 2**18),
