@@ -101,7 +101,8 @@ def spin_after(i, *, last, fails):
     """Records after `last` never end."""
     while i > last:
         pass
-    assert not (fails and i == last)
+    if fails and i == last:
+        raise Refused
     return i == last
 
 
@@ -133,7 +134,7 @@ class TestErrors:
         on = ff.cpu(threads=3) if on == "cpu" else on
         job = ff.Job(spin_after, ff.any)
         assert job(range(10**6), params={"last": last, "fails": False}, on=on)
-        with pytest.raises(AssertionError, match=f"in record {last},"):
+        with pytest.raises(Refused, match=f"in record {last},"):
             job(range(10**6), params={"last": last, "fails": True}, on=on)
 
     def test_an_error_beyond_an_early_stop_is_discarded(self, on):

@@ -7,8 +7,6 @@ from typing import Any
 
 from fanfold.devices.selection import On
 from fanfold.errors import ArgumentError
-from fanfold.inputs.products import product
-from fanfold.inputs.trials import trials
 from fanfold.planning import nested
 from fanfold.planning.call import Call, Overloads
 from fanfold.reducers import Reducer, as_reducer
@@ -110,7 +108,7 @@ class Job:
         return f"ff.Job({getattr(self.mapper, '__name__', self.mapper)}, {self.reducer!r})"
 
 
-_NESTED: Overloads = {mapreduce: nested.mapreduce, product: nested.product, trials: nested.trials}
+_NESTED: Overloads = {mapreduce: nested.mapreduce, Job.__call__: nested.call, **nested.OVERLOADS}
 
 
 def _checked_mapper(mapper: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -12,7 +13,7 @@ from fanfold.devices.protocol import RecordFailed
 from fanfold.devices.python import Python
 from fanfold.devices.selection import On, select
 from fanfold.errors import ArgumentError, InputError
-from fanfold.inputs.reading import Reading
+from fanfold.inputs.reading import read
 from fanfold.inputs.source import Source
 from fanfold.planning.call import Call
 from fanfold.planning.plain import PlainWork
@@ -40,7 +41,7 @@ class Run:
         self._call = call
         self._until = until
         self._devices = select(on)
-        self._reading = Reading(inputs, compiled=not isinstance(self._devices, Python))
+        self._reading = read(inputs, compiled=not isinstance(self._devices, Python))
         self._progress = Progress(progress, self._reading.length)
         self._work: CompiledWork | PlainWork | None = None  # stays None if no batch ever arrives
         self._scheduler: Scheduler[Any] | None = None
@@ -109,15 +110,14 @@ class Run:
         began = time.perf_counter()
         self._work = self._plan(source)
         self._compile_seconds = time.perf_counter() - began
+        self._progress.start()
         self._scheduler = Scheduler(self._work, self._progress.update)
         self._source_end = MAX_POSITIONS if source.length is None else source.length
 
     def _plan(self, source: Source) -> CompiledWork | PlainWork:
         if isinstance(self._devices, Python):
             return PlainWork(self._call, source, self._devices)
-        from fanfold.planning.compiled import CompiledWork  # loads the compiler
-
-        return CompiledWork(self._call, source, self._devices, self._reading.length)
+        return _compiled_work()(self._call, source, self._devices, self._reading.length)
 
     def _has_more(self) -> bool:
         """Whether a record is left to run, asking for the next batch if need be."""
@@ -153,6 +153,13 @@ class Run:
         if self._work is None or self._scheduler is None:
             return self._call.reducer.tally().result()
         return self._work.finish(self._scheduler.partial())
+
+
+@functools.cache
+def _compiled_work() -> type[CompiledWork]:
+    from fanfold.planning.compiled import CompiledWork  # loads the compiler
+
+    return CompiledWork
 
 
 def _raise(failure: RecordFailed) -> NoReturn:

@@ -74,3 +74,15 @@ def test_an_error_keeps_its_traceback_and_cause():
 def test_stop_iteration_is_an_error_like_any_other():
     with pytest.raises(StopIteration, match="record 0"):
         run(next, ff.sum, [iter(())])
+
+
+def test_a_job_inside_a_mapper_stays_in_python_unless_told_otherwise():
+    inner = ff.Job(abs, ff.sum)
+    used = []
+
+    def note(on):
+        used.extend(inner.run(range(3), on=on).report.shares)
+
+    run(note, ff.count, [None, "cpu"])
+    note(None)
+    assert used == ["python", "cpu", "cpu"]

@@ -85,3 +85,11 @@ def test_bad_lengths_and_seeds_name_the_record(on, mapper, cause):
 def test_misuse_is_a_compile_error(mapper, cause):
     with pytest.raises(ff.CompileError, match=cause):
         ff.mapreduce(mapper, ff.sum, range(3))
+
+
+@pytest.mark.parametrize(
+    ("reducer", "expected"), [(ff.sum, 8), ((ff.min, {"most": ff.max}), (0, {"most": 6}))]
+)
+def test_a_job_can_be_called_inside_a_mapper(on, reducer, expected):
+    inner = ff.Job(lambda i, k: k * i, reducer)
+    assert ff.mapreduce(lambda n: inner([0, 1, n], params={"k": 2}), ff.first, [3], on=on) == expected

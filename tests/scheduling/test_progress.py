@@ -12,7 +12,7 @@ from scripts import PATIENCE, command, output_of
 import fanfold as ff
 from fanfold.scheduling import progress
 
-RATE_AND_TIME_LEFT = re.compile(r"\d+%\|.*\[\d\d:\d\d<[\d:]+, *[\d.]+\w? records/s\]")
+RATE_AND_TIME_LEFT = re.compile(r"\d+%\|[^\r]*\[\d\d:\d\d<[\d:]+, *[\d.]+\w? records/s\]")
 
 
 def on_a_terminal(script):
@@ -95,3 +95,8 @@ def test_where_the_bar_appears(monkeypatch, stream, wanted, shown):
 def test_an_endless_job_shows_a_count_and_a_rate(capsys):
     ff.mapreduce(lambda rng: 1, ff.sum, ff.trials(), until=bool, progress=True)
     assert re.search(r"4.10k records \[.* records/s\]", capsys.readouterr().err)
+
+
+def test_a_forced_bar_is_left_complete_on_a_line_of_its_own(capsys):
+    ff.mapreduce(abs, ff.sum, range(10), progress=True)
+    assert re.search(r"\r100%[^\r]*\n$", capsys.readouterr().err)

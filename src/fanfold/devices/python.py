@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any
@@ -18,6 +20,9 @@ from fanfold.errors import ArgumentError
 from fanfold.inputs.arrays import with_attributes
 from fanfold.inputs.source import Source
 from fanfold.reducers import Reducer, Tally
+
+# A job inside a mapper is part of that mapper, so by default it runs as ordinary Python too.
+inside_mapper: ContextVar[bool] = ContextVar("inside_mapper", default=False)
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class _Accumulator:
         mapper, params = self._program.mapper, self._program.params
         record = (span.arguments or self._program.source).record
         add = self._tally.add if self._lookout is None else self._add_to_both
-        with np.errstate(all="ignore"):
+        with _running_mappers():
             for position in range(span.start, span.stop):
                 try:
                     emitted = mapper(*record(position), **params)
@@ -101,6 +106,16 @@ class _Accumulator:
     def drain(self) -> Tallied:
         tally, self._tally = self._tally, self._program.reducer.tally()
         return Tallied(tally, self._decided_at)
+
+
+@contextlib.contextmanager
+def _running_mappers() -> Iterator[None]:
+    token = inside_mapper.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        inside_mapper.reset(token)
 
 
 def _raised_at(error: Exception) -> Location | None:

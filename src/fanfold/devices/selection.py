@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from fanfold.devices.cpu import Cpu, describe_host
 from fanfold.devices.protocol import Device
-from fanfold.devices.python import Python
+from fanfold.devices.python import Python, inside_mapper
 from fanfold.errors import ArgumentError, DeviceError
 
 Choice: TypeAlias = str | Device | Python
@@ -36,7 +36,7 @@ def python(processes: int = 1) -> Python:
 def select(on: On) -> Python | tuple[Device, ...]:
     """Plain Python, or the compiled devices that share the job."""
     if on is None:
-        return _from_environment()
+        return Python() if inside_mapper.get() else _from_environment()
     if not isinstance(on, list | tuple):
         device = _device(on)
         return device if isinstance(device, Python) else (device,)

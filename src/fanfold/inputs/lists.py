@@ -95,9 +95,9 @@ def _leaf_kinds(items: Sequence[Any], kinds: set[type]) -> set[type]:
 
 def _pack(items: Sequence[Any], kinds: set[type]) -> NDArray[Any]:
     # Left to itself, NumPy would turn integers past int64 into floats or objects.
-    dtype = (
-        np.int64 if kinds in ({int}, {int, bool}, set()) else np.float64 if kinds == {int, float} else None
-    )
+    dtype: type | None = None
+    if kinds <= {bool, int, float} and kinds != {bool}:
+        dtype = np.float64 if float in kinds else np.int64
     try:
         return np.array(items, dtype)
     except OverflowError:

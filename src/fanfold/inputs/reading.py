@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -60,27 +60,72 @@ def _why_not(value: Any) -> str:
     return f"{kind} is not an input. Pass an array, a list, a range, ff.product, ff.trials or ff.batches."
 
 
-class Reading:
-    """One job's pass over its inputs, as a series of sources that each cover the next stretch of positions.
+class Reading(Protocol):
+    """One job's pass over its inputs: a series of sources, each covering the next stretch of positions."""
 
-    There is a single stretch unless some input comes in batches.
-    """
+    length: int | None  # of the whole, if that is known beforehand
+    endless: bool
 
-    def __init__(self, inputs: Sequence[Any], *, compiled: bool) -> None:
-        if not inputs:
-            raise ArgumentError("a job needs at least one input, such as an array, a range or ff.trials(n).")
+    def first(self) -> Source | None:
+        """The source of the first stretch, which may be empty. None if not even an empty batch arrives."""
+
+    def after(self, position: int) -> Source | None:
+        """The source of the stretch that starts where the last one ended. None at the end."""
+
+    def put_back(self) -> None:
+        """Leave the inputs as they were before `first`."""
+
+
+def read(inputs: Sequence[Any], *, compiled: bool) -> Reading:
+    if not inputs:
+        raise ArgumentError("a job needs at least one input, such as an array, a range or ff.trials(n).")
+    if Batches in map(type, inputs):
+        return _InBatches(inputs, compiled)
+    return _Whole(side_by_side([as_source(each, compiled=compiled) for each in inputs]))
+
+
+class _Whole:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.length = source.length
+        self.endless = self.length is None
+
+    def first(self) -> Source:
+        return self._source
+
+    def after(self, position: int) -> None:
+        return None
+
+    def put_back(self) -> None:
+        pass
+
+
+class _InBatches:
+    """A stretch ends wherever a batch of any input does."""
+
+    endless = False  # as far as can be told
+
+    def __init__(self, inputs: Sequence[Any], compiled: bool) -> None:
         self._compiled = compiled
-        self._readers: list[BatchReader] = []
-        self._parts: list[Source | BatchReader] = []
-        # Sources first, so that a fault in one of them uses up no iterator.
-        sources = [None if type(each) is Batches else as_source(each, compiled=compiled) for each in inputs]
-        self.length = common_length([source.length for source in sources if source is not None])
-        for each, source in zip(inputs, sources, strict=True):
-            if source is None:
-                self._readers.append(BatchReader(each, self._batch_source, compiled=compiled))
-            self._parts.append(source or self._readers[-1])
-        self.in_batches = bool(self._readers)
-        self.endless = self.length is None and not self.in_batches
+        # Other inputs first, so that a fault in one of them uses up no iterator.
+        parts = [each if isinstance(each, Batches) else as_source(each, compiled=compiled) for each in inputs]
+        self.length = common_length([part.length for part in parts if not isinstance(part, Batches)])
+        self._parts = [
+            BatchReader(part, self._batch_source, compiled=compiled) if isinstance(part, Batches) else part
+            for part in parts
+        ]
+        self._readers = [part for part in self._parts if isinstance(part, BatchReader)]
+
+    def first(self) -> Source | None:
+        self._reach(0)
+        return self._current()
+
+    def after(self, position: int) -> Source | None:
+        return self._current() if self._reach(position) else None
+
+    def put_back(self) -> None:
+        for reader in self._readers:
+            reader.put_back()
 
     def _batch_source(self, batch: Any) -> Source:
         parts = batch if isinstance(batch, tuple) and batch else [batch]
@@ -90,21 +135,6 @@ class Reading:
                     f"a batch is an array, a list or a tuple of them, not a {type(part).__name__}."
                 )
         return side_by_side([as_source(part, compiled=self._compiled) for part in parts])
-
-    def first(self) -> Source | None:
-        """The source of the first stretch, which may be empty. None if not even an empty batch arrives."""
-        if self.in_batches:
-            self._reach(0)
-        return self._current()
-
-    def after(self, position: int) -> Source | None:
-        """The source of the stretch that starts where the last one ended. None at the end."""
-        return self._current() if self.in_batches and self._reach(position) else None
-
-    def put_back(self) -> None:
-        """Leave the inputs as they were before `first`."""
-        for reader in self._readers:
-            reader.put_back()
 
     def _reach(self, position: int) -> bool:
         more = {reader.reach(position) for reader in self._readers}

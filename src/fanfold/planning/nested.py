@@ -13,10 +13,12 @@ import numpy as np
 from fanfold.compiler.intrinsics import at, static
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.errors import CompileError, InputError
-from fanfold.inputs.products import Product
-from fanfold.inputs.trials import Trials
+from fanfold.inputs.products import Product, product
+from fanfold.inputs.trials import Trials, trials
 from fanfold.library.random import GENERATORS, new_generator
-from fanfold.reducers.nested import nested_result
+from fanfold.planning.call import Overloads
+from fanfold.reducers.groups import Group
+from fanfold.reducers.nested import CONSTRUCTORS, nested_result
 
 _Walk: TypeAlias = tuple[int | None, Callable[[int], tuple[Any, ...]]]
 
@@ -61,13 +63,27 @@ def mapreduce(
     return nested_result(reducer, count, values_at)
 
 
-def product(*inputs: Any) -> _Product:
+def call(job: Any, *inputs: Any, **options: Any) -> Any:
+    return mapreduce(job.mapper, _as_written(job.reducer), *inputs, **options)
+
+
+def _as_written(reducer: Any) -> Any:
+    """A job holds its tuples and dicts of reducers as groups."""
+    if not isinstance(reducer, Group):
+        return reducer
+    members = [_as_written(member) for member in reducer.members]
+    if reducer.names is not None:
+        return {static(name): members[number] for number, name in enumerate(reducer.names)}
+    return tuple(members) if reducer.cls is tuple else reducer.cls(*members)
+
+
+def _product(*inputs: Any) -> _Product:
     if len(inputs) == 0:
         raise CompileError("ff.product needs at least one input")
     return _Product(inputs)
 
 
-def trials(n: Any = None, *, seed: Any = 0, generator: str = "threefry") -> _Trials:
+def _trials(n: Any = None, *, seed: Any = 0, generator: str = "threefry") -> _Trials:
     if static(generator) not in GENERATORS:
         raise CompileError(f"unknown generator {generator!r}")
     if seed < 0 or seed % 1 != 0:
@@ -78,6 +94,9 @@ def trials(n: Any = None, *, seed: Any = 0, generator: str = "threefry") -> _Tri
     if length != n or length < 0 or length > MAX_POSITIONS:
         raise InputError(f"ff.trials needs a whole number n from 0 to 2**62, not {n}.")
     return _Trials(length, np.uint64(seed), generator)
+
+
+OVERLOADS: Overloads = {product: _product, trials: _trials, **CONSTRUCTORS}
 
 
 def _walk(value: Any) -> _Walk:

@@ -17,9 +17,17 @@ class Progress:
     def __init__(self, wanted: bool | None, total: int | None) -> None:
         self._wanted = wanted
         self._total = total
-        self._began = time.perf_counter()
-        self._due = self._began + _QUIET_SECONDS if wanted is None else self._began if wanted else None
+        self._began = 0.0
+        self._due: float | None = None
         self._bar: Any = None
+
+    def start(self) -> None:
+        """Start the clock. Time spent compiling would spoil the rate."""
+        self._began = time.perf_counter()
+        if self._wanted is None:
+            self._due = self._began + _QUIET_SECONDS
+        elif self._wanted:
+            self._due = self._began
 
     def update(self, records: int) -> None:
         if self._total is not None:
@@ -50,6 +58,7 @@ class Progress:
             delay=1e-9,
             leave=bool(self._wanted),
         )
+        self._bar.delay = 0
         self._bar.start_t -= waited
         self._bar.last_print_t -= waited
         self._bar.n = records
