@@ -4,6 +4,7 @@ import ast
 import random
 import re
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from random_programs.mappers import ROW_LENGTH, random_number
 from random_programs.reference import FILE, SEED, Raised, define, run_record
 
 RECORDS = 75  # more than the widest gang, and a multiple of none
+_MAX_STEPS = 50_000
 _TRIES = 6  # to find a record of the kind wanted for a position
 
 
@@ -39,7 +41,30 @@ def all_devices():
 
 
 def interpreters():
-    return {"interpreter": Interpreter(optimized=False), "optimized": Interpreter(optimized=True)}
+    return {"interpreter": _Impatient(optimized=False), "optimized": _Impatient(optimized=True)}
+
+
+class _Impatient(Interpreter):
+    """Every mapper here ends, so a kernel that runs on and on was compiled wrongly."""
+
+    def load(self, plan):
+        program = super().load(plan)
+        return SimpleNamespace(
+            workers=1, grain=1, combine=program.combine, open=lambda cancel: program.open(_Countdown())
+        )
+
+
+class _Countdown:
+    """Stands for a cancel flag, which the interpreter reads at every step of a loop."""
+
+    steps = 0
+
+    @property
+    def value(self):
+        self.steps += 1
+        if self.steps > _MAX_STEPS:
+            raise TimeoutError("the kernel does not end")
+        return 0
 
 
 def _datasets(program):

@@ -110,8 +110,10 @@ def _mul(context: Context, type: Type, a: Value, b: Value) -> Value | None:
         return None
     if b.number == 1:
         return a
+    if b.number == -1:
+        return context.op("neg", a)
     if type.is_float:
-        return context.op("neg", a) if b.number == -1 else None
+        return None
     return b if b.number == 0 else _reassociate(context, "mul", a, b)
 
 

@@ -82,9 +82,11 @@ class Facts:
             self.refine(base, Interval(new.low - offset, new.high - offset))
             return
         self.learn(self.intervals, value, new)
-        definition = self.definitions.get(value)
-        if definition and definition.opcode == "abs" and (value.type.is_float or new.low >= 0):
-            self.refine(definition.operands[0], Interval(-new.high, new.high, new.nan))
+        match self.definitions.get(value):
+            case ir.Op(opcode="abs", operands=(a,)) if value.type.is_float or new.low >= 0:
+                self.refine(a, Interval(-new.high, new.high, new.nan))
+            case ir.Op() as op if divisor := _constant_divisor(op):
+                self.refine(op.operands[0], Interval(new.low * divisor, (new.high + 1) * divisor - 1))
 
     # Learning from conditions
 
@@ -226,8 +228,16 @@ class Facts:
                 return [self.difference(a, value, 0)]
             case ir.Op(opcode="mod", operands=(_, divisor)) if self.interval(divisor).low > 0:
                 return [self.difference(divisor, value, 1)]
-            case ir.Op(opcode="floordiv", operands=(a, ir.Constant(number=divisor))) if divisor > 0:
-                return [self.difference(a, value, 0, int(divisor))]
-            case ir.Op(opcode="shr", operands=(a, ir.Constant(number=n))) if 0 <= n < value.type.bits:
-                return [self.difference(a, value, 0, 1 << int(n))]
+            case ir.Op() as op if step := _constant_divisor(op):
+                return [self.difference(op.operands[0], value, 0, step)]
         return []
+
+
+def _constant_divisor(op: ir.Op) -> int | None:
+    """The positive constant that the operation divides by, rounding down."""
+    match op.opcode, op.operands[-1]:
+        case "floordiv", ir.Constant(number=divisor) if divisor > 0:
+            return int(divisor)
+        case "shr", ir.Constant(number=places) if 0 <= places < op.result.type.bits:
+            return 1 << int(places)
+    return None

@@ -21,22 +21,27 @@ from fanfold.compiler.types import Type, integer_type
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
 # These give the same number in any type that holds their operands and their result.
 _BY_VALUE = frozenset({"floordiv", "mod", "shr", "min", "max", "abs", "wrap_index"}) | _COMPARISONS
+_CHEAP_RUN = 2
 
 
 def narrow(block: ir.Block, ranges: Ranges, varying: Set[ir.Value], counters: Set[ir.Value]) -> ir.Block:
     """`counters` go up by one from lane to lane."""
     addresses = demand.linear_addresses(block, counters, varying)
     candidates = {value for value in varying if value not in addresses}
-    return _Narrower(ranges, candidates, demand.narrow_types(block, ranges, candidates)).block(block)
+    return _Narrower(ranges, varying, candidates, demand.narrow_types(block, ranges, candidates)).block(block)
 
 
 class _Narrower(Rewriter):
-    def __init__(self, ranges: Ranges, candidates: Set[ir.Value], types: dict[ir.Value, Type]) -> None:
+    def __init__(
+        self, ranges: Ranges, varying: Set[ir.Value], candidates: Set[ir.Value], types: dict[ir.Value, Type]
+    ) -> None:
         super().__init__()
         self.ranges = ranges
+        self.varying = varying
         self.candidates = candidates
         self.types = types
         self.widened: set[ir.Value] = set()  # what has a narrower value behind it
+        self.passed_over: dict[ir.Value, int] = {}  # how many operations in a row could have been narrowed
         self.locals: dict[ir.Buffer, ir.Local] = {
             local: replace(local, type=type)
             for local, contents in ranges.contents.items()
@@ -54,8 +59,9 @@ class _Narrower(Rewriter):
 
     def visit_op(self, op: ir.Op) -> None:
         type = self.types.get(op.result) or self.cheaper_type(op)
-        if type is None:
-            if op.opcode == "convert" and op.operands[0].type.bits <= 32:
+        if type is None or (op.result in self.types and self.is_too_soon(op)):
+            source = op.operands[0]
+            if op.opcode == "convert" and (source.type.bits <= 32 or source in self.widened):
                 self.widened.add(op.result)
             super().visit_op(op)
             return
@@ -67,6 +73,16 @@ class _Narrower(Rewriter):
         result = op.result if op.opcode in _COMPARISONS else ir.Value(type, op.result.name)
         self.append(ir.Op(result, op.opcode, tuple(operands), op.location))
         self.stand_in(result, op.result)
+
+    def is_too_soon(self, op: ir.Op) -> bool:
+        """Packing a wide vector costs more than a few cheap operations on it save."""
+        numbers = [operand for operand in op.operands if operand.type is not Type.BOOL]
+        wide = [operand for operand in numbers if operand in self.varying]
+        # The high bits of a widened operand may be wrong, so it leaves no choice.
+        if op.opcode == "mul" or not wide or not self.widened.isdisjoint(numbers):
+            return False
+        self.passed_over[op.result] = run = 1 + max(self.passed_over.get(operand, 0) for operand in wide)
+        return run <= _CHEAP_RUN
 
     def cheaper_type(self, op: ir.Op) -> Type | None:
         """The type to compute in, or for a conversion the type to go through."""

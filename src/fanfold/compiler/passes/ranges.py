@@ -1,14 +1,16 @@
 """Finds an interval for every value.
 
 Loops are analysed by guessing and proving. The guess is that a carried integer which starts at zero or
-above stays there, and that a local holds only what has been stored so far. A guess that one more step
-could break is widened, and the loop analysed again. Once all hold, a few more rounds tighten them.
+above stays there, that it stays below the limit of a `while` loop, and that a local holds only what has
+been stored so far. A guess that one more step could break is widened, and the loop analysed again.
+Once all hold, a few more rounds tighten them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from fanfold.compiler import ir
 from fanfold.compiler.passes import drift, intervals
@@ -47,6 +49,34 @@ def _widened(interval: Interval, type: Type) -> Interval:
     return Interval(0, type.high) if interval.low >= 0 else FULL[type]
 
 
+class _Order(NamedTuple):
+    """At the start of every step, a carried value is below a limit or, unless `strict`, at it."""
+
+    slot: int
+    limit: ir.Value
+    strict: bool
+
+
+def _possible_orders(loop: ir.Loop) -> list[_Order]:
+    """A `while` loop tests its condition at the end of the step before, so look at what it compares."""
+    if loop.count is not None:
+        return []
+    inside = {loop.index, *loop.carried}
+    limits: dict[tuple[ir.Value, bool], None] = {}
+    for statement in ir.walk(loop.body):
+        inside.update(ir.results_of(statement))
+        if isinstance(statement, ir.Loop | ir.Spread):
+            inside.update([statement.index, *getattr(statement, "carried", ())])
+        elif isinstance(statement, ir.Op) and statement.opcode in ("lt", "le"):
+            limit = statement.operands[1]
+            if limit.type.is_signed and type(limit) is ir.Value and limit not in inside:
+                limits[limit, statement.opcode == "lt"] = None
+    slots = enumerate(loop.carried)
+    return [
+        _Order(slot, *limit) for slot, carried in slots for limit in limits if carried.type is limit[0].type
+    ]
+
+
 class _Analysis:
     def __init__(self) -> None:
         self.facts = Facts()
@@ -57,6 +87,7 @@ class _Analysis:
         self.in_loop = False
         self.guesses: dict[ir.Value, Interval] = {}
         self.tighter: dict[ir.Value, Interval] = {}
+        self.orders: dict[ir.Loop, list[_Order]] = {}
         self.loaded: set[ir.Local] = set()
         self.refuted = False
         self.proved = False
@@ -221,7 +252,13 @@ class _Analysis:
         nothing = [None] * len(branch.results), [{}] * len(branch.results)
         (a, a_drifts), (b, b_drifts) = ends.get(True, nothing), ends.get(False, nothing)
         for i, result in enumerate(branch.results):
-            facts.define(result, join(a[i], b[i]) or FULL[result.type])
+            interval = join(a[i], b[i]) or FULL[result.type]
+            if result.type.is_integer and (a[i] is None) != (b[i] is None):
+                # Wherever the result matters, it is the one output that is defined.
+                only = (branch.then if a[i] else branch.otherwise).outputs[i]
+                facts.define_as_offset(result, interval, only, 0)
+            else:
+                facts.define(result, interval)
             self.set_drifts(result, drift.either(a_drifts[i], a[i], b_drifts[i], b[i]))
             if result.type is Type.BOOL and len(ends) == 2:
                 facts.choices[result] = branch.condition, branch.then.outputs[i], branch.otherwise.outputs[i]
@@ -276,10 +313,13 @@ class _Analysis:
                 self.drifts[carried] = {carried: drift.UNMOVED}
         with facts.scope():
             steps = self.enter_loop(loop.index, loop.count)
+            for order in self.guessed_orders(loop):
+                facts.order(loop.carried[order.slot], order.limit, strict=order.strict, compared=True)
             ends = self.block(loop.body)
             last = self.outputs(outputs) if ends else [None] * len(outputs)
             if ends:
                 facts.assume(again, True)
+                self.review_orders(loop)
             going_round = self.outputs(outputs) if ends else last
         for i, (carried, result) in enumerate(zip(loop.carried, loop.results, strict=True)):
             type = carried.type
@@ -299,6 +339,22 @@ class _Analysis:
             hopeful = first is not None and carried.type.is_integer and not self.proved
             self.guesses[carried] = _widened(first, carried.type) if first and hopeful else FULL[carried.type]
         return self.guesses[carried]
+
+    def guessed_orders(self, loop: ir.Loop) -> list[_Order]:
+        if loop not in self.orders:
+            self.orders[loop] = [] if self.proved else _possible_orders(loop)
+        if not self.proved:
+            self.orders[loop] = [order for order in self.orders[loop] if self.holds(order, loop.initial)]
+        return self.orders[loop]
+
+    def review_orders(self, loop: ir.Loop) -> None:
+        if not self.proved:
+            kept = [order for order in self.orders[loop] if self.holds(order, loop.body.outputs[1:])]
+            self.refuted |= kept != self.orders[loop]
+            self.orders[loop] = kept
+
+    def holds(self, order: _Order, slots: tuple[ir.Value, ...]) -> bool:
+        return self.facts.proves_order(slots[order.slot], order.limit, strict=order.strict)
 
     def review_guess(self, carried: ir.Value, found: Interval) -> None:
         guess = self.guesses[carried]
