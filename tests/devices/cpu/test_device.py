@@ -1,3 +1,4 @@
+import ctypes.util
 import re
 import subprocess
 import sys
@@ -70,3 +71,22 @@ def test_a_span_may_bring_its_own_arguments():
 def test_llvm_loads_on_first_use():
     script = "import sys, fanfold.devices.cpu as cpu; cpu.Cpu(2); sys.exit('llvmlite' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
+def test_the_callers_rounding_mode_is_neither_used_nor_lost():
+    k = Sketch()
+    k.collect(k("div", k.element(np.ones(1)), 10.0))
+    accumulator = Cpu().load(k.plan()).open(CancelFlag())
+    libm, toward_zero = (
+        ctypes.CDLL(ctypes.util.find_library("m")),
+        0xC00000 if "neon" in runnable_targets() else 0xC00,
+    )
+    one = float(len(k.arguments))
+    assert libm.fesetround(toward_zero) == 0
+    try:
+        accumulator.feed(Span(0, 1))
+        truncated = one / 10
+    finally:
+        libm.fesetround(0)
+    assert truncated < 0.1
+    assert meaning(*accumulator.drain()) == [((0.1).hex(),)]

@@ -13,6 +13,7 @@ from fanfold.devices.cpu.accumulators.least import LeastHeaps, LeastRow, stopper
 from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
 from fanfold.devices.cpu.accumulators.tally import Feeder
 from fanfold.devices.cpu.codegen import survey
+from fanfold.devices.cpu.codegen.entry import write_entry
 from fanfold.devices.cpu.codegen.function import Module
 from fanfold.devices.cpu.codegen.gang import ArrayWords, Routine, from_memory
 from fanfold.devices.cpu.codegen.memory import allocate
@@ -72,18 +73,20 @@ class Blueprint:
     def source(self) -> str:
         module = Module(self.target)
         for pairs in self.pairs.values():
-            routine, (count,) = self._routine(module, pairs.symbol, "count")
+            routine, (count,) = self._routine(module, pairs.name, "count")
             pairs.write(routine, count)
             routine.code.do("unreachable")
-        routine, (start, stop) = self._routine(module, FEED, "start", "stop")
+            write_entry(module, pairs.symbol, pairs.name)
+        routine, (start, stop) = self._routine(module, "records", "start", "stop")
         self._write_feed(routine, start, stop)
         routine.code.do("unreachable")
+        write_entry(module, FEED, "records")
         module.globals[FRAME_SLOTS] = f"@{FRAME_SLOTS} = constant i64 {self._layout.slots}"
         return str(module)
 
     def _routine(self, module: Module, name: str, *integers: str) -> tuple[Routine, list[Word]]:
         pointers = {"frame": "ptr align 64", "packed": "ptr", "cancel": "ptr"}
-        code = module.function(name, "i32", pointers | dict.fromkeys(integers, "i64"))
+        code = module.function(name, "i32", pointers | dict.fromkeys(integers, "i64"), "internal")
         memory, packed, cancel, *others = code.parameters
         numbers = {check: number for number, check in enumerate(self.checks)}
         used = {

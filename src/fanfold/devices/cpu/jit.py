@@ -7,6 +7,7 @@ import functools
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,8 @@ _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _library_numbers = itertools.count()
+# Dropped libraries wait here for the next link, as a finaliser that took the lock could deadlock.
+_dropped: list[Any] = []
 
 
 @dataclass(frozen=True)
@@ -97,27 +100,21 @@ def _engine() -> Any:
 
 
 class Library:
-    """Object code in executable memory, which is freed when this is dropped."""
+    """Object code in executable memory, which is freed after this is dropped."""
 
     def __init__(self, image: bytes, symbols: Iterable[str]) -> None:
-        self._tracker = None
         builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         for symbol in symbols:
             builder.export_symbol(symbol)
         with _lock:
+            while _dropped:
+                _dropped.pop().close()
             self._tracker = builder.link(_engine(), f"kernel{next(_library_numbers)}")
+        weakref.finalize(self, _dropped.append, self._tracker)
 
     def function(self, symbol: str, *parameters: Any) -> Any:
         """A function that gives a status and runs without the GIL. It must not outlive the library."""
-        return ctypes.CFUNCTYPE(ctypes.c_int32, *parameters)(self._address(symbol))
+        return ctypes.CFUNCTYPE(ctypes.c_int32, *parameters)(self._tracker[symbol])
 
     def integer(self, symbol: str) -> int:
-        return ctypes.c_int64.from_address(self._address(symbol)).value
-
-    def _address(self, symbol: str) -> int:
-        assert self._tracker is not None
-        return int(self._tracker[symbol])
-
-    def __del__(self, lock: threading.RLock = _lock) -> None:
-        with lock:
-            self._tracker = None
+        return ctypes.c_int64.from_address(self._tracker[symbol]).value

@@ -22,7 +22,6 @@ from fanfold.errors import DeviceError
 _KEPT_KERNELS = 256
 # A record that may run this many statements is worth a core of its own.
 _HEAVY_WORK = 1 << 12
-_NARROW_WIDTH = 4
 _POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
 
 
@@ -69,8 +68,9 @@ class Prepared:
     def variant(self, arguments: Arguments, share: int | None) -> Variant:
         """`share` is each thread's positions. Idle lanes cost time, so a few heavy records go narrow."""
         width = self._width
-        if self._is_heavy and share is not None and share <= width // 2:
-            width = 1 if share <= 1 else min(width, _NARROW_WIDTH) if share <= _NARROW_WIDTH else width
+        if self._is_heavy and share is not None:
+            one_register = self.target.register_bits // 32
+            width = min(width, 1 if share <= 1 else one_register if share <= one_register else width)
         long_enough = [
             (length, place)
             for place, row in enumerate(self._row_lengths)

@@ -37,7 +37,7 @@ class Pairs:
 
     def __init__(self, fold: ir.Fold, number: int, layout: frame.Layout) -> None:
         self.fold = fold
-        self.symbol = f"pairs{number}"
+        self.name, self.symbol = f"pairs{number}", f"combine{number}"
         self.types = (Type.BOOL, *(value.type for value in fold.left))
         self.columns = [layout.reserve_bytes(_CAPACITY * type.bits // 8) for type in self.types]
 
@@ -58,7 +58,7 @@ class Pairs:
             (has_left, *left), (has_right, *right) = self._neighbours(gang)
             both = has_left & has_right
             if width > 1:
-                gang.mask = both = both & gang.first_lanes(count - first)
+                gang.mask = both = both & gang.keep_first(count - first)
             results = [code.holding(has_left.select(a, b)) for a, b in zip(left, right, strict=True)]
             with code.when(both.any(), likely=True):
                 gang.words.update(zip(fold.left + fold.right, left + right, strict=True))
@@ -142,7 +142,7 @@ class TreeFold(Feeder):
 
     def _halve(self, routine: Routine, count: Word, position: Word) -> None:
         code = routine.code
-        status = code.call("i32", self._pairs.symbol, routine.frame, routine.packed, routine.cancel, count)
+        status = code.call("i32", self._pairs.name, routine.frame, routine.packed, routine.cancel, count)
         with code.when(status.ne(frame.Status.DONE), likely=False):
             routine.frame.slot(frame.FAILED_POSITION).store(position)
             code.give(status)

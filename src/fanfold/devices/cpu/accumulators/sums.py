@@ -46,6 +46,9 @@ class FloatSum(Feeder):
 
     def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
         code, routine = gang.code, gang.routine
+        if gang.width == 1:  # rare or heavy code, for which a scale is not worth keeping
+            code.run(_add_double, routine.frame.slot(self.slot), values[0].cast("fpext", "double"))
+            return
         self._sites.append(routine.layout.reserve(_TOTALS + self._levels * _REGISTER_SLOTS))
         site = routine.frame.slot(self._sites[-1])
         numbers = gang.masked(values[0])
@@ -108,23 +111,28 @@ def _flush_totals(code: Function, digits: Word, site: Word, *, levels: int) -> N
         add_at_place(digits, lanes.reduce(operator.add) - adds * scale, DOUBLE.place(DOUBLE.field(scale)))
 
 
+def _add_double(code: Function, digits: Word, number: Word) -> None:
+    bits = number.bitcast("i64")
+    field = DOUBLE.field(bits)
+    code.either(
+        field.eq(DOUBLE.special_field),
+        lambda: digits.slot(ir.FLOAT_DIGITS).update(DOUBLE.flag(bits).__or__),
+        lambda: add_at_place(digits, DOUBLE.mantissa(bits), DOUBLE.place(field)),
+        likely=False,
+    )
+
+
 def _add_misfits(
     code: Function, digits: Word, site: Word, numbers: Word, count: Word, *, levels: int
 ) -> None:
     """Adds a gang's doubles one by one, then moves the scales if that would have helped."""
     largest = code.holding(code.constant("i64", 0))
     with code.counting(count) as lane:
-        bits = numbers.slot(lane).load("i64")
-        field = DOUBLE.field(bits)
-
-        def add() -> None:
-            add_at_place(digits, DOUBLE.mantissa(bits), DOUBLE.place(field))
-            largest.set(largest.get().intrinsic("smax", field))
-
-        def flag() -> None:
-            digits.slot(ir.FLOAT_DIGITS).update(lambda flags: flags | DOUBLE.flag(bits))
-
-        code.either(field.eq(DOUBLE.special_field), flag, add, likely=False)
+        number = numbers.slot(lane).load("double")
+        _add_double(code, digits, number)
+        # Infinities and NaN wrap round to the least field.
+        field = (DOUBLE.field(number.bitcast("i64")) + 1) & DOUBLE.special_field
+        largest.set(largest.get().intrinsic("smax", field - 1))
     wanted = largest.get() + (_MARGIN + _HEADROOM)
     rise = wanted - DOUBLE.field(site.slot(_SCALES).load("i64"))
     with code.when(rise.gt(_HEADROOM) | rise.lt(-_SLACK)):

@@ -106,6 +106,7 @@ class Gang:
     mask_bits: int = 32  # how wide a mask's lanes are best kept
     mask: Word | None = None  # None if every lane is active
     diverged: bool = False  # whether an inactive lane may become active again
+    records: Word | None = None  # how many lanes hold one, if not all
     in_loop: bool = False
     streamed: set[ir.Array] = field(default_factory=set)  # arrays that are being fetched ahead
     preset: Set[ir.Value] = frozenset()  # results that were known before their operations ran
@@ -117,6 +118,10 @@ class Gang:
     @property
     def code(self) -> Function:
         return self.routine.code
+
+    @property
+    def last_lane(self) -> Word:
+        return (self.records or self.code.constant("i64", self.width)) - 1
 
     def word(self, value: ir.Value) -> Word:
         if isinstance(value, ir.Constant):
@@ -152,11 +157,12 @@ class Gang:
     def under(self, mask: Word) -> Gang:
         return replace(self, mask=mask, diverged=True)
 
-    def first_lanes(self, count: Word) -> Word:
+    def keep_first(self, count: Word) -> Word:
+        """Leaves at most `count` lanes active, and gives their mask."""
         element = f"i{self.mask_bits}"
-        return self.code.sequence(element, range(self.width)).lt(
-            count.intrinsic("umin", self.width).resize(element)
-        )
+        self.records = count.intrinsic("umin", self.width)
+        self.mask = self.code.sequence(element, range(self.width)).lt(self.records.resize(element))
+        return self.mask
 
     def active_bits(self, condition: Word | None = None) -> Word:
         mask = self.mask if condition is None else self.active(condition)

@@ -15,15 +15,20 @@ from fanfold.devices.cpu.codegen.words import Word, element_of
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """Where `holds`, lane i has base + i * stride, wrapping. All three are scalars; a bool's stride is 0."""
+    """Where `holds`, lane i has base + i * stride, wrapping. All three are scalars; a bool's stride is 0.
+
+    Unless it is exact, it says nothing of the lanes beyond a gang's last record.
+    """
 
     base: Word
     stride: Word
     holds: Word
+    may_wrap: bool = True
 
     @staticmethod
     def of(base: Word, stride: int = 0) -> Line:
-        return Line(base, base.like(stride), base.code.constant("i1", True))
+        """For a uniform value, or for positions, which never wrap."""
+        return Line(base, base.like(stride), base.code.constant("i1", True), may_wrap=False)
 
     @property
     def is_exact(self) -> bool:
@@ -44,26 +49,25 @@ class Line:
             return self.base
         return self.base + code.sequence(element, [int(self.stride.number) * lane for lane in range(width)])
 
-    def last(self, type: Type, width: int) -> tuple[Word, Word]:
-        """The last lane, and whether the line holds and gets there without wrapping."""
-        if self.is_flat:
-            return self.base, self.holds
-        wide = "i128" if type.bits == 64 else "i64"
-        reach = self.stride.resize(wide) * (width - 1)
-        if type is Type.I64 and reach.number is not None and abs(reach.number) <= type.high:
-            last, wraps = self.base.with_overflow("add", int(reach.number))
+    def last(self, type: Type, lane: Word) -> tuple[Word, Word]:
+        """The value in the last lane, and whether the line holds and gets there without wrapping."""
+        if self.is_flat or not self.may_wrap:
+            return self.at(lane), self.holds
+        if type is Type.I64 and self.stride.number is not None and abs(self.stride.number) <= Type.I32.high:
+            last, wraps = self.base.with_overflow("add", self.stride * lane)
             return last, self.holds & ~wraps
-        exact = self.base.resize(wide, type.is_signed) + reach
+        wide = "i128" if type.bits == 64 else "i64"
+        exact = self.base.resize(wide, type.is_signed) + self.stride.resize(wide) * lane.resize(wide)
         last = exact.resize(self.base.element)
         return last, self.holds & last.resize(wide, type.is_signed).eq(exact)
 
-    def converted(self, source: Type, target: Type, width: int) -> Line:
+    def converted(self, source: Type, target: Type, last_lane: Word) -> Line:
         element = element_of(target)
-        holds = self.last(source, width)[1] if target.bits > source.bits else self.holds
+        holds = self.last(source, last_lane)[1] if target.bits > source.bits else self.holds
         return Line(self.base.resize(element, source.is_signed), self.stride.resize(element), holds)
 
 
-def derive(opcode: str, source: Type, result: Type, operands: Sequence[Line], width: int) -> Line | None:
+def derive(opcode: str, source: Type, result: Type, operands: Sequence[Line], last_lane: Word) -> Line | None:
     """The line of an operation's result, if it has one."""
     a, b = operands[0], operands[-1]
     holds = a.holds
@@ -86,29 +90,29 @@ def derive(opcode: str, source: Type, result: Type, operands: Sequence[Line], wi
         case "shl" if b.is_flat:
             return Line(apply(a.base, b.base), a.stride * apply(a.base.like(1), b.base), holds)
         case "convert":
-            return a.converted(source, result, width)
+            return a.converted(source, result, last_lane)
         case "select":
             return _chosen(a, operands[1], b)
         case "lt" | "le":
-            return _compared(opcode, source, a, b, width)
+            return _compared(opcode, source, a, b, last_lane)
         case "min" | "max":
-            less = _compared("lt", source, a, b, width)
+            less = _compared("lt", source, a, b, last_lane)
             return _chosen(less, a, b) if opcode == "min" else _chosen(less, b, a)
         case "wrap_index" if b.is_flat:
-            negative = _compared("lt", source, a, Line.of(a.base.like(0)), width)
-            return Line(apply(a.base, b.base), a.stride, negative.holds & b.holds)
+            negative = _compared("lt", source, a, Line.of(a.base.like(0)), last_lane)
+            return Line(apply(a.base, b.base), a.stride, negative.holds & b.holds, may_wrap=False)
         case "add_overflows" | "sub_overflows" | "mul_overflows" if (
             opcode != "mul_overflows" or a.is_flat or b.is_flat
         ):
-            (a_last, a_holds), (b_last, b_holds) = a.last(source, width), b.last(source, width)
+            (a_last, a_holds), (b_last, b_holds) = a.last(source, last_lane), b.last(source, last_lane)
             never = holds.like(False)
             return Line(never, never, a_holds & b_holds & ~(apply(a.base, b.base) | apply(a_last, b_last)))
     return None
 
 
-def _compared(opcode: str, type: Type, a: Line, b: Line, width: int) -> Line:
+def _compared(opcode: str, type: Type, a: Line, b: Line, last_lane: Word) -> Line:
     """Two lines cross at most once, so what is true at both ends is true between them."""
-    (a_last, a_holds), (b_last, b_holds) = a.last(type, width), b.last(type, width)
+    (a_last, a_holds), (b_last, b_holds) = a.last(type, last_lane), b.last(type, last_lane)
     first = compute(opcode, type, Type.BOOL, (a.base, b.base))
     last = compute(opcode, type, Type.BOOL, (a_last, b_last))
     return Line(first, first.like(0), a_holds & b_holds & ~(first ^ last))

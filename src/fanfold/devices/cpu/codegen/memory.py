@@ -137,7 +137,7 @@ def _load_shared(gang: Gang, load: ir.Load) -> Word:
             address = _is_inside(gang, buffer, offset, BITS[element] // 8).select(address, gang.routine.frame)
         return address.load(element, aligned=False)
     if (line := gang.line(load.index)) is not None:
-        line = line.converted(load.index.type, Type.I64, gang.width)
+        line = line.converted(load.index.type, Type.I64, gang.last_lane)
         return _load_line(gang, load, Line(line.base * unit, line.stride * unit, line.holds))
     if not (isinstance(buffer, ir.Table) and _stays_inside(gang, load.index, buffer.data.size)):
         index = gang.masked(index)

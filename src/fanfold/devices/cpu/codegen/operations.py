@@ -42,7 +42,7 @@ def _line(gang: Gang, op: ir.Op) -> lines.Line | None:
     known = [line for operand in op.operands if (line := gang.line(operand)) is not None]
     if len(known) < len(op.operands):
         return None
-    return lines.derive(op.opcode, op.operands[-1].type, op.result.type, known, gang.width)
+    return lines.derive(op.opcode, op.operands[-1].type, op.result.type, known, gang.last_lane)
 
 
 def _limit(gang: Gang, op: ir.Op) -> int | None:

@@ -79,7 +79,8 @@ class Sweep:
                             code.escape(done)
                     gang = Gang(self.routine, self.width, first, escape, self.storage, varying, mask_bits)
                     gang.preset, gang.words = preset, dict(words)
-                    gang.mask = gang.first_lanes(limit - first) if masked else None
+                    if masked:
+                        gang.keep_first(limit - first)
                     gang.count_from(self.position, first)
                     for remainder in self.rows.remainders if self.rows else ():
                         gang.count_from(remainder, first + (column - begin))

@@ -21,18 +21,19 @@ _LOCAL_BYTES = 1 << 20
 def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     """Several registers to a value, so that each one's latency is hidden behind the others' work.
 
-    In long dependent chains that pays even though values spill. In a short loop, spills cost more.
+    In long dependent chains that pays even though values spill.
     """
     bits = max(survey.usual_bits(body, varying), 32)
     hot = list(survey.hot_statements(body))
-    loops = [
-        each for each in hot if isinstance(each, ir.Loop) and survey.work(each.body.statements) <= _SHORT_LOOP
-    ]
-    held = max((_bits_held(loop, varying, bits) for loop in loops), default=0) / bits
-    registers = (
-        _REGISTERS_PER_VALUE // 2 if held * _REGISTERS_PER_VALUE > target.registers else _REGISTERS_PER_VALUE
+    registers = _REGISTERS_PER_VALUE
+    if any(isinstance(each, ir.Loop) and _prefers_fewer(each, varying, bits, target) for each in hot):
+        registers //= 2
+    instructions = sum(
+        max(result.type.bits // bits, 1)
+        for each in hot
+        for result in ir.results_of(each)
+        if result in varying
     )
-    instructions = sum(not varying.isdisjoint(ir.results_of(statement)) for statement in hot)
     while registers > 1 and registers * instructions > _INSTRUCTIONS:
         registers //= 2
     width = min(target.register_bits // bits * registers, _WIDEST)
@@ -42,8 +43,14 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     return width
 
 
-def _bits_held(loop: ir.Loop, varying: Set[ir.Value], mask_bits: int) -> int:
-    """What each lane keeps from one step to the next."""
+def _prefers_fewer(loop: ir.Loop, varying: Set[ir.Value], bits: int, target: Target) -> bool:
+    """Whether the lanes would wait long for the slowest, or a short loop would spill at every step."""
+    diverges = is_divergent(loop, varying)
+    if diverges and (loop.count is None or loop.count in varying):
+        return True
     held = {*loop.carried, *survey.free_values(loop.body)}
-    mask_and_result = 2 * mask_bits if is_divergent(loop, varying) else 0
-    return mask_and_result + sum(value.type.bits for value in held if value in varying)
+    mask_and_result = 2 * diverges
+    values = mask_and_result + sum(value.type.bits for value in held if value in varying) / bits
+    return (
+        survey.work(loop.body.statements) <= _SHORT_LOOP and values * _REGISTERS_PER_VALUE > target.registers
+    )
