@@ -1,7 +1,9 @@
 """Builds small kernels by hand, and compares what kernels mean."""
 
 import numpy as np
+from bits import assert_same_bits
 
+import fanfold as ff
 from fanfold.compiler import ir
 from fanfold.compiler.builder import TRUE, Builder, constant
 from fanfold.compiler.interpreter import CheckFailed, Machine
@@ -9,6 +11,7 @@ from fanfold.compiler.passes import optimize
 from fanfold.compiler.printer import format_kernel
 from fanfold.compiler.types import Type, type_of_dtype
 from fanfold.compiler.verifier import verify
+from fanfold.devices.interpreter import Interpreter
 
 
 class Sketch(Builder):
@@ -123,3 +126,17 @@ def optimized_alike(kernel, arguments, positions, bounds=None):
     expected, found = (meaning(each, arguments, positions) for each in (kernel, optimized))
     assert found == expected, f"{before}\nbecame\n\n{format_kernel(optimized)}"
     return optimized
+
+
+def optimized_job(mapper, reducer, *inputs, **params):
+    """The job's optimised kernel, once its value is seen to be plain Python's."""
+    kernels = []
+
+    class Watching(Interpreter):
+        def load(self, plan):
+            kernels.append(optimize(plan.kernel))
+            return super().load(plan)
+
+    found = ff.mapreduce(mapper, reducer, *inputs, params=params, on=Watching(optimized=True))
+    assert_same_bits(found, ff.mapreduce(mapper, reducer, *inputs, params=params, on="python"))
+    return kernels[0]

@@ -157,7 +157,7 @@ def find_difference(program, devices):
 
 
 def _smaller_sources(source):
-    """Each without one statement, or with a branch or loop replaced by its body. The last come first."""
+    """Each without one statement, or with a branch or loop replaced by its body."""
     lines = source.splitlines(keepends=True)
     statements = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
     for node in sorted(statements, key=lambda node: (node.col_offset, -node.lineno)):
@@ -175,9 +175,8 @@ def shrink(program, devices, difference):
     tried = set()
     while True:
         for source in _smaller_sources(program.source):
-            if (
-                removed := "".join(sorted(set(program.source.split("\n")) - set(source.split("\n"))))
-            ) in tried:
+            change = frozenset(program.source.splitlines()) ^ frozenset(source.splitlines())
+            if change in tried:
                 continue
             try:
                 found = find_difference(replace(program, source=source), devices)
@@ -186,7 +185,7 @@ def shrink(program, devices, difference):
             if found and found.kind == difference.kind:
                 program, difference = replace(program, source=source), found
                 break
-            tried.add(removed)
+            tried.add(change)
         else:
             return program, difference
 

@@ -146,7 +146,11 @@ class _Writer(Expressions):
         self.line(f"{', '.join(names)}, = {values},")
 
     def new_sequence(self):
-        name, length, kind = self.fresh("s"), self.rng.choice([2, 3, 5, 8, 6 if self.loops else 70]), self.rng.random()
+        name, length, kind = (
+            self.fresh("s"),
+            self.rng.choice([2, 3, 5, 8, 6 if self.loops else 70]),
+            self.rng.random(),
+        )
         cls = self.rng.choice(NUMPY_TYPES) if kind < 0.4 else int if kind < 0.55 else self.any_type()
         if kind < 0.4:
             self.line(f"{name} = np.zeros({length}, {name_of(cls)})")

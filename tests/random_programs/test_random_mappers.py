@@ -1,0 +1,42 @@
+"""A fixed few seeds. For more: `PYTHONPATH=tests python -m random_programs 0 1000`."""
+
+from dataclasses import replace
+
+import pytest
+
+from fanfold.compiler import ir
+from fanfold.compiler.passes.rewriter import Rewriter
+from fanfold.devices.interpreter import Interpreter
+from random_programs.comparison import all_devices, find_difference, interpreters, report, shrink
+from random_programs.mappers import random_program
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_python_the_interpreter_and_the_cpu_agree(seed):
+    program = random_program(seed)
+    difference = find_difference(program, all_devices())
+    assert difference is None, report(program, difference)
+
+
+class _AddsForXor(Rewriter):
+    def visit_op(self, op: ir.Op) -> None:
+        wrong = op.opcode == "xor" and op.result.type.is_integer
+        self.append(replace(op, opcode="add") if wrong else op)
+
+
+class _Faulty(Interpreter):
+    def load(self, plan):
+        return super().load(
+            replace(plan, kernel=replace(plan.kernel, body=_AddsForXor().block(plan.kernel.body)))
+        )
+
+
+def test_a_faulty_device_is_caught_and_its_program_shrunk():
+    lines = ["a = i + 1", "b = 3", "b += a", "if i > 2:", "    a ^= 5", "return a, a, a"]
+    source = "def mapper(i, x, y, row, *, n, scale, table):\n" + "".join(f"    {line}\n" for line in lines)
+    program = replace(random_program(0), source=source, generator=None, emitted=(int, int, int))
+    devices = interpreters() | {"faulty": _Faulty()}
+    difference = find_difference(program, devices)
+    assert difference.kind == "faulty differs from the interpreter"
+    shrunk, _ = shrink(program, devices, difference)
+    assert shrunk.source.split("\n    ")[1:] == ["a = i + 1", "a ^= 5", "return a, a, a\n"]
