@@ -82,6 +82,13 @@ def test_return_from_nested_loops(agrees):
     agrees(two_squares, range(45))
 
 
+def test_long_bodies_with_far_jumps(agrees):
+    body = "        total = (total * 3 + j) % 1009\n" * 60
+    loops = f"    for j in range(n):\n{body}    while j > 0:\n        j -= 2\n{body}"
+    exec(f"def mapper(n):\n    total = j = 0\n{loops}    return total", namespace := {})
+    agrees(namespace["mapper"], range(4))
+
+
 def test_variables_swap(agrees):
     def fibonacci(n):
         a, b = 0, 1

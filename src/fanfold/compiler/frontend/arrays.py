@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fanfold.compiler import ir
+from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend import storage
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.repetition import for_each_index, tabulate
@@ -64,11 +65,16 @@ def count_steps(trace: Trace, start: ir.Value, stop: ir.Value, step: ir.Value) -
         for each in (trace.op("sub", high, low), trace.op("abs", step), _ONE)
     )
     count = gap
-    if number_of(stride) != 1:
+    if (size := number_of(stride)) != 1:
         rounded_up = trace.op("add", trace.op("floordiv", trace.op("sub", gap, one), stride), one)
         count = trace.op(
             "select", trace.op("lt", low, high), rounded_up, trace.builder.convert(_ZERO, Type.U64)
         )
+        if size is not None:
+            # The same count, in a form from which value ranges can bound the loop's variable.
+            spare, most = constant(Type.U64, size - 1), constant(Type.U64, Type.U64.high - size + 1)
+            direct = trace.op("floordiv", trace.op("add", gap, spare), stride)
+            count = trace.op("select", trace.op("le", gap, most), direct, count)
     return trace.builder.convert(
         trace.op("min", count, trace.builder.convert(int64(Type.I64.high), Type.U64)), Type.I64
     )

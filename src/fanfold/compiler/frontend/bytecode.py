@@ -24,7 +24,7 @@ class Instruction:
 
 
 _IGNORED = {
-    "NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "COPY_FREE_VARS", "GET_ITER", "TO_BOOL", "NOT_TAKEN",
+    "NOP", "RESUME", "PRECALL", "COPY_FREE_VARS", "GET_ITER", "TO_BOOL", "NOT_TAKEN",
     "KW_NAMES", "END_SEND",
 }  # fmt: skip
 
@@ -85,7 +85,12 @@ def decode(code: CodeType) -> list[Instruction]:
     instructions: list[Instruction] = []
     keywords: tuple[str, ...] = ()
     delegating = False
+    prefixes: list[int] = []
     for raw in dis.get_instructions(code):
+        if raw.opname == "EXTENDED_ARG":
+            prefixes.append(raw.offset)
+            continue
+        offset, prefixes = min(prefixes, default=raw.offset), []  # jumps land on the first prefix
         if raw.opname == "SEND":
             instructions.pop()  # the None that starts a `yield from`, which here is a for loop
             delegating = True
@@ -95,7 +100,7 @@ def decode(code: CodeType) -> list[Instruction]:
         if raw.opname in ("KW_NAMES", "CALL"):
             keywords = code.co_consts[raw.arg or 0] if raw.opname == "KW_NAMES" else ()
         location = _location(code, raw.positions)
-        instructions += [Instruction(op, argument, raw.offset, location) for op, argument in steps]
+        instructions += [Instruction(op, argument, offset, location) for op, argument in steps]
     return instructions
 
 
