@@ -39,7 +39,15 @@ def keep_least(slot: Slot, row: tuple[Any, ...], keep: int = 1, stops: bool = Fa
 
 
 def append(slot: Slot, row: tuple[Any, ...]) -> None:
-    """Emit a row of scalars to an `ir.Append`. That has no keys: put the slot's key in the row."""
+    """Emit a row of scalars and texts to an `ir.Append`. That has no keys: put the slot's key in the row."""
+    _compiled_only()
+
+
+def intern(slot: Slot, key: tuple[Any, ...], capacity: int) -> Any:
+    """The np.int32 number of a row of integers and texts in an `ir.Dictionary`, at the slot's path.
+
+    The dictionary owns the accumulators whose paths start with its own. Dictionaries do not nest.
+    """
     _compiled_only()
 
 

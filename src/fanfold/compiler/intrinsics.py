@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def leading_zeros(integer: Any) -> Any:
 
 
 def columns(value: Any) -> tuple[Any, ...]:
-    """The scalars of nested tuples, lists, dicts and small arrays, depth first."""
+    """The scalars and texts of nested tuples, lists, dicts, stand-ins and small arrays, depth first."""
     if isinstance(value, dict):
         value = tuple(value.values())
     if isinstance(value, tuple | list | np.ndarray):
@@ -80,6 +80,31 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     return tabulate(
         shape, lambda *place: function(*(part[place] if np.ndim(part) else part for part in parts))
     )
+
+
+def trailing_zeros(integer: Any) -> Any:
+    """The zero bits below the lowest one bit of a NumPy integer, in that integer's type."""
+    bits = int(integer) | 1 << 8 * integer.itemsize
+    return type(integer)((bits & -bits).bit_length() - 1)
+
+
+class StandIn:
+    """The base of frozen dataclasses that play another class in compiled code, as a view plays `bytes`.
+
+    To the mapper, an instance is of the class `stands_for`. Its special methods give it Python's operators,
+    and `__unpack__(count)` may give a quicker way to unpack it. It is a value: it joins field by field.
+    """
+
+    stands_for: ClassVar[type]
+
+
+class Converted(NamedTuple):
+    """The key in the overloads of a function that turns a `cls`, or a subclass, into its stand-in.
+
+    It runs as plain Python at every call, and returns its argument if that needs no stand-in.
+    """
+
+    cls: type
 
 
 class FloatFunction:

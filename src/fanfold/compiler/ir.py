@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from fanfold.compiler.types import Number, ScalarLayout, Type
+from fanfold.compiler.types import Number, ScalarLayout, TextLayout, Type
 
 MAX_POSITIONS = 1 << 62
 
@@ -76,14 +76,49 @@ class Local:
     size: int
 
 
-Buffer: TypeAlias = Array | Table | Local
+# Text is a view: the address of its first byte, an i64, and its length. Whatever holds text is followed
+# by this many bytes that may be read, though they mean nothing.
+TEXT_PADDING = 64
+MATCH_WIDTH = 32
+
+
+@dataclass(frozen=True, slots=True)
+class AddressOf:
+    """Element `index` is the address of the target's byte `index`. The target's type is u8.
+
+    For a Local, this counts as reading it: what was stored before can be read through the address.
+    """
+
+    target: Array | Table | Local
+    type: Type = Type.I64
+    name: str = "address"
+
+
+@dataclass(frozen=True, slots=True)
+class Bytes:
+    """Element `index` is the unsigned little-endian integer at that address, which may be unaligned."""
+
+    type: Type
+    name: str = "bytes"
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    """Bit i of element `index` says whether the byte at address `index + i` is in any inclusive range."""
+
+    ranges: tuple[tuple[int, int], ...]
+    type: Type = Type.U32
+    name: str = "matches"
+
+
+Buffer: TypeAlias = Array | Table | Local | AddressOf | Bytes | Matches
 
 
 @dataclass(frozen=True, slots=True)
 class Field:
     """How to show one of a check's operands in its message, as in an f-string."""
 
-    layout: ScalarLayout
+    layout: ScalarLayout | TextLayout  # text takes two operands
     conversion: str = ""  # "", "s", "r" or "a"
     spec: str = ""
 
@@ -126,10 +161,27 @@ class Least:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Append:
-    """Every row, in order of position and then of emission."""
+    """Every row, in order of position and then of emission. It keeps its own copy of any text."""
 
     name: str
     types: tuple[Type, ...]
+    keys: None = None
+    texts: tuple[int, ...] = ()  # the columns that are a text's address; the next one is its length
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Dictionary:
+    """Numbers distinct keys, which are rows of integers and texts, for the accumulators that it owns.
+
+    An owned accumulator has `capacity * cells` keys, and key `number * cells + cell`; an owned Append has
+    that key as its first column. Before an Intern, a device may set the dictionary and all that it owns
+    aside, and start again from empty; so a number is good only until the dictionary's next Intern.
+    """
+
+    name: str
+    types: tuple[Type, ...]
+    texts: tuple[int, ...]  # as in Append
+    capacity: int
     keys: None = None
 
 
@@ -148,7 +200,7 @@ class Fold:
     body: Block
 
 
-Accumulator: TypeAlias = Sum | Least | Append | Fold
+Accumulator: TypeAlias = Sum | Least | Append | Fold | Dictionary
 
 # An exact sum is written as int64 digits, where digit r counts units of 2 ** (DIGIT_BITS * (low + r)).
 # A digit may be any int64: carries need not have been propagated.
@@ -215,6 +267,16 @@ class Emit:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Intern:
+    """The result, an i32 below the capacity, is the key's number. It is never dead: the key is now seen."""
+
+    result: Value
+    dictionary: Dictionary
+    values: tuple[Value, ...]
+    location: Location | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class If:
     """The results are the outputs of the block that ran. If `rare`, few records take `then`."""
 
@@ -268,7 +330,7 @@ class Spread:
     location: Location | None = None
 
 
-Statement: TypeAlias = Op | Load | Store | Check | Emit | If | Loop | Spread
+Statement: TypeAlias = Op | Load | Store | Check | Emit | Intern | If | Loop | Spread
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -280,6 +342,8 @@ class Kernel:
     arguments: tuple[Value | Array, ...]
     accumulators: tuple[Accumulator, ...]
     body: Block
+    # For each accumulator that a Dictionary owns, its place among the accumulators and the owner's.
+    owners: tuple[tuple[int, int], ...] = ()
 
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
@@ -304,6 +368,8 @@ def operands_of(statement: Statement) -> tuple[Value, ...]:
             return statement.condition, *statement.operands
         case Emit():
             return statement.values if statement.key is None else (statement.key, *statement.values)
+        case Intern():
+            return statement.values
         case If():
             return (statement.condition,)
         case Loop():
@@ -314,7 +380,7 @@ def operands_of(statement: Statement) -> tuple[Value, ...]:
 
 def results_of(statement: Statement) -> tuple[Value, ...]:
     match statement:
-        case Op() | Load():
+        case Op() | Load() | Intern():
             return (statement.result,)
         case If() | Loop():
             return statement.results

@@ -118,6 +118,9 @@ OPERATIONS: dict[str, Operation] = {
     "shl": Operation(2, "iu", "same", lambda a, amount: a << (amount & 63)),
     "shr": Operation(2, "iu", "same", lambda a, amount: a >> (amount & 63)),
     "leading_zeros": Operation(1, "iu", "same", lambda t, _, a: t.bits - _unsigned(t, a).bit_length(), True),
+    "trailing_zeros": Operation(
+        1, "iu", "same", lambda t, _, a: (~a & a - 1 & t.high - t.low).bit_count(), True
+    ),
     "count_ones": Operation(1, "iu", "same", lambda t, _, a: _unsigned(t, a).bit_count(), True),
     # Only "ne" is true of a NaN.
     "eq": Operation(2, "biuf", "bool", operator.eq, commutative=True),

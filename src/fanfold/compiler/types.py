@@ -63,6 +63,21 @@ class ScalarLayout:
 
 
 @dataclass(frozen=True)
+class TextLayout:
+    """`bytes`, or `str` as UTF-8. In the IR it is two i64 values: an address, then a length in bytes."""
+
+    cls: type
+
+
+@dataclass(frozen=True)
+class StandInLayout:
+    """An object such as a date. `cls` is its `intrinsics.StandIn`, and `items` are that class's fields."""
+
+    items: tuple[Layout, ...]
+    cls: type
+
+
+@dataclass(frozen=True)
 class ArrayLayout:
     type: Type
     shape: tuple[int, ...]
@@ -82,5 +97,5 @@ class DictLayout:
     items: tuple[Layout, ...]
 
 
-# A value's columns are its scalars, depth first, with arrays in C order.
-Layout: TypeAlias = ScalarLayout | ArrayLayout | TupleLayout | DictLayout
+# A value's columns are its scalars and texts, depth first, with arrays in C order.
+Layout: TypeAlias = ScalarLayout | TextLayout | StandInLayout | ArrayLayout | TupleLayout | DictLayout

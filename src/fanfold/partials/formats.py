@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fanfold.compiler import ir
 from fanfold.compiler.types import Number
 
+# A text is two columns: all its bytes end to end as uint8, then each row's length as int64.
 Columns: TypeAlias = tuple[NDArray[Any], ...]
 
 
@@ -58,7 +59,31 @@ class Cells:
     columns: Columns  # each (keys,)
 
 
-Part: TypeAlias = Digits | Rows | Runs | Nodes | Cells
+@dataclass(frozen=True)
+class Interned:
+    """One filling of an `ir.Dictionary`: its distinct keys in order of number, and what it owns.
+
+    The parts are in the kernel's order, and cut down to `count * cells` keys.
+    """
+
+    count: int
+    keys: Columns
+    parts: tuple[Part, ...]
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """An `ir.Dictionary` with all that it owns. A key may be in several fillings."""
+
+    fillings: tuple[Interned, ...]
+
+
+@dataclass(frozen=True)
+class Owned:
+    """Holds the place of an accumulator whose data is in its dictionary's part."""
+
+
+Part: TypeAlias = Digits | Rows | Runs | Nodes | Cells | Keyed | Owned
 
 # Applies a fold's function to each pair of rows, and raises what the function raises.
 Combine: TypeAlias = Callable[[ir.Fold, Columns, Columns], Columns]

@@ -1,0 +1,63 @@
+"""How the library reaches the bytes of text. These calls exist only in compiled code.
+
+Addresses and lengths are np.int64. See `ir.TEXT_PADDING` for how far past a text's end one may read.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fanfold.compiler.intrinsics import StandIn
+from fanfold.compiler.ir import TEXT_PADDING
+
+SCRATCH_BYTES = 1 << 26
+_PAGE = 4096
+
+
+@dataclass(frozen=True)
+class View(StandIn):
+    """The base of the stand-ins for `bytes` and `str`. A `str` is valid UTF-8."""
+
+    address: Any
+    size: Any  # in bytes
+
+
+def padded(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Plain Python: contiguous bytes that can hold text. They are copied only if a page ends too soon."""
+    last = (data.ctypes.data + data.size - 1) % _PAGE
+    if data.size and data.flags.c_contiguous and last + TEXT_PADDING < _PAGE:
+        return data
+    copy = np.zeros(data.size + TEXT_PADDING, np.uint8)
+    copy[: data.size] = data
+    return copy[: data.size]
+
+
+def _compiled_only() -> NoReturn:
+    raise NotImplementedError("addresses exist in compiled code only")
+
+
+def address_of(data: Any, offset: Any = 0) -> Any:
+    """Of a byte of constant `bytes`, of a contiguous uint8 argument with padding, or of `scratch`."""
+    _compiled_only()
+
+
+def load(address: Any, cls: Any = np.uint8) -> Any:
+    """The little-endian np.uint8, np.uint16, np.uint32 or np.uint64 at an address."""
+    _compiled_only()
+
+
+def matches(address: Any, ranges: tuple[tuple[int, int], ...]) -> Any:
+    """An np.uint32 with a bit for each of 32 bytes, set if it is in one of these constant inclusive ranges."""
+    _compiled_only()
+
+
+def scratch(size: Any) -> Any:
+    """A new uint8 array of a run-time size, to be filled and then viewed. It lasts to the record's end.
+
+    Raises MemoryError once a record has taken SCRATCH_BYTES in all.
+    """
+    _compiled_only()
