@@ -1,0 +1,136 @@
+"""Inputs that come in pieces: byte ranges of files, row groups, decompressed blocks.
+
+An input lists cheap descriptors in order. Workers load them in parallel, and a piece's first position is
+the sum of the lengths before it, which is known as soon as those pieces have loaded.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fanfold.inputs.source import Source
+
+
+class Piece(ABC):
+    """Says where some records are. It can be pickled, and is small if they are in a file."""
+
+    @property
+    def weight(self) -> int:
+        """Its part of `Pieces.total`."""
+        return 0
+
+    @property
+    def opens_file(self) -> bool:
+        """Whether `where` counts afresh from this piece."""
+        return False
+
+    @abstractmethod
+    def load(self) -> Source:
+        """Its records, numbered from 0, in a source that fits the code compiled for `Pieces.sample`.
+
+        Called on any thread, while other pieces load. An exception is a failure at the piece's place.
+        """
+
+    def where(self, number: int) -> str | None:
+        """The place of one of its records, given that record's number from 0 in its file."""
+        return None
+
+    def check(self, loaded: Any) -> None:  # noqa: B027
+        """Called after each span of what `load` gave. Raises if those records cannot be trusted."""
+
+    def release(self, loaded: Any) -> None:  # noqa: B027
+        """Called once all of what `load` gave has run."""
+
+
+class Unreadable(Exception):
+    """From `Piece.load`: the record after `records` is faulty. They run, and then the job fails with an
+    InputError that gives the record's place and this cause.
+    """
+
+    def __init__(self, records: Source, cause: str) -> None:
+        super().__init__(records, cause)
+        self.records = records
+        self.cause = cause
+
+
+class Pieces(ABC):
+    """One job's pass over an input."""
+
+    length: int | None = None  # in records, if that is known beforehand
+    total: int | None = None  # of the pieces' weights, for the progress bar
+    unit = "B"  # of a weight
+
+    @abstractmethod
+    def sample(self) -> Source:
+        """A source to compile against. It may be empty, and none of its records is run."""
+
+    @abstractmethod
+    def listed(self, skip: int) -> Iterator[Piece | None]:
+        """The pieces in order, but for the first `skip`. The same input always gives the same pieces.
+
+        It is first called once the job is compiled. One worker at a time advances it while the rest compute,
+        so it may do sequential work such as decompressing. An exception is a failure at that place. Rather
+        than block for long it yields None, and is asked again. A generator is closed when the job ends.
+        """
+
+    def fingerprint(self) -> object | None:
+        """Cheap JSON-like data that changes when the input does. None if it cannot be read twice."""
+        return None
+
+
+class InPieces(ABC):
+    """What the user passes as an input."""
+
+    @abstractmethod
+    def open(self, *, compiled: bool) -> Pieces:
+        """Called before any work, so this is where a missing file is reported."""
+
+
+class Cursor(NamedTuple):
+    """Where to take up a reading again, without loading the pieces before."""
+
+    position: int = 0  # of the next record to run
+    piece: int = 0  # how many pieces end before it
+    first: int = 0  # the position at which they end
+    origin: int = 0  # the position from which `where` counts
+    weight: int = 0  # of those pieces
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """The records of a piece, at the job's positions from `first` up to `length`."""
+
+    source: Source
+    first: np.int64
+    length: int
+    piece: Piece | None  # None for the sample
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return self.source.types
+
+    def record(self, position: int) -> tuple[Any, ...]:
+        return self.source.record(int(np.int64(position) - self.first))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process is sent the descriptor, and loads the records for itself."""
+        if self.piece is None:
+            return Placed, (self.source, self.first, self.length, None)
+        return _loaded_again, (self.piece, self.first, self.length)
+
+
+def placed(source: Source, first: int, piece: Piece | None) -> Placed:
+    assert source.length is not None
+    return Placed(source, np.int64(first), first + source.length, piece)
+
+
+def _loaded_again(piece: Piece, first: np.int64, length: int) -> Placed:
+    try:
+        return Placed(piece.load(), first, length, piece)
+    except Unreadable as unreadable:  # the sender reports it
+        return Placed(unreadable.records, first, length, piece)
