@@ -2,30 +2,52 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable, Sequence
 
 from fanfold.compiler import ir
 from fanfold.compiler.operations import fit
-from fanfold.compiler.types import Number
+from fanfold.compiler.types import Number, ScalarLayout, TextLayout
+
+_SHOWN_BYTES = 300
 
 _CONVERSIONS: dict[str, Callable[[object], object]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
 
 
-def exception_for(failure: ir.Failure, numbers: Sequence[Number]) -> BaseException:
-    """The exception, given the values of the check's operands."""
+def exception_for(
+    failure: ir.Failure, numbers: Sequence[Number], read: Callable[[int, int], bytes] = ctypes.string_at
+) -> BaseException:
+    """The exception, given the values of the check's operands, and a way to read bytes at an address."""
     if not failure.message:
         return failure.exception()
     remaining = iter(numbers)
-    pieces = (part if isinstance(part, str) else _show(part, next(remaining)) for part in failure.message)
+    pieces = []
+    for part in failure.message:
+        if isinstance(part, str):
+            pieces.append(part)
+        elif isinstance(part.layout, TextLayout):
+            address, size = int(next(remaining)), int(next(remaining))
+            data = read(address, min(size, _SHOWN_BYTES)) if size > 0 else b""
+            pieces.append(_show_text(part, part.layout, data) + "..." * (size > _SHOWN_BYTES))
+        else:
+            pieces.append(_show_number(part, part.layout, next(remaining)))
     return failure.exception("".join(pieces))
 
 
-def _show(field: ir.Field, number: Number) -> str:
-    layout = field.layout
+def _show_text(field: ir.Field, layout: TextLayout, data: bytes) -> str:
+    # A str is valid, but for a character that the cut may have split.
+    return _show(field, data.decode(errors="ignore") if layout.cls is str else data)
+
+
+def _show_number(field: ir.Field, layout: ScalarLayout, number: Number) -> str:
     number = fit(number, layout.type)
-    shown = _CONVERSIONS[field.conversion](number if layout.weak else layout.type.dtype.type(number))
+    return _show(field, number if layout.weak else layout.type.dtype.type(number))
+
+
+def _show(field: ir.Field, value: object) -> str:
+    shown = _CONVERSIONS[field.conversion](value)
     try:
         return format(shown, field.spec)
-    except (ValueError, OverflowError):
+    except (ValueError, TypeError, OverflowError):
         # A join may have made a float of what Python would format as an int. The failure matters more.
         return str(shown)

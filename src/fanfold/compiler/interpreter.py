@@ -18,6 +18,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from fanfold.compiler import ir
+from fanfold.compiler.address_space import AddressSpace
 from fanfold.compiler.failures import exception_for
 from fanfold.compiler.operations import evaluate, fit
 from fanfold.compiler.types import Number, Type
@@ -49,6 +50,7 @@ class Machine:
         self.arrays: dict[ir.Array, _Memory] = {}
         self.locals: dict[ir.Local, dict[int, Number]] = {}
         self.emissions: Emissions = []
+        self.addresses = AddressSpace()
         self.random = random.Random(0)
         for parameter, argument in zip(kernel.arguments, arguments, strict=True):
             if isinstance(parameter, ir.Array):
@@ -98,7 +100,8 @@ class Machine:
                 self.cells(statement.buffer, index)[index] = self.read(statement.value)
             case ir.Check():
                 if not self.read(statement.condition):
-                    exception = exception_for(statement.failure, self.read_all(statement.operands))
+                    operands = self.read_all(statement.operands)
+                    exception = exception_for(statement.failure, operands, self.addresses.text)
                     raise CheckFailed(exception, statement.location)
             case ir.Emit():
                 accumulator = statement.accumulator
@@ -136,6 +139,19 @@ class Machine:
                 if index not in cells:
                     cells[index] = self.junk(buffer.type)
                 return cells[index]
+            case ir.AddressOf():
+                return self.start_of(buffer.target) + index
+            case ir.Bytes() | ir.Matches():
+                return self.addresses.load(buffer, index)
+
+    def start_of(self, target: ir.Array | ir.Table | ir.Local) -> int:
+        if isinstance(target, ir.Local):
+            return self.addresses.start_of(
+                target, target.size, lambda *ends: bytes(int(self.load(target, i)) for i in range(*ends))
+            )
+        data = target.data if isinstance(target, ir.Table) else self.arrays[target].data
+        assert data.flags.c_contiguous, f"{target.name} has no address, as it is not contiguous"
+        return self.addresses.start_of(target, data.size, lambda start, stop: data.flat[start:stop].tobytes())
 
     def loop(self, loop: ir.Loop) -> None:
         carried = self.read_all(loop.initial)

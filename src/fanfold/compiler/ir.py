@@ -387,6 +387,12 @@ def results_of(statement: Statement) -> tuple[Value, ...]:
     return ()
 
 
+def local_behind(buffer: Buffer) -> Local | None:
+    """The local whose stores a load from this buffer depends on."""
+    target = buffer.target if isinstance(buffer, AddressOf) else buffer
+    return target if isinstance(target, Local) else None
+
+
 def walk(block: Block) -> Iterator[Statement]:
     """Every statement in program order, each before those nested in it."""
     for statement in block.statements:

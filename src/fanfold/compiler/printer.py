@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 from fanfold.compiler import ir
+from fanfold.compiler.types import TextLayout
 
 
 def format_kernel(kernel: ir.Kernel, locations: bool = False) -> str:
@@ -25,6 +26,8 @@ def _constant(constant: ir.Constant) -> str:
 def _field(field: ir.Field) -> str:
     conversion = f"!{field.conversion}" if field.conversion else ""
     spec = f":{field.spec!r}" if field.spec else ""
+    if isinstance(field.layout, TextLayout):
+        return f"{{{field.layout.cls.__name__}{conversion}{spec}}}"
     return f"{{{'' if field.layout.weak else 'np.'}{field.layout.type}{conversion}{spec}}}"
 
 
@@ -84,6 +87,14 @@ class _Printer:
         return ", ".join(map(self.value, values))
 
     def buffer(self, buffer: ir.Buffer) -> str:
+        match buffer:
+            case ir.AddressOf():
+                return f"address of {self.buffer(buffer.target)}"
+            case ir.Bytes():
+                return "bytes"
+            case ir.Matches():
+                spans = (f"{low}" if low == high else f"{low}-{high}" for low, high in buffer.ranges)
+                return f"matches({', '.join(spans)})"
         if name := self.names.get(buffer):
             return name
         name = self.fresh(buffer, "@", buffer.name)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from fanfold.compiler import ir
 from fanfold.compiler.operations import OPERATIONS, fit
-from fanfold.compiler.types import Type
+from fanfold.compiler.types import TextLayout, Type
 
 _INDEX_TYPES = (Type.I32, Type.I64)
 
@@ -41,7 +41,16 @@ def _total_size(accumulator: ir.Sum | ir.Least) -> int:
 
 
 def _accesses(block: ir.Block) -> Counter[ir.Buffer]:
-    return Counter(s.buffer for s in ir.walk(block) if isinstance(s, ir.Load | ir.Store))
+    accesses = (s for s in ir.walk(block) if isinstance(s, ir.Load | ir.Store))
+    return Counter(ir.local_behind(access.buffer) or access.buffer for access in accesses)
+
+
+def _operand_types(failure: ir.Failure) -> tuple[Type, ...]:
+    types: list[Type] = []
+    for part in failure.message:
+        if isinstance(part, ir.Field):
+            types += (Type.I64, Type.I64) if isinstance(part.layout, TextLayout) else (part.layout.type,)
+    return tuple(types)
 
 
 class _Verifier:
@@ -134,8 +143,7 @@ class _Verifier:
                 self.access(statement.buffer, statement.index, statement.value)
             case ir.Check():
                 self.require_types("the condition", [statement.condition], (Type.BOOL,))
-                fields = [part for part in statement.failure.message if isinstance(part, ir.Field)]
-                self.require_types("the operands", statement.operands, tuple(f.layout.type for f in fields))
+                self.require_types("the operands", statement.operands, _operand_types(statement.failure))
             case ir.Emit():
                 self.emit(statement)
             case ir.If():
@@ -167,7 +175,16 @@ class _Verifier:
     def access(self, buffer: ir.Buffer, index: ir.Value, element: ir.Value) -> None:
         self.require(index.type in _INDEX_TYPES, f"the index must be i32 or i64, not {index.type}")
         self.require_types(f"an element of {buffer.name}", [element], (buffer.type,))
-        if isinstance(buffer, ir.Array):
+        if isinstance(buffer, ir.AddressOf):
+            self.require(buffer.type is Type.I64, "an address is an i64")
+            buffer = buffer.target
+            self.require(buffer.type is Type.U8, f"{buffer.name} must be of u8 to have an address")
+        if isinstance(buffer, ir.Bytes):
+            self.require(buffer.type.dtype.kind == "u", "bytes are read as an unsigned integer")
+        elif isinstance(buffer, ir.Matches):
+            self.require(buffer.type is Type.U32, "matches are a u32")
+            self.require(all(0 <= low <= high < 256 for low, high in buffer.ranges), "a range is of bytes")
+        elif isinstance(buffer, ir.Array):
             self.require(buffer in self.arrays, f"{buffer.name} is not one of the kernel's arguments")
         elif isinstance(buffer, ir.Table):
             data = buffer.data

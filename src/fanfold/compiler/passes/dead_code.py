@@ -43,7 +43,7 @@ class _Needs:
                 case ir.Op():
                     needs[statement.result] = statement.operands
                 case ir.Load():
-                    needs[statement.result] = statement.index, statement.buffer
+                    needs[statement.result] = statement.index, ir.local_behind(statement.buffer)
                 case ir.Store():
                     needs[statement] = statement.index, statement.value, parent
                     needs[statement.buffer] = self.stores[statement.buffer]

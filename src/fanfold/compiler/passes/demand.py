@@ -27,7 +27,7 @@ def fitting_type(*intervals: Interval) -> Type | None:
 
 def has_short_index(buffer: ir.Buffer) -> bool:
     """Whether every index that is in bounds fits an i32."""
-    if isinstance(buffer, ir.Array):
+    if not isinstance(buffer, ir.Local | ir.Table):
         return False
     return (buffer.size if isinstance(buffer, ir.Local) else buffer.data.size) <= Type.I32.high
 
@@ -45,7 +45,7 @@ def linear_addresses(block: ir.Block, counters: Set[ir.Value], varying: Set[ir.V
     parts = set(counters)  # counters, and their quotients and remainders
     roots: list[object] = []
     for statement in ir.walk(block):
-        if isinstance(statement, ir.Load) and isinstance(statement.buffer, ir.Array):
+        if isinstance(statement, ir.Load) and not isinstance(statement.buffer, ir.Local | ir.Table):
             roots.append(statement.index)
         if not isinstance(statement, ir.Op) or sources.keys().isdisjoint(statement.operands):
             continue

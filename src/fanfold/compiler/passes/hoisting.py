@@ -102,7 +102,7 @@ class _Hoister:
         frame = self.frames[depth]
         if frame.kind is not _Kind.LOOP or not frame.straight:
             return False
-        if isinstance(statement, ir.Load) and statement.buffer in frame.written:
+        if isinstance(statement, ir.Load) and ir.local_behind(statement.buffer) in frame.written:
             return False
         return all(self.depths.get(operand, 0) < depth for operand in ir.operands_of(statement))
 

@@ -121,7 +121,7 @@ def integer_result(opcode: str, type: Type, operands: tuple[Interval, ...]) -> I
     if opcode in ("shl", "shr") and not 0 <= operands[1].low <= operands[1].high < type.bits:
         return None
     if opcode not in EXACT:
-        return Interval(0, type.bits) if opcode in ("leading_zeros", "count_ones") else None
+        return Interval(0, type.bits) if opcode in ("leading_zeros", "trailing_zeros", "count_ones") else None
     result = EXACT[opcode](*operands)
     return result if result is not None and type.low <= result.low and result.high <= type.high else None
 

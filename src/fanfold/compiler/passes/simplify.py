@@ -193,6 +193,13 @@ class _Simplifier(Rewriter):
             result = self.memory.get(buffer, index)
         elif isinstance(buffer, ir.Table) and isinstance(index, ir.Constant):
             result = self.value(self.load(buffer, index))
+        elif ir.local_behind(buffer):
+            result = None  # what is read through the address depends on the stores before it
+        elif isinstance(buffer, ir.AddressOf) and index is not self.constant(Type.I64, 0):
+            # As a sum, an address joins in the algebra, and its first term leaves every loop.
+            start, self.location = ir.Value(Type.I64, buffer.target.name), load.location
+            self.visit_load(ir.Load(start, buffer, self.constant(Type.I64, 0), load.location))
+            result = self.op("add", self.value(start), self.convert(index, Type.I64))
         else:
             result = self.available.get((buffer, index))
         if result is not None:

@@ -36,7 +36,7 @@ def _mark_block(block: ir.Block, varying: set[ir.Value], uniform: Set[ir.Value])
                 if not varying.isdisjoint(statement.operands) and statement.result not in uniform:
                     varying.add(statement.result)
             case ir.Load():
-                differs = statement.index in varying or isinstance(statement.buffer, ir.Local)
+                differs = statement.index in varying or ir.local_behind(statement.buffer) is not None
                 if differs and statement.result not in uniform:
                     varying.add(statement.result)
             case ir.If():

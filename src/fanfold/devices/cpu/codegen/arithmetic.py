@@ -96,6 +96,7 @@ _UNTYPED: dict[str, Callable[..., Word]] = {
     "xor": operator.xor,
     "not": operator.invert,
     "leading_zeros": _intrinsic("ctlz", flag=True),
+    "trailing_zeros": _intrinsic("cttz", flag=True),
     "count_ones": _intrinsic("ctpop"),
     "select": Word.select,
     "fma": _intrinsic("fma"),

@@ -8,6 +8,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu.codegen.gang import Gang, Routine, Storage, from_memory, to_memory
 from fanfold.devices.cpu.codegen.lines import Line
+from fanfold.devices.cpu.codegen.text import load_at, pointer_to
 from fanfold.devices.cpu.codegen.words import BITS, Word, stored_element
 from fanfold.devices.cpu.frame import CACHE_LINE
 
@@ -15,19 +16,33 @@ from fanfold.devices.cpu.frame import CACHE_LINE
 _SHUFFLED_STRIDE = 4
 _LONGEST_STRIDE = 1 << 40
 _PREFETCH_BYTES = 1024
+_SMALLEST_PAGE = 4096
+
+_Memory = ir.Array | ir.Table | ir.Local
 
 
 def allocate(routine: Routine, local: ir.Local, lanes: int) -> Storage:
     """A spare element at the end takes the stores of inactive lanes."""
-    return Storage(routine.layout.reserve_bytes((local.size + 1) * lanes * local.type.bits // 8), lanes)
+    size = (local.size + 1) * lanes * local.type.bits // 8
+    return Storage(routine.layout.reserve_bytes(size + _padding(local)), lanes)
+
+
+def _padding(buffer: ir.Table | ir.Local) -> int:
+    return ir.TEXT_PADDING if buffer.type is Type.U8 else 0
 
 
 def run_load(gang: Gang, load: ir.Load) -> None:
     buffer = load.buffer
-    if isinstance(buffer, ir.Local) and gang.width > 1 and gang.storage[buffer].lane is None:
+    if isinstance(buffer, ir.AddressOf):
+        start, unit = _addressing(gang, buffer.target)
+        assert unit == 1, "text is contiguous"
+        word = start.cast("ptrtoint", "i64") + gang.word(load.index).resize("i64")
+    elif isinstance(buffer, ir.Bytes | ir.Matches):
+        word = _load_text(gang, buffer, load.index)
+    elif isinstance(buffer, ir.Local) and gang.width > 1 and gang.storage[buffer].lane is None:
         word = _load_own_lanes(gang, buffer, load.index)
     else:
-        word = _load_shared(gang, load)
+        word = _load_shared(gang, buffer, load.index)
     if isinstance(buffer, ir.Array) and buffer.swapped and word.bits > 8:
         word = word.bitcast(f"i{word.bits}").intrinsic("bswap").bitcast(word.element)
     gang.words[load.result] = from_memory(word, buffer.type)
@@ -88,7 +103,7 @@ def _assemble(gang: Gang, element: str, address: Callable[[int], Word]) -> Word:
     return word
 
 
-def _addressing(gang: Gang, buffer: ir.Buffer) -> tuple[Word, int]:
+def _addressing(gang: Gang, buffer: _Memory) -> tuple[Word, int]:
     """The address of element 0, and the bytes from one element to the next."""
     routine, size = gang.routine, buffer.type.bits // 8
     match buffer:
@@ -106,13 +121,13 @@ def _table_name(routine: Routine, table: ir.Table) -> str:
     if table not in routine.tables:
         module = routine.code.module
         name = routine.tables[table] = f"@table.{len(module.globals)}"
-        data = table.data.tobytes() or bytes(8)
+        data = table.data.tobytes() + bytes(_padding(table)) or bytes(8)
         escaped = "\\" + data.hex("\\")
         module.globals[name] = f'{name} = private constant [{len(data)} x i8] c"{escaped}", align 64'
     return routine.tables[table]
 
 
-def _bounds(gang: Gang, buffer: ir.Buffer, unit: int) -> tuple[Word, Word]:
+def _bounds(gang: Gang, buffer: _Memory, unit: int) -> tuple[Word, Word]:
     if isinstance(buffer, ir.Array):
         words = gang.routine.arrays[buffer]
         return words.low, words.high
@@ -120,15 +135,33 @@ def _bounds(gang: Gang, buffer: ir.Buffer, unit: int) -> tuple[Word, Word]:
     return gang.code.constant("i64", 0), gang.code.constant("i64", size * unit)
 
 
-def _is_inside(gang: Gang, buffer: ir.Buffer, offset: Word, size: int) -> Word:
+def _is_inside(gang: Gang, buffer: _Memory, offset: Word, size: int) -> Word:
     low, high = _bounds(gang, buffer, _addressing(gang, buffer)[1])
     return (offset - low).lt((high - low - (size - 1)).intrinsic("smax", 0), signed=False)
 
 
-def _load_shared(gang: Gang, load: ir.Load) -> Word:
+def _load_text(gang: Gang, buffer: ir.Bytes | ir.Matches, address: ir.Value) -> Word:
+    word, line = gang.word(address), gang.line(address)
+    if not word.lanes:
+        return load_at(buffer, word)
+
+    def one_by_one() -> Word:
+        return gang.lane_by_lane([address], buffer.type, lambda single: load_at(buffer, single.word(address)))
+
+    if isinstance(buffer, ir.Matches) or line is None or not 0 < (line.stride.number or 0) <= CACHE_LINE:
+        return one_by_one()
+    stride, quick = int(line.stride.number or 0), line.holds
+    if gang.mask is not None:
+        # Some lane is active, so its page can be read.
+        reach = stride * (gang.width - 1) + buffer.type.bits // 8
+        quick &= (line.base & (_SMALLEST_PAGE - 1)).le(_SMALLEST_PAGE - reach)
+    first, element = pointer_to(line.base), stored_element(buffer.type)
+    return gang.code.choose(quick, lambda: _load_strided(gang, first, element, stride), one_by_one, True)
+
+
+def _load_shared(gang: Gang, buffer: _Memory, place: ir.Value) -> Word:
     """From memory that is not laid out by this gang's lanes."""
-    buffer, index = load.buffer, gang.word(load.index)
-    element = stored_element(buffer.type)
+    index, element = gang.word(place), stored_element(buffer.type)
     start, unit = _addressing(gang, buffer)
     if not index.lanes:
         offset = index.resize("i64") * unit
@@ -136,18 +169,18 @@ def _load_shared(gang: Gang, load: ir.Load) -> Word:
         if gang.code.in_prologue:  # where the checks that guard the load have not run
             address = _is_inside(gang, buffer, offset, BITS[element] // 8).select(address, gang.routine.frame)
         return address.load(element, aligned=False)
-    if (line := gang.line(load.index)) is not None:
-        line = line.converted(load.index.type, Type.I64, gang.last_lane)
-        return _load_line(gang, load, Line(line.base * unit, line.stride * unit, line.holds))
-    if not (isinstance(buffer, ir.Table) and _stays_inside(gang, load.index, buffer.data.size)):
+    if (line := gang.line(place)) is not None:
+        line = line.converted(place.type, Type.I64, gang.last_lane)
+        return _load_line(gang, buffer, place, Line(line.base * unit, line.stride * unit, line.holds))
+    if not (isinstance(buffer, ir.Table) and _stays_inside(gang, place, buffer.data.size)):
         index = gang.masked(index)
     indexes = gang.spill(index)
     return _assemble(gang, element, lambda lane: start.at(indexes[lane].resize("i64") * unit))
 
 
-def _load_line(gang: Gang, load: ir.Load, offsets: Line) -> Word:
+def _load_line(gang: Gang, buffer: _Memory, place: ir.Value, offsets: Line) -> Word:
     """Inactive lanes are loaded too, if they lie within the buffer."""
-    code, width, buffer = gang.code, gang.width, load.buffer
+    code, width = gang.code, gang.width
     element = stored_element(buffer.type)
     size, stride = BITS[element] // 8, offsets.stride
     start = _addressing(gang, buffer)[0]
@@ -175,7 +208,7 @@ def _load_line(gang: Gang, load: ir.Load, offsets: Line) -> Word:
 
     def one_by_one() -> Word:
         raw = Type.U8 if buffer.type is Type.BOOL else buffer.type
-        return gang.lane_by_lane([load.index], raw, lambda single: _load_shared(single, load))
+        return gang.lane_by_lane([place], raw, lambda single: _load_shared(single, buffer, place))
 
     return code.choose(quick, together, one_by_one, likely=True)
 

@@ -70,8 +70,10 @@ def _is_invariant(gang: Gang, statement: ir.Statement) -> bool:
     for inner in ir.walk(whole):
         if isinstance(inner, ir.Store | ir.Check | ir.Emit | ir.Spread):
             return False
-        if isinstance(inner, ir.Load) and isinstance(inner.buffer, ir.Local):
+        if isinstance(inner, ir.Load) and ir.local_behind(inner.buffer):
             return False
+        if isinstance(inner, ir.Load) and isinstance(inner.buffer, ir.Bytes | ir.Matches):
+            return False  # an address has no bounds to test
     needs = survey.free_values(whole)
     return survey.work([statement]) <= _BRIEF_WORK and all(gang.word(value).invariant for value in needs)
 

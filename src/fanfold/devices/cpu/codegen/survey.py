@@ -52,8 +52,8 @@ def locals_of(block: ir.Block) -> list[ir.Local]:
     found: dict[ir.Local, None] = {}
     private: set[ir.Local] = set()
     for statement in ir.walk(block):
-        if isinstance(statement, ir.Load | ir.Store) and isinstance(statement.buffer, ir.Local):
-            found[statement.buffer] = None
+        if isinstance(statement, ir.Load | ir.Store) and (local := ir.local_behind(statement.buffer)):
+            found[local] = None
         elif isinstance(statement, ir.Spread):
             found.update(dict.fromkeys(statement.totals))
             private |= written_locals(statement.body)

@@ -23,6 +23,8 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
 
     In long dependent chains that pays even though values spill.
     """
+    if _parses_text(body):
+        return 1
     bits = max(survey.usual_bits(body, varying), 32)
     hot = list(survey.hot_statements(body))
     registers = _REGISTERS_PER_VALUE
@@ -41,6 +43,15 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     while width > 1 and width * local_bytes > _LOCAL_BYTES:
         width //= 2
     return width
+
+
+def _parses_text(body: ir.Block) -> bool:
+    """Lanes would each be at a different place in a different text. Scratch text must be contiguous, too."""
+    loads = [each for each in ir.walk(body) if isinstance(each, ir.Load)]
+    if any(isinstance(load.buffer, ir.AddressOf) and ir.local_behind(load.buffer) for load in loads):
+        return True
+    hot = survey.hot_statements(body)
+    return any(isinstance(each, ir.Load) and isinstance(each.buffer, ir.Bytes | ir.Matches) for each in hot)
 
 
 def _prefers_fewer(loop: ir.Loop, varying: Set[ir.Value], bits: int, target: Target) -> bool:
