@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.library import arrays, builtins, math_module, operators, ufuncs
+from fanfold.compiler.intrinsics import Converted
+from fanfold.library import arrays, builtins, math_module, operators, text, ufuncs
 from fanfold.library import math as elementary
 
 _ELEMENTARY = (
@@ -57,9 +58,14 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     operator.contains: operators.contains,
     float.__lt__: operators.order_of_int_and_float,
     tuple.__lt__: operators.compare_sequences,
+    tuple.__new__: operators.unpack,
+    dict.__getitem__: operators.look_up,
     np.ndarray.flat: arrays.elements,
+    Converted(bytes): text.view_of_bytes,
+    Converted(str): text.view_of_str,
     # Python
     **{function: _named(builtins, function.__name__) for function in _BUILTINS},
+    next: builtins.next_,
     list.sort: builtins.sort,
     int.bit_length: operators.bit_length,
     **dict.fromkeys((int.bit_count, np.int64.bit_count), operators.bit_count),
