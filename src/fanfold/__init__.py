@@ -8,6 +8,7 @@ from fanfold.inputs.constants import const
 from fanfold.inputs.products import product
 from fanfold.inputs.trials import trials
 from fanfold.job import Job, mapreduce
+from fanfold.library.patterns import Patterns, patterns
 from fanfold.reducers import (
     Histogram,
     LawWarning,
@@ -43,6 +44,7 @@ __all__ = [
     "Job",
     "LawWarning",
     "NoValueError",
+    "Patterns",
     "Reducer",
     "Report",
     "Result",
@@ -64,6 +66,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "patterns",
     "product",
     "python",
     "reducer",

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler.intrinsics import Converted
-from fanfold.library import arrays, builtins, math_module, operators, text, ufuncs
+from fanfold.library import arrays, builtins, math_module, operators, patterns, text, ufuncs
 from fanfold.library import math as elementary
+from fanfold.library.lookup import conversion
 
 _ELEMENTARY = (
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan",
@@ -63,6 +64,10 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     np.ndarray.flat: arrays.elements,
     Converted(bytes): text.view_of_bytes,
     Converted(str): text.view_of_str,
+    # Lookup tables
+    **dict.fromkeys(map(Converted, (dict, set, frozenset)), conversion.table_for),
+    **dict.fromkeys(map(Converted, (list, tuple)), conversion.table_for_sequence),
+    Converted(patterns.Patterns): patterns.searcher_for,
     # Python
     **{function: _named(builtins, function.__name__) for function in _BUILTINS},
     next: builtins.next_,

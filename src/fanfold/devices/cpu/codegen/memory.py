@@ -8,7 +8,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu.codegen.gang import Gang, Routine, Storage, from_memory, to_memory
 from fanfold.devices.cpu.codegen.lines import Line
-from fanfold.devices.cpu.codegen.text import load_at, pointer_to
+from fanfold.devices.cpu.codegen.text import SHUFFLED_BYTES, load_at, load_overlapping, pointer_to
 from fanfold.devices.cpu.codegen.words import BITS, Word, stored_element
 from fanfold.devices.cpu.frame import CACHE_LINE
 
@@ -151,12 +151,19 @@ def _load_text(gang: Gang, buffer: ir.Bytes | ir.Matches, address: ir.Value) -> 
     if isinstance(buffer, ir.Matches) or line is None or not 0 < (line.stride.number or 0) <= CACHE_LINE:
         return one_by_one()
     stride, quick = int(line.stride.number or 0), line.holds
-    if gang.mask is not None:
-        # Some lane is active, so its page can be read.
-        reach = stride * (gang.width - 1) + buffer.type.bits // 8
+    first, element, size = pointer_to(line.base), stored_element(buffer.type), buffer.type.bits // 8
+    overlaps = stride == 1 < size
+    if gang.mask is not None or overlaps:
+        # Some lane is active, so all of its page can be read.
+        reach = stride * (gang.width - 1) + (SHUFFLED_BYTES if overlaps else size)
         quick &= (line.base & (_SMALLEST_PAGE - 1)).le(_SMALLEST_PAGE - reach)
-    first, element = pointer_to(line.base), stored_element(buffer.type)
-    return gang.code.choose(quick, lambda: _load_strided(gang, first, element, stride), one_by_one, True)
+
+    def together() -> Word:
+        if overlaps:
+            return load_overlapping(first, element, gang.width)
+        return _load_strided(gang, first, element, stride)
+
+    return gang.code.choose(quick, together, one_by_one, likely=True)
 
 
 def _load_shared(gang: Gang, buffer: _Memory, place: ir.Value) -> Word:

@@ -6,7 +6,9 @@ import functools
 import operator
 
 from fanfold.compiler import ir
-from fanfold.devices.cpu.codegen.words import Word
+from fanfold.devices.cpu.codegen.words import BITS, Word
+
+SHUFFLED_BYTES = 16
 
 
 def pointer_to(address: Word) -> Word:
@@ -23,6 +25,20 @@ def load_at(buffer: ir.Bytes | ir.Matches, address: Word) -> Word:
     data = pointer.load("i8", ir.MATCH_WIDTH)
     found = functools.reduce(operator.or_, [_within(data, low, high) for low, high in buffer.ranges])
     return found.lane_bits().resize("i32")
+
+
+def load_overlapping(first: Word, element: str, lanes: int) -> Word:
+    """The integers at consecutive bytes. It reads less than SHUFFLED_BYTES past the last one's start."""
+    size = BITS[element] // 8
+    step = min(lanes, SHUFFLED_BYTES // 2)
+    order = [lane + byte for lane in range(step) for byte in range(size)]
+    parts = [
+        first.at(start).load("i8", SHUFFLED_BYTES).shuffle(order).reinterpret(element)
+        for start in range(0, lanes, step)
+    ]
+    while len(parts) > 1:
+        parts = [low.concatenate(high) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
 
 
 def _within(data: Word, low: int, high: int) -> Word:
