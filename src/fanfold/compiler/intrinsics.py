@@ -104,7 +104,7 @@ class Converted(NamedTuple):
     It runs as plain Python at every call, and returns its argument if that needs no stand-in.
     """
 
-    cls: type
+    cls: type | str  # or its module and name, to save importing it
 
 
 class FloatFunction:

@@ -24,17 +24,19 @@ def list_(items: Any) -> list[Any]:
 
 
 def enumerate_(iterable: Any, start: int = 0) -> Iterator[tuple[int, Any]]:
-    if isinstance(iterable, GeneratorType):
-        for item in iterable:
+    items: Any = iter(iterable)  # a compiled iter() leaves a sequence as it is
+    if isinstance(items, GeneratorType):
+        for item in items:
             yield start, item
             start += 1
     else:
-        for index in range(len(iterable)):
-            yield start + index, at(iterable, index)
+        for index in range(len(items)):
+            yield start + index, at(items, index)
 
 
 def zip_(*sequences: Any, strict: bool = False) -> Iterator[tuple[Any, ...]]:
-    first, *others = sequences
+    first: Any = iter(sequences[0])
+    others = list(sequences[1:])
     others = [list(other) if isinstance(other, GeneratorType) else other for other in others]
     lengths = [len(other) for other in others]
     if isinstance(first, GeneratorType):
@@ -51,6 +53,14 @@ def zip_(*sequences: Any, strict: bool = False) -> Iterator[tuple[Any, ...]]:
             yield at(first, index), *[at(other, index) for other in others]
     if strict and any(length != count for length in lengths):
         raise ValueError("zip() arguments have different lengths")
+
+
+def next_(iterator: Any, default: Any = _NOTHING, /) -> Any:
+    for item in iterator:
+        return item
+    if default is _NOTHING:
+        raise StopIteration
+    return default
 
 
 def reversed_(sequence: Any) -> Any:

@@ -115,6 +115,29 @@ def contains(container: Any, item: Any) -> bool:
     return False
 
 
+def look_up(mapping: Any, key: Any, *default: Any) -> Any:
+    """In a dict that cannot be a table, because the mapper made it or its values are arrays, say."""
+    for candidate, value in mapping.items():
+        if candidate == key:
+            return value
+    if not default:
+        raise KeyError(key)
+    return default[0]
+
+
+def unpack(generator: Any, count: int) -> tuple[Any, ...]:
+    items: tuple[Any, ...] = (None,) * count
+    seen = 0
+    for item in generator:
+        if seen == count:
+            raise ValueError(f"too many values to unpack (expected {count})")
+        items = tuple([item if seen == place else old for place, old in enumerate(items)])
+        seen += 1
+    if seen < count:
+        raise ValueError(f"not enough values to unpack (expected {count}, got {seen})")
+    return items
+
+
 def bit_length(integer: int) -> int:
     return 64 - int(leading_zeros(_magnitude(integer)))
 

@@ -9,7 +9,6 @@ import pytest
 import fanfold as ff
 
 TABLE = np.arange(4.0)
-SMILE = {1: 0.2, 2: 0.3}
 seen = []
 
 
@@ -22,17 +21,17 @@ def refusal(mapper, **params):
 
 
 def payoff(name):
-    vol = SMILE[name]
+    vol = np.median(TABLE[:name])
     return vol
 
 
 def test_the_whole_message():
     assert refusal(payoff).splitlines() == [
-        f"test_diagnostics.py:{payoff.__code__.co_firstlineno + 1}: cannot compile a dict lookup in payoff()",
-        "    vol = SMILE[name]",
-        "          ^^^^^^^^^^^",
-        "A compiled mapper reads small dicts by constant keys only. Pass the values as an array. Or run this",
-        'mapper as ordinary Python with on="python".',
+        f"test_diagnostics.py:{payoff.__code__.co_firstlineno + 1}: cannot compile a call of np.median() in payoff()",
+        "    vol = np.median(TABLE[:name])",
+        "          ^^^^^^^^^^^^^^^^^^^^^^^",
+        "A compiled mapper can call plain Python functions, and the common ones of math and NumPy. Or run",
+        'this mapper as ordinary Python with on="python".',
     ]
 
 
@@ -79,11 +78,9 @@ def changes_kind_in_a_loop(n):
     return value
 
 
-def catches(n):
-    try:
-        return 1 // n
-    except ZeroDivisionError:
-        return 0
+def uses_with(n):
+    with np.errstate(all="ignore"):
+        return n
 
 
 def writes_a_global_array(n):
@@ -133,7 +130,7 @@ def nested_mapper_writes_outside(n):
         (returns_two_kinds, "a result that is a number on one path and a tuple of 2 on another"),
         (yields_two_kinds, "emits a number in one place and a tuple of 2 in another"),
         (changes_kind_in_a_loop, "the variable 'value'"),
-        (catches, "a try or with statement"),
+        (uses_with, "errstate"),
         (writes_a_global_array, "a write to an array that the mapper did not make"),
         (writes_a_global, "an assignment to a global"),
         (grows_a_list, "a list whose length is not known"),
@@ -159,10 +156,9 @@ def nested_mapper_writes_outside(n):
         (lambda n: np.random.normal(), "ff.trials()"),
         (lambda n: print(n), "a call of print()"),
         (lambda n: np.fft.fft(TABLE), "fft()"),
-        (lambda n: np.median(TABLE), "a call of np.median()"),
         (lambda n: n * 1j, "two floats"),
         (lambda n: complex(n, 1), "two floats"),
-        (lambda n: "text", "emitting the string 'text'"),
+        (lambda n: range(n), "emitting a range"),
         (lambda n: payoff(n, 2), "payoff() takes 1 positional argument, but is given 2"),
         (lambda n: len(), "len() in a compiled mapper: missing"),
         (lambda n: np.sum(TABLE, where=True), "sum() has no parameter 'where'"),

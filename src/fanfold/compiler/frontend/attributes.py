@@ -12,6 +12,7 @@ import numpy as np
 from fanfold.compiler.frontend import arrays, host, sequences, storage
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
 from fanfold.compiler.frontend.scalars import present
+from fanfold.compiler.frontend.stand_ins import as_view, special_method
 from fanfold.compiler.frontend.symbols import (
     UNBOUND,
     Array,
@@ -24,8 +25,11 @@ from fanfold.compiler.frontend.symbols import (
     Records,
     Ref,
     Scalar,
+    Slice,
+    Struct,
     Symbol,
     Tuple,
+    apparent_class,
     class_of,
     describe,
     int64,
@@ -41,6 +45,14 @@ class NoAttribute(Refusal):
 
 def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
     match owner := present(trace, owner):
+        case Known(str() | bytes() as text):
+            if hasattr(type(text), name):
+                return Method(Known(getattr(type(text), name)), owner)
+            return get_attribute(trace, as_view(trace, owner), name)
+        case Struct(_, fields) if name in fields.keys:
+            return usable(fields.items[fields.keys.index(name)])
+        case Slice() if name in ("start", "stop", "step"):
+            return usable(getattr(owner, name))
         case Known() | Live():
             try:
                 return usable(host.member(trace, owner, name, operator.attrgetter(name)))
@@ -121,10 +133,14 @@ def _class_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
     if name == "real" and isinstance(owner, Scalar):
         return owner
     if name == "__class__":
-        return Known(cls)
+        return Known(apparent_class(owner))
     try:
         raw = inspect.getattr_static(cls, name)
     except AttributeError:
+        if method := special_method(trace, owner, "__getattr__"):
+            return trace.call(method, Known(name))
+        if hasattr(apparent_class(owner), name):
+            raise Refusal(f"{apparent_class(owner).__name__}.{name}") from None
         raise NoAttribute(owner, name) from None
     if isinstance(raw, property):
         getter = host.member(trace, Known(cls), name, operator.attrgetter(f"{name}.fget"))

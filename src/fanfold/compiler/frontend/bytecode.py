@@ -6,11 +6,19 @@ import dis
 import sys
 from dataclasses import dataclass
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from fanfold.compiler.ir import Location
 
 Step = tuple[str, Any]
+
+
+class Handler(NamedTuple):
+    """Where an exception goes, and the stack under it there: `depth` old items, then `extra` new ones."""
+
+    offset: int
+    depth: int
+    extra: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +29,7 @@ class Instruction:
     argument: Any
     offset: int  # of the bytecode instruction that this came from
     location: Location | None
+    handler: Handler | None = None
 
 
 _IGNORED = {
@@ -50,6 +59,12 @@ _FIXED: dict[str, list[Step]] = {
     "UNARY_INVERT": [("unary", "~")],
     "INTRINSIC_UNARY_POSITIVE": [("unary", "+")],
     "INTRINSIC_LIST_TO_TUPLE": [("freeze", None)],
+    # The exception being handled takes the place of the one before it, for a bare `raise` to find.
+    "PUSH_EXC_INFO": [("copy", 1)],
+    "CHECK_EXC_MATCH": [("matches", None)],
+    "POP_EXCEPT": [("pop", None)],
+    "RERAISE": [("raise", 1)],
+    "INTRINSIC_STOPITERATION_ERROR": [],
     "RETURN_GENERATOR": [("constant", None)],
     "LOAD_ASSERTION_ERROR": [("constant", AssertionError)],
     "BINARY_SLICE": [("slice", 2), ("item", None)],
@@ -61,7 +76,9 @@ _FIXED: dict[str, list[Step]] = {
 }
 
 _UNSUPPORTED = {
-    "PUSH_EXC_INFO": "a try or with statement",
+    "BEFORE_WITH": "a with statement",
+    "LOAD_SPECIAL": "a with statement",
+    "CHECK_EG_MATCH": "except*",
     "STORE_GLOBAL": "an assignment to a global",
     "LOAD_BUILD_CLASS": "a class definition",
     "DELETE_SUBSCR": "del",
@@ -86,6 +103,7 @@ def decode(code: CodeType) -> list[Instruction]:
     keywords: tuple[str, ...] = ()
     delegating = False
     prefixes: list[int] = []
+    handlers = _handlers(code)
     for raw in dis.get_instructions(code):
         if raw.opname == "EXTENDED_ARG":
             prefixes.append(raw.offset)
@@ -100,8 +118,21 @@ def decode(code: CodeType) -> list[Instruction]:
         if raw.opname in ("KW_NAMES", "CALL"):
             keywords = code.co_consts[raw.arg or 0] if raw.opname == "KW_NAMES" else ()
         location = _location(code, raw.positions)
-        instructions += [Instruction(op, argument, offset, location) for op, argument in steps]
+        instructions += [
+            Instruction(op, argument, offset, location, handlers.get(raw.offset)) for op, argument in steps
+        ]
     return instructions
+
+
+def _handlers(code: CodeType) -> dict[int, Handler]:
+    """By offset. Without a try statement there are only the interpreter's own, which raise again."""
+    if dis.opmap["PUSH_EXC_INFO"] not in code.co_code[::2]:
+        return {}
+    return {
+        offset: Handler(entry.target, entry.depth, int(entry.lasti))
+        for entry in dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+        for offset in range(entry.start, entry.end, 2)
+    }
 
 
 def _location(code: CodeType, span: dis.Positions | None) -> Location | None:
@@ -166,6 +197,4 @@ def _steps(raw: dis.Instruction, keywords: tuple[str, ...]) -> list[Step]:
             return [("constant", None), ("is", None), ("jump_if", ("NOT" not in name, value))]
         case "JUMP_IF_TRUE_OR_POP" | "JUMP_IF_FALSE_OR_POP":
             return [("copy", 1), ("jump_if", ("TRUE" in name, value)), ("pop", None)]
-        case "PUSH_EXC_INFO":
-            return [("handler", _UNSUPPORTED[name])]
     return [("unsupported", _UNSUPPORTED.get(name, f"this kind of statement ({name})"))]

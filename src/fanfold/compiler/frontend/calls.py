@@ -17,6 +17,7 @@ from fanfold.compiler.frontend.diagnostics import BadCall, Refusal
 from fanfold.compiler.frontend.forms import FORMS
 from fanfold.compiler.frontend.frames import run_function
 from fanfold.compiler.frontend.scalars import as_scalar, cast, layout_of_scalar, present, promote
+from fanfold.compiler.frontend.stand_ins import as_view, is_text
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Dict,
@@ -30,6 +31,7 @@ from fanfold.compiler.frontend.symbols import (
     Raised,
     Ref,
     Scalar,
+    Struct,
     Symbol,
     Tuple,
     class_of,
@@ -37,7 +39,7 @@ from fanfold.compiler.frontend.symbols import (
     to_python,
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import Trace
-from fanfold.compiler.intrinsics import FloatFunction
+from fanfold.compiler.intrinsics import FloatFunction, StandIn
 from fanfold.compiler.types import ScalarLayout, Type
 
 Keywords = Mapping[str, Symbol]
@@ -94,7 +96,9 @@ def _call_known(trace: Trace, callee: Known, arguments: Sequence[Symbol], keywor
                 trace, value(*map(to_python, arguments), **to_python(Dict.of(dict(keywords))))
             )
         except NotConstant:
-            pass
+            if arguments and is_text(receiver := present(trace, arguments[0])):
+                method = attributes.get_attribute(trace, as_view(trace, receiver), value.__name__)
+                return call(trace, method, arguments[1:], keywords)
         except (TypeError, ValueError) as error:
             raise Refusal(f"this call of {value.__name__}() ({error})") from None
     elif isinstance(value, FunctionType):
@@ -256,6 +260,8 @@ def _construct(trace: Trace, cls: Any, arguments: Sequence[Symbol], keywords: Ke
 
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return Tuple(tuple(fields_from(cls.__new__).values()), cls)
+    if issubclass(cls, StandIn):
+        return Struct(cls, Dict.of(fields_from(cls.__init__)))
     if cls.__new__ is not object.__new__ or cls.__module__.partition(".")[0] in _FOREIGN_PACKAGES:
         return None
     instance = Ref(trace.allocate(Dict((), ())), cls)

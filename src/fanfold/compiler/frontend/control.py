@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE
@@ -35,6 +35,11 @@ Exits: TypeAlias = dict[Hashable, Exit]
 Action: TypeAlias = Callable[[], Exits]
 
 
+class _Arm(NamedTuple):
+    block: list[ir.Statement]
+    exits: Exits
+
+
 class ListGrew(Exception):
     """A loop that may be unrolled changes a list's length, so it has to be."""
 
@@ -43,11 +48,30 @@ def leave(trace: Trace, target: Hashable) -> Exits:
     return {target: Exit(TRUE, trace.state)}
 
 
-def attempt(action: Action) -> Exits:
+def attempt(trace: Trace, action: Action) -> Exits:
+    """Trace an action. What came after each of its diversions becomes the other arm of a branch."""
+    outer, trace.diversions = trace.diversions, []
     try:
-        exits = action()
-    except Unreachable:
-        return {}
+        try:
+            exits = _certain_if_alone(action())
+        except Unreachable:
+            exits = {}
+        for diversion in reversed(trace.diversions):
+            statements = trace.builder.statements
+            rest = statements[diversion.place :]
+            del statements[diversion.place :]
+            trace.rare.add(diversion.when)
+            diverted = _Arm([], {diversion.target: Exit(TRUE, diversion.state)})
+            joined = _join_arms(
+                trace, diversion.when, diverted, _Arm(rest, exits), diversion.state, diversion.born
+            )
+            exits = _certain_if_alone(joined)
+    finally:
+        trace.diversions = outer
+    return exits
+
+
+def _certain_if_alone(exits: Exits) -> Exits:
     return {target: Exit(TRUE, exit.state) for target, exit in exits.items()} if len(exits) == 1 else exits
 
 
@@ -55,12 +79,14 @@ def rename(exits: Exits, old: Hashable, new: Hashable) -> Exits:
     return {new if target == old else target: exit for target, exit in exits.items()}
 
 
-def arrive(trace: Trace, exits: Exits) -> None:
-    """Go on from code that has one way out."""
-    if not exits:
+def arrive(trace: Trace, exits: Exits, target: Hashable) -> None:
+    """Go on from the exit to a target. Any others lead to exception handlers."""
+    for other, exit in exits.items():
+        if other != target:
+            trace.divert(exit.when, other, exit.state)
+    if target not in exits:
         raise Unreachable
-    (exit,) = exits.values()
-    trace.state = exit.state
+    trace.state = exits[target].state
 
 
 def resume(trace: Trace, exits: Exits, target: Hashable, action: Action) -> Exits:
@@ -69,7 +95,7 @@ def resume(trace: Trace, exits: Exits, target: Hashable, action: Action) -> Exit
         return exits
     trace.state = exits[target].state
     others = {other: exit for other, exit in exits.items() if other != target}
-    return branch(trace, exits[target].when, action, lambda: others) if others else attempt(action)
+    return branch(trace, exits[target].when, action, lambda: others) if others else attempt(trace, action)
 
 
 @contextmanager
@@ -86,12 +112,25 @@ def _nested(trace: Trace, state: State) -> Iterator[list[ir.Statement]]:
 
 def branch(trace: Trace, condition: ir.Value, then: Action, otherwise: Action) -> Exits:
     if isinstance(condition, ir.Constant):
-        return attempt(then if condition.number else otherwise)
+        return attempt(trace, then if condition.number else otherwise)
     before, born, location = trace.state, trace.serial, trace.builder.location
-    with _nested(trace, before) as then_block:
-        then_exits = attempt(then)
-    with _nested(trace, before) as otherwise_block:
-        otherwise_exits = attempt(otherwise)
+    arms = []
+    for action in (then, otherwise):
+        with _nested(trace, before) as block:
+            arms.append(_Arm(block, attempt(trace, action)))
+    return _join_arms(trace, condition, arms[0], arms[1], before, born, location)
+
+
+def _join_arms(
+    trace: Trace,
+    condition: ir.Value,
+    then: _Arm,
+    otherwise: _Arm,
+    before: State,
+    born: int,
+    location: ir.Location | None = None,
+) -> Exits:
+    (then_block, then_exits), (otherwise_block, otherwise_exits) = then, otherwise
     if not then_exits:
         _fail_if(trace, condition, then_block, location)
         trace.builder.statements += otherwise_block
@@ -143,6 +182,8 @@ def _fail_if(
     trace: Trace, condition: ir.Value, block: list[ir.Statement], location: ir.Location | None
 ) -> None:
     """Add a block that always raises: as a plain check, where it is little more than its `raise`."""
+    if not block:
+        return  # it cannot be reached
     *before, last = block
     if isinstance(last, ir.Check) and all(isinstance(statement, ir.Op) for statement in before):
         trace.builder.statements += before
@@ -162,7 +203,7 @@ def conditional(
         trace.state[key] = result
         return leave(trace, key)
 
-    arrive(trace, branch(trace, condition, lambda: arm(then), lambda: arm(otherwise)))
+    arrive(trace, branch(trace, condition, lambda: arm(then), lambda: arm(otherwise)), key)
     return usable(trace.state.pop(key))
 
 
@@ -220,7 +261,7 @@ def loop(
 
     for _ in range(_MAX_WIDENINGS):
         with _nested(trace, header) as block:
-            exits = attempt(functools.partial(body, index))
+            exits = attempt(trace, functools.partial(body, index))
         back = exits.pop(again, None)
         back_side = Side(back.state, back.when) if back else Side(dict(header), FALSE)
         widened = join_header(back_side)

@@ -20,11 +20,16 @@ class Node:
 
     instructions: list[Instruction]
     successors: list[Node] = field(default_factory=list)
+    handler: Node | None = None  # where its exceptions go
     predecessors: list[Node] = field(default_factory=list)
     order: int = 0  # in reverse postorder, so every edge but a loop's back edge leads to a higher one
     dominator: Node | None = None
     loop: set[Node] | None = None  # for a loop's header, the blocks of the loop
     live: frozenset[str] = frozenset()
+
+    @property
+    def edges(self) -> list[Node]:
+        return self.successors if self.handler is None else [*self.successors, self.handler]
 
     def dominates(self, other: Node | None) -> bool:
         while other is not None and other.order > self.order:
@@ -40,7 +45,6 @@ class Node:
 class Graph:
     entry: Node
     variables: frozenset[str]
-    handler: Instruction | None  # the first exception handler that the user wrote
 
 
 def graph_of(code: CodeType) -> Graph:
@@ -54,12 +58,7 @@ def _graph_of(code: CodeType, filename: str) -> Graph:
     _find_dominators(nodes)
     _find_loops(nodes)
     _find_live_variables(nodes)
-    start = next((i for i, instruction in enumerate(instructions) if instruction.op == "handler"), None)
-    handler = None
-    if start is not None:
-        located = next((each for each in instructions[start:] if each.location), instructions[start])
-        handler = Instruction("handler", instructions[start].argument, located.offset, located.location)
-    return Graph(nodes[0], frozenset(code.co_varnames + code.co_cellvars + code.co_freevars), handler)
+    return Graph(nodes[0], frozenset(code.co_varnames + code.co_cellvars + code.co_freevars))
 
 
 def _jump_target(instruction: Instruction) -> int | None:
@@ -70,12 +69,17 @@ def _jump_target(instruction: Instruction) -> int | None:
 
 def _split(instructions: list[Instruction]) -> Node:
     targets = {_jump_target(instruction) for instruction in instructions}
+    handlers = {instruction.handler.offset for instruction in instructions if instruction.handler}
+    targets |= handlers
     nodes = [Node([])]
     at_offset: dict[int, Node] = {}
     for instruction in instructions:
         is_target = instruction.offset in targets and instruction.offset not in at_offset
         previous = nodes[-1].instructions
-        if is_target or instruction.op == "for" or (previous and previous[-1].op in _ENDS_BLOCK):
+        has_ended = previous and (
+            previous[-1].op in _ENDS_BLOCK or previous[-1].handler != instruction.handler
+        )
+        if is_target or instruction.op == "for" or has_ended:
             nodes.append(Node([]))
         if is_target:
             at_offset[instruction.offset] = nodes[-1]
@@ -88,7 +92,10 @@ def _split(instructions: list[Instruction]) -> Node:
             node.successors.append(following)
         if (target := _jump_target(last)) is not None:
             node.successors.append(at_offset[target])
-    _share_endings([node for node in nodes if node.instructions[-1].op in ("return", "raise")], None)
+        if handler := node.instructions[0].handler:
+            node.handler = at_offset[handler.offset]
+    if not handlers:  # the copies of a `finally` block are not alike
+        _share_endings([node for node in nodes if node.instructions[-1].op in ("return", "raise")], None)
     return nodes[0]
 
 
@@ -122,7 +129,7 @@ def _lead_to(node: Node, following: Node | None) -> None:
 def _in_reverse_postorder(entry: Node) -> list[Node]:
     finished: list[Node] = []
     seen = {entry}
-    path = [(entry, reversed(entry.successors))]
+    path = [(entry, reversed(entry.edges))]
     while path:
         node, successors = path[-1]
         successor = next(successors, None)
@@ -132,7 +139,7 @@ def _in_reverse_postorder(entry: Node) -> list[Node]:
         successor.predecessors.append(node)
         if successor not in seen:
             seen.add(successor)
-            path.append((successor, reversed(successor.successors)))
+            path.append((successor, reversed(successor.edges)))
     finished.reverse()
     for order, node in enumerate(finished):
         node.order = order
@@ -172,5 +179,7 @@ def _find_live_variables(nodes: list[Node]) -> None:
                     live.add(instruction.argument)
                 elif instruction.op in ("store", "delete"):
                     live.discard(instruction.argument)
+            if node.handler:
+                live |= node.handler.live
             changed |= live != node.live
             node.live = frozenset(live)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from fanfold.compiler import ir
+from fanfold.compiler.builder import FALSE
 from fanfold.compiler.frontend import sequences
 from fanfold.compiler.frontend.bytecode import Instruction
 from fanfold.compiler.frontend.control import Exits, arrive, attempt, branch, leave, loop, rename, resume
@@ -17,18 +19,20 @@ from fanfold.compiler.frontend.host import is_library
 from fanfold.compiler.frontend.instructions import INSTRUCTIONS, Stack, name_value
 from fanfold.compiler.frontend.joins import RESULT, STACK
 from fanfold.compiler.frontend.limits import MAX_INSTRUCTIONS, MAX_LIBRARY_REENTRY, MAX_REENTRY
-from fanfold.compiler.frontend.scalars import present
 from fanfold.compiler.frontend.symbols import (
     NONE,
+    Caught,
     Function,
     Generator,
     Known,
+    Maybe,
     Raised,
+    Scalar,
     Symbol,
     Tuple,
     describe,
 )
-from fanfold.compiler.frontend.trace import Frame, Trace, usable
+from fanfold.compiler.frontend.trace import Catcher, Frame, State, Trace, usable
 from fanfold.errors import CompileError
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -37,13 +41,13 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 def run_function(trace: Trace, function: Function, variables: Mapping[str, Symbol]) -> Symbol:
     """Inline a call."""
     activation = _Activation(trace, _new_frame(trace, function))
-    arrive(trace, activation.run(variables))
+    arrive(trace, activation.run(variables), activation.frame)
     return usable(trace.state.pop((activation.frame, RESULT)))
 
 
 def iterate(trace: Trace, iterable: Symbol, again: Hashable, body: Callable[[Symbol], Exits]) -> Exits:
     """`body(item)` leaves for `again` to get the next item, and so does the whole when there is none."""
-    iterable = present(trace, iterable)
+    iterable = sequences.iterator_of(trace, iterable)
     if not isinstance(iterable, Generator):
         return sequences.iterate(trace, iterable, again, body)
     if trace.state[iterable.consumed] != NONE:
@@ -62,7 +66,7 @@ def _new_frame(trace: Trace, function: Function) -> Frame:
     is_dependency = _is_installed(function) and any(
         caller.is_shown and not _is_installed(caller.function) for caller in callers
     )
-    frame = Frame(function, trace.frame, in_library, not (in_library or is_dependency))
+    frame = Frame(function, trace.frame, in_library, not (in_library or is_dependency), trace.catcher)
     depth = sum(caller.function.code is function.code for caller in callers)
     if depth >= (MAX_LIBRARY_REENTRY if frame.is_library else MAX_REENTRY):
         raise Refusal(f"the recursion of {function.code.co_name}()", "Calls are inlined: write it as a loop.")
@@ -108,9 +112,6 @@ class _Activation:
 
     def run(self, variables: Mapping[str, Symbol]) -> Exits:
         trace, frame = self.trace, self.frame
-        if handler := self.graph.handler:
-            self._locate(handler)
-            raise Refusal(handler.argument, "Test for the condition with an if.")
         cells = zip(frame.function.code.co_freevars, frame.function.closure.items, strict=True)
         for name, symbol in (*variables.items(), *cells):
             trace.state[frame, name] = symbol
@@ -130,7 +131,7 @@ class _Activation:
 
     def _region(self, entry: Node, within: set[Node] | None, *, is_body: bool = False) -> Exits:
         """Run a node and all that it dominates, as far as that is within the loop being run."""
-        exits = attempt(functools.partial(self._block if is_body else self._node, entry, within))
+        exits = attempt(self.trace, functools.partial(self._block if is_body else self._node, entry, within))
         while True:
             ready = [
                 target.node
@@ -149,16 +150,27 @@ class _Activation:
             return self._block(node, within)
         self._locate(node.instructions[0])
         if node.instructions[-1].op == "for":
-            return self._for_loop(node, within)
+            with self.trace.catching(self._catcher(node, self._stack())):
+                return self._for_loop(node, within)
         again = _Label(self.frame, node)
         return loop(self.trace, None, again, lambda _: self._region(node, node.loop, is_body=True))
+
+    def _catcher(self, node: Node, stack: Stack) -> Catcher | None:
+        handler, target = node.instructions[0].handler, node.handler
+        if handler is None or target is None:
+            return self.frame.catcher
+
+        def catch(state: State, caught: Caught) -> Hashable:
+            return self._prepare(state, target, [*stack[: handler.depth], *[NONE] * handler.extra, caught])
+
+        return catch
 
     def _for_loop(self, header: Node, within: set[Node] | None) -> Exits:
         trace, again = self.trace, _Label(self.frame, header)
         first, after = header.successors
-        stack = self._stack()
+        iterable = sequences.iterator_of(trace, self._stack()[-1])
         inside = header.loop
-        if not isinstance(stack[-1], Generator) and sequences.is_heterogeneous(trace, stack[-1]):
+        if sequences.is_heterogeneous(trace, iterable):
             # Each step keeps its own copy of the code before a `break` or `return`.
             inside = _dominated(first, within)
 
@@ -166,7 +178,7 @@ class _Activation:
             with _running(trace, self.frame):
                 return self._follow(first, [*self._stack(), item], inside)
 
-        exits = iterate(trace, stack[-1], again, body)
+        exits = iterate(trace, iterable, again, body)
         return resume(trace, exits, again, lambda: self._jump(after, self._stack()[:-1]))
 
     def _stack(self) -> Stack:
@@ -174,12 +186,14 @@ class _Activation:
         assert isinstance(stack, Tuple)
         return list(stack.items)
 
-    def _jump(self, node: Node, stack: Stack) -> Exits:
-        state = self.trace.state
+    def _prepare(self, state: State, node: Node, stack: Stack) -> _Label:
         for name in self.graph.variables - node.live:
             state.pop((self.frame, name), None)
         state[self.frame, STACK] = Tuple(tuple(stack))
-        return leave(self.trace, _Label(self.frame, node))
+        return _Label(self.frame, node)
+
+    def _jump(self, node: Node, stack: Stack) -> Exits:
+        return leave(self.trace, self._prepare(self.trace.state, node, stack))
 
     def _follow(
         self, node: Node, stack: Stack, within: set[Node] | None, source: Node | None = None
@@ -192,7 +206,12 @@ class _Activation:
         return self._region(node, within)
 
     def _block(self, node: Node, within: set[Node] | None) -> Exits:
-        trace, frame, stack = self.trace, self.frame, self._stack()
+        stack = self._stack()
+        with self.trace.catching(self._catcher(node, stack)):
+            return self._run_block(node, stack, within)
+
+    def _run_block(self, node: Node, stack: Stack, within: set[Node] | None) -> Exits:
+        trace, frame = self.trace, self.frame
         *body, last = node.instructions
         trace.instructions += len(node.instructions)
         if trace.instructions > MAX_INSTRUCTIONS:
@@ -223,7 +242,8 @@ class _Activation:
                 self._jump(following, [*stack, NONE])
                 return rename(consume(item), again, _Label(frame, following))
             case "raise":
-                return self._raise(stack[-last.argument] if last.argument else NONE)
+                being_handled = (symbol for symbol in reversed(stack) if isinstance(symbol, Caught))
+                return self._raise(stack[-last.argument] if last.argument else next(being_handled, NONE))
         raise Refusal(last.argument)
 
     def _branch(self, node: Node, stack: Stack, within: set[Node] | None, *, jumps_if: bool) -> Exits:
@@ -236,7 +256,23 @@ class _Activation:
         )
         return branch(self.trace, condition, *arms)
 
+    def _raise_again(self, caught: Caught) -> Exits:
+        trace = self.trace
+        if trace.catcher is not None:
+            return leave(trace, trace.catcher(trace.state, caught))
+        for place, (site, values) in enumerate(caught.sites.entries.items(), 1):
+            goes_on: ir.Value = FALSE
+            if isinstance(values, Maybe):
+                is_last = place == len(caught.sites.keys)
+                goes_on, values = FALSE if is_last else trace.op("not", values.present), values.payload
+            assert isinstance(values, Tuple)
+            operands = tuple(value.value for value in values.items if isinstance(value, Scalar))
+            trace.check(ir.Check(goes_on, site.failure, operands, site.location))
+        return {}
+
     def _raise(self, exception: Symbol) -> Exits:
+        if isinstance(exception, Caught):
+            return self._raise_again(exception)
         if isinstance(exception, Known) and isinstance(exception.value, type):
             exception = self.trace.call(exception)
         if not isinstance(exception, Raised):
@@ -254,5 +290,5 @@ def _dominated(root: Node, within: set[Node] | None) -> set[Node]:
         node = pending.pop()
         if node not in found and root.dominates(node) and (within is None or node in within):
             found.add(node)
-            pending += node.successors
+            pending += node.edges
     return found

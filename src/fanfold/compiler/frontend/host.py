@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import operator
 from collections.abc import Hashable
@@ -13,7 +14,7 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA
-from fanfold.compiler.frontend.limits import SHORT_SEQUENCE, SMALL_AXIS
+from fanfold.compiler.frontend.limits import CONSTANT_TEXT, SHORT_SEQUENCE, SMALL_AXIS
 from fanfold.compiler.frontend.reads import ROOT, Fetch, Guard
 from fanfold.compiler.frontend.symbols import (
     Array,
@@ -26,6 +27,7 @@ from fanfold.compiler.frontend.symbols import (
     Records,
     Scalar,
     Slice,
+    Struct,
     Symbol,
     Tuple,
     int64,
@@ -33,7 +35,7 @@ from fanfold.compiler.frontend.symbols import (
     scalar_type,
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import Trace
-from fanfold.compiler.intrinsics import FloatFunction
+from fanfold.compiler.intrinsics import Converted, FloatFunction, StandIn
 from fanfold.compiler.snapshot import Snapshot
 from fanfold.compiler.types import Type, type_of_dtype
 
@@ -53,7 +55,9 @@ def is_library(module_name: str | None) -> bool:
 
 def from_constant(trace: Trace, value: Any) -> Symbol:
     match value:
-        case bool() | int() | float() | np.generic():
+        case np.str_() | np.bytes_():
+            return Known(value.item())
+        case bool() | int() | float() | np.generic() if not isinstance(value, np.datetime64 | np.timedelta64):
             return literal(value)
         case tuple() | list():
             return Tuple(tuple(from_constant(trace, item) for item in value), type(value))
@@ -65,22 +69,39 @@ def from_constant(trace: Trace, value: Any) -> Symbol:
             return Range(int64(value.start), int64(value.stop), int64(value.step))
         case MethodType():
             return Method(Known(value.__func__), from_constant(trace, value.__self__))
-        case np.ndarray() | bytes():
+        case StandIn():
+            names = _field_names(value)
+            return Struct(
+                type(value), Dict(names, tuple(from_constant(trace, getattr(value, name)) for name in names))
+            )
+        case np.ndarray():
             # Kept with its object, so that the id stays taken and one table serves every use.
             return trace.constants.setdefault(id(value), (value, _table(value)))[1]
+    if not isinstance(value, str | bytes | set | frozenset) and (convert := converter_of(trace, value)):
+        if (stand_in := convert(value)) is not value:
+            return from_constant(trace, stand_in)
     return Known(value)
 
 
-def _table(value: Any) -> Symbol:
-    array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
+def _field_names(stand_in: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(stand_in))
+
+
+def converter_of(trace: Trace, value: object) -> Fetch | None:
+    for cls in type(value).__mro__:
+        for key in (cls, f"{cls.__module__}.{cls.__qualname__}"):
+            if convert := trace.overloads.get(Converted(key)):
+                return convert
+    return None
+
+
+def _table(array: Any) -> Symbol:
     element = type_of_dtype(array.dtype)
     if element is None:
         return _unsupported_dtype(array.dtype)
     table = ir.Table(element, "table", np.ascontiguousarray(array, element.dtype).reshape(-1))
     strides = (math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim))
-    return Array(
-        table, element, int64(0), tuple(map(int64, array.shape)), tuple(map(int64, strides)), type(value)
-    )
+    return Array(table, element, int64(0), tuple(map(int64, array.shape)), tuple(map(int64, strides)))
 
 
 def _unsupported_dtype(dtype: np.dtype[Any]) -> Poison:
@@ -126,13 +147,22 @@ def _from_live(trace: Trace, index: int) -> Symbol:
     def part(key: Hashable, fetch: Fetch) -> Symbol:
         return read(trace, index, key, fetch)
 
+    if isinstance(value, str | bytes):
+        kept = value
+        if len(value) > CONSTANT_TEXT:
+            reads.guard(index, lambda other: type(other) is cls and len(other) > CONSTANT_TEXT)
+            return Live(value, index)
+        reads.guard(index, lambda other: type(other) is cls and other == kept)
+        return from_constant(trace, value)
+    if (stand_in := _converted(trace, index)) is not None:
+        return stand_in
     if isinstance(value, np.ndarray | np.void):
         return _array(trace, index, np.ndarray)
     if isinstance(value, bool | int | float | np.number | np.bool_):
         return _number(trace, index)
-    if isinstance(value, str | np.dtype | frozenset):
-        kept = value
-        reads.guard(index, lambda other: type(other) is cls and other == kept)
+    if isinstance(value, np.dtype | frozenset):
+        equal = value
+        reads.guard(index, lambda other: type(other) is cls and other == equal)
         return Known(value)
     if isinstance(value, _BY_IDENTITY) or _is_fixed_function(trace, value):
         same = value
@@ -142,6 +172,9 @@ def _from_live(trace: Trace, index: int) -> Symbol:
         case Snapshot():
             reads.freeze(index)
             return part(".value", operator.attrgetter("value"))
+        case StandIn():
+            fields = _field_names(value)
+            return Struct(cls, Dict(fields, tuple(part(name, operator.attrgetter(name)) for name in fields)))
         case FunctionType():
             code = value.__code__
             reads.guard(index, lambda other: type(other) is FunctionType and other.__code__ is code)
@@ -152,7 +185,7 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             bounds = [part(f".{name}", operator.attrgetter(name)) for name in ("start", "stop", "step")]
             values = [each.value for each in bounds if isinstance(each, Scalar) and each.type is Type.I64]
             return Range(*values) if len(values) == 3 else Poison("a range beyond 64 bits", "")
-        case bytes() | bytearray():
+        case bytearray():
             return _array(trace, reads.add(index, ".bytes", lambda data: np.frombuffer(data, np.uint8)), cls)
         case tuple() | list() if _is_long_and_numeric(value):
             reads.guard(index, lambda other: type(other) is cls and _is_long_and_numeric(other))
@@ -165,8 +198,31 @@ def _from_live(trace: Trace, index: int) -> Symbol:
         case dict() if len(value) <= _MAX_DICT:
             keys = tuple(value)
             reads.guard(index, lambda other: type(other) is cls and tuple(other) == keys)
-            return Dict(keys, tuple(part(("item", key), operator.itemgetter(key)) for key in keys))
+            entries = Dict(keys, tuple(part(("item", key), operator.itemgetter(key)) for key in keys))
+            reads.origins[id(entries)] = index
+            return entries
     return Live(value, index)
+
+
+def _converted(trace: Trace, index: int) -> Symbol | None:
+    """An object's stand-in, unless it has none or is a container that does better without."""
+    reads = trace.reads
+    value, place = reads.objects[index], reads.reads[index]
+    if isinstance(value, tuple | list) and (len(value) <= SHORT_SEQUENCE or _is_long_and_numeric(value)):
+        return None
+    if isinstance(value, dict) and len(value) <= _MAX_DICT and place.path not in reads.converted:
+        return None
+    convert = converter_of(trace, value)
+    if convert is None or place.path[-1] == ".stand-in":
+        return None
+    if isinstance(reads.objects[place.parent], Snapshot):
+        converted = reads.add(place.parent, ".stand-in", lambda snapshot: snapshot.converted(convert))
+    else:
+        converted = reads.add(index, ".stand-in", convert)
+    if reads.objects[converted] is value:
+        reads.guard(converted, lambda other: not isinstance(other, StandIn))
+        return None
+    return _from_live(trace, converted)
 
 
 def _is_fixed_function(trace: Trace, value: object) -> bool:
@@ -257,6 +313,8 @@ def _stride(
     unit = buffer.unit
 
     def stride_of(other: Any) -> int:
+        if special is not None and not other.size:  # so that an empty sample gives code for packed data
+            return special[-1]
         stride, rest = divmod(other.strides[axis], unit)
         if rest:
             raise ValueError("the stride is not a multiple of the unit")

@@ -9,6 +9,7 @@ from types import CellType
 from typing import Any, TypeAlias, TypeVar
 
 from fanfold.compiler import ir
+from fanfold.compiler.builder import FALSE, TRUE
 from fanfold.compiler.frontend import attributes, host, operators, sequences, storage, text
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.symbols import (
@@ -16,9 +17,11 @@ from fanfold.compiler.frontend.symbols import (
     UNBOUND,
     Address,
     Array,
+    Caught,
     Dict,
     Function,
     Known,
+    Maybe,
     Memory,
     OuterCell,
     Ref,
@@ -27,6 +30,7 @@ from fanfold.compiler.frontend.symbols import (
     Symbol,
     Tuple,
     describe,
+    literal,
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import Frame, Trace, usable
 
@@ -255,6 +259,21 @@ def attach(trace: Trace, frame: Frame, stack: Stack, part: str) -> Symbol:
     value, function = _pop(stack, 2)
     assert isinstance(function, Function)
     return function if part == "annotations" else dataclasses.replace(function, **{part: value})
+
+
+@_instruction
+def matches(trace: Trace, frame: Frame, stack: Stack, _: None) -> Symbol:
+    classes, caught = _constant(trace, stack.pop(), "an exception class"), stack[-1]
+    assert isinstance(caught, Caught)
+    chosen = [
+        values for site, values in caught.sites.entries.items() if issubclass(site.failure.exception, classes)
+    ]
+    if len(chosen) == len(caught.sites.keys):
+        return literal(True)
+    result: ir.Value = FALSE
+    for values in chosen:
+        result = trace.op("or", result, values.present if isinstance(values, Maybe) else TRUE)
+    return Scalar(result, True)
 
 
 def _callee(stack: Stack) -> list[Symbol]:

@@ -13,11 +13,13 @@ from fanfold.compiler.builder import FALSE, TRUE
 from fanfold.compiler.frontend import storage
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.scalars import coerce, join_layouts, promote
+from fanfold.compiler.frontend.stand_ins import as_view, is_text
 from fanfold.compiler.frontend.symbols import (
     NONE,
     UNBOUND,
     Address,
     Array,
+    Caught,
     Dict,
     Known,
     Live,
@@ -128,12 +130,12 @@ class Join:
 
     @contextmanager
     def _on(self, side: Side) -> Iterator[None]:
-        with self.trace.aside(side.state) as statements:
+        with self.trace.aside(side.state) as statements, self.trace.catching(None):
             yield
         side.preparation += statements
 
     def _variable(self, key: Hashable, a: Symbol | None, b: Symbol | None) -> Symbol:
-        name = str(key[-1]) if isinstance(key, tuple) else ""
+        name = key[-1] if isinstance(key, tuple) and isinstance(key[-1], str) else ""
         self.name = name if name.isidentifier() and name != RESULT else ""
         subject = "a result" if name == RESULT else f"the variable {name!r}" if self.name else "an expression"
         try:
@@ -170,6 +172,13 @@ class Join:
                 )
         if isinstance(a, Scalar) and isinstance(b, Scalar):
             return self._scalars(a, b)
+        if isinstance(a, Caught) and isinstance(b, Caught):
+            return Caught(self._union(a.sites, b.sites))
+        if is_text(a) and is_text(b) and a != b:
+            with self._on(self.sides[0]):
+                a = as_view(self.trace, a)
+            with self._on(self.sides[1]):
+                b = as_view(self.trace, b)
         if isinstance(a, Array) and isinstance(b, Array) and a.storage is not b.storage:
             a, b = self._as_whole_locals(a, b)
         if type(a) is not type(b):
@@ -271,14 +280,17 @@ class Join:
             if any(isinstance(each, Memory) for each in given):
                 return self._memory(address, a, b, given)
             if isinstance(a, Dict) and isinstance(b, Dict):
-                ones, others = a.entries, b.entries
-                pairs = ((key, ones.get(key, UNBOUND), others.get(key, UNBOUND)) for key in ones | others)
-                return Dict.of({key: self._variable((None, key), one, other) for key, one, other in pairs})
+                return self._union(a, b)
             return self._variable((None, name), a, b)
         except Refusal as refusal:
             return Poison(refusal.what, refusal.advice)
         finally:
             self.name = name
+
+    def _union(self, a: Dict, b: Dict) -> Dict:
+        ones, others = a.entries, b.entries
+        pairs = ((key, ones.get(key, UNBOUND), others.get(key, UNBOUND)) for key in ones | others)
+        return Dict.of({key: self._variable((None, key), one, other) for key, one, other in pairs})
 
     def _memory(
         self, address: Address, a: Symbol | None, b: Symbol | None, given: Sequence[Symbol]

@@ -2,31 +2,51 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator
 
 from fanfold.compiler import ir
 from fanfold.compiler.frontend import arrays, sequences, storage
-from fanfold.compiler.frontend.diagnostics import Refusal
+from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
 from fanfold.compiler.frontend.limits import MAX_EMITTED_COLUMNS
-from fanfold.compiler.frontend.scalars import as_scalar, coerce, layout_of_scalar, promote
+from fanfold.compiler.frontend.scalars import as_scalar, coerce, layout_of_scalar, present, promote
+from fanfold.compiler.frontend.stand_ins import as_view, is_text
 from fanfold.compiler.frontend.symbols import (
     Array,
     Dict,
     Known,
+    Maybe,
     Records,
     Scalar,
+    Struct,
     Symbol,
     Tuple,
+    apparent_class,
     class_of,
     describe,
 )
 from fanfold.compiler.frontend.trace import Trace, usable
-from fanfold.compiler.types import ArrayLayout, DictLayout, Layout, ScalarLayout, TupleLayout, Type
+from fanfold.compiler.types import (
+    ArrayLayout,
+    DictLayout,
+    Layout,
+    ScalarLayout,
+    StandInLayout,
+    TextLayout,
+    TupleLayout,
+    Type,
+)
 
 
 def layout_of(trace: Trace, symbol: Symbol) -> Layout:
     match symbol := usable(symbol):
+        case Maybe(_, payload):
+            return layout_of(trace, payload)
+        case _ if is_text(symbol):
+            return TextLayout(str if issubclass(apparent_class(symbol), str) else bytes)
+        case Struct(cls, fields) if hasattr(cls, "restored"):
+            return StandInLayout(tuple(layout_of(trace, item) for item in fields.items), cls)
         case Scalar() | Known(int()):
             return layout_of_scalar(as_scalar(trace, symbol))
         case Array() if symbol.cls.__name__ == "ndarray":
@@ -44,7 +64,7 @@ def layout_of(trace: Trace, symbol: Symbol) -> Layout:
     if not arrays.is_array_like(symbol):
         raise Refusal(
             f"emitting {describe(symbol)}",
-            "A compiled mapper emits numbers, small arrays, and tuples, lists and dicts of those.",
+            "A compiled mapper emits numbers, text, small arrays, and tuples, lists and dicts of those.",
         )
     return TupleLayout(
         tuple(layout_of(trace, item) for item in sequences.items_of(trace, symbol)), class_of(symbol)
@@ -55,6 +75,8 @@ def join(a: Layout, b: Layout, subject: str) -> Layout:
     match a, b:
         case ScalarLayout(), ScalarLayout():
             return promote(a, b)
+        case (TextLayout(), TextLayout()) | (StandInLayout(), StandInLayout()) if a == b:
+            return a
         case ArrayLayout(), ArrayLayout() if a.shape == b.shape:
             return ArrayLayout(
                 promote(ScalarLayout(a.type, False), ScalarLayout(b.type, False)).type, a.shape
@@ -80,6 +102,8 @@ def _describe(layout: Layout) -> str:
     match layout:
         case ScalarLayout():
             return "a number"
+        case TextLayout() | StandInLayout():
+            return getattr(layout.cls, "stands_for", layout.cls).__name__
         case ArrayLayout():
             return f"an array of shape {layout.shape}"
         case TupleLayout():
@@ -90,7 +114,16 @@ def _describe(layout: Layout) -> str:
 
 def conform(trace: Trace, symbol: Symbol, layout: Layout) -> Symbol:
     """The value with the types of a layout that its own joins into."""
+    symbol = present(trace, symbol)
     match layout:
+        case TextLayout():
+            return as_view(trace, symbol)
+        case StandInLayout():
+            assert isinstance(symbol, Struct)
+            fields = zip(symbol.fields.items, layout.items, strict=True)
+            return Struct(
+                symbol.cls, Dict(symbol.fields.keys, tuple(conform(trace, *pair) for pair in fields))
+            )
         case ScalarLayout():
             return coerce(trace, as_scalar(trace, symbol), layout)
         case ArrayLayout():
@@ -112,8 +145,13 @@ def conform(trace: Trace, symbol: Symbol, layout: Layout) -> Symbol:
             )
 
 
-def columns(trace: Trace, symbol: Symbol) -> Iterator[Scalar]:
-    match symbol := usable(symbol):
+def columns(trace: Trace, symbol: Symbol) -> Iterator[Scalar | Struct]:
+    """Its numbers, and views of its texts."""
+    match symbol := present(trace, symbol):
+        case _ if is_text(symbol):
+            yield as_view(trace, symbol)
+        case Struct(_, fields):
+            yield from columns(trace, fields)
         case Array():
             for indexes in storage.every_index(storage.static_shape(trace, symbol)):
                 yield storage.load_element(trace, symbol, indexes)
@@ -129,6 +167,13 @@ def columns(trace: Trace, symbol: Symbol) -> Iterator[Scalar]:
 def build(trace: Trace, layout: Layout, next_column: Callable[[Type], ir.Value]) -> Symbol:
     """A value of this layout, from its columns in order."""
     match layout:
+        case TextLayout():
+            raise Misuse('this reducer cannot keep text in a compiled job: use on="python"')
+        case StandInLayout():
+            names = tuple(field.name for field in dataclasses.fields(layout.cls))
+            return Struct(
+                layout.cls, Dict(names, tuple(build(trace, item, next_column) for item in layout.items))
+            )
         case ScalarLayout():
             return Scalar(next_column(layout.type), layout.weak)
         case ArrayLayout():

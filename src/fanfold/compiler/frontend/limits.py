@@ -17,3 +17,4 @@ REGISTER_ELEMENTS = 64  # a local array up to this size starts in registers
 SELECT_ELEMENTS = 4  # and stays there under a run-time index, up to this size
 SMALL_AXIS = 16  # an argument's axis, after the first, is part of the kernel's identity up to this length
 SHORT_SEQUENCE = 32  # a longer list or tuple of numbers is passed as an array
+CONSTANT_TEXT = 1024  # a longer str or bytes is passed as an argument

@@ -13,6 +13,7 @@ from fanfold.compiler.frontend.control import conditional
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.host import from_constant
 from fanfold.compiler.frontend.scalars import present
+from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, special_method
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Array,
@@ -33,6 +34,8 @@ from fanfold.compiler.frontend.text import concatenate
 from fanfold.compiler.frontend.trace import Trace, usable
 
 _SPECIAL_METHODS = {sign: function.__name__.strip("_") for sign, function in (BINARY | COMPARISONS).items()}
+_MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_COMPARED = 6  # a constant set with more members than this is hashed
 
 
 def _is_ndarray(symbol: Symbol) -> bool:
@@ -62,12 +65,14 @@ def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
         if sign == "@":
             return trace.call_overload(np.matmul, left, right)
         return arrays.elementwise(trace, functools.partial(arithmetic.binary, trace, sign), left, right)
-    for receiver, other, name in ((left, right, "__{}__"), (right, left, "__r{}__")):
-        method = getattr(class_of(receiver), name.format(_SPECIAL_METHODS[sign]), None)
-        if hasattr(method, "__code__") and not isinstance(receiver, Known):
-            return trace.call(
-                special_method(trace, receiver, name.format(_SPECIAL_METHODS[sign])), receiver, other
-            )
+    if is_text(left) and is_text(right) and isinstance(left, Known) and not isinstance(right, Known):
+        if sign in _MIRRORED:  # the view goes first, so that the other stays a constant
+            return binary(trace, _MIRRORED[sign], right, left)
+        left = as_view(trace, left)
+    if not (is_text(left) and is_text(right)) and sign in ("==", "!=") and NONE in (left, right):
+        return literal((left == right) == (sign == "=="))
+    if result := _by_special_method(trace, sign, left, right):
+        return result
     is_sequence = [arrays.is_array_like(each) for each in (left, right)]
     if sign in COMPARISONS and all(is_sequence):
         if (class_of(left) is list) != (class_of(right) is list) and sign in ("==", "!="):
@@ -88,8 +93,18 @@ def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
     return _of_constants(trace, sign, left, right)
 
 
-def special_method(trace: Trace, receiver: Symbol, name: str) -> Symbol:
-    return trace.call(Known(getattr), Known(class_of(receiver)), Known(name))
+def _by_special_method(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol | None:
+    name = _SPECIAL_METHODS[sign]
+    reflected = _SPECIAL_METHODS[_MIRRORED[sign]] if sign in _MIRRORED else f"r{name}"
+    if isinstance(left, Known) and isinstance(right, Known):
+        return None
+    if method := special_method(trace, left, f"__{name}__"):
+        return trace.call(method, right)
+    if method := special_method(trace, right, f"__{reflected}__"):
+        return trace.call(method, left)
+    if sign == "!=" and (equal := _by_special_method(trace, "==", left, right)):
+        return Scalar(trace.op("not", sequences.truth(trace, equal)), True)
+    return None
 
 
 def _of_constants(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
@@ -130,16 +145,26 @@ def unary(trace: Trace, sign: str, operand: Symbol) -> Symbol:
     if _is_ndarray(operand):
         return arrays.elementwise(trace, functools.partial(arithmetic.unary, trace, sign), operand)
     name = {"+": "__pos__", "-": "__neg__", "~": "__invert__", "abs": "__abs__"}[sign]
-    if hasattr(getattr(class_of(operand), name, None), "__code__"):
-        return trace.call(special_method(trace, operand, name), operand)
+    if method := special_method(trace, operand, name):
+        return trace.call(method)
     return arithmetic.unary(trace, sign, operand)
 
 
 def contains(trace: Trace, container: Symbol, item: Symbol) -> Symbol:
     container = present(trace, container)
-    if isinstance(container, Dict):
-        container = from_constant(trace, container.keys)
     try:
-        return literal(to_python(usable(item)) in to_python(container))
+        constant = to_python(usable(item))
+        return literal(constant in (container.keys if isinstance(container, Dict) else to_python(container)))
     except NotConstant:
-        return trace.call_overload(operator.contains, container, item)
+        pass
+    except TypeError as error:
+        raise Refusal(f"this test ({error})") from None
+    if is_text(container):
+        container = as_view(trace, container)
+    elif isinstance(container, Dict) or (
+        class_of(container) is frozenset and len(to_python(container)) > _COMPARED
+    ):
+        container = as_table(trace, container) or container
+    if method := special_method(trace, container, "__contains__"):
+        return Scalar(sequences.truth(trace, trace.call(method, item)), True)
+    return trace.call_overload(operator.contains, container, item)

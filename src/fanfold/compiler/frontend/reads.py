@@ -15,6 +15,7 @@ from fanfold.compiler.frontend.symbols import Symbol
 
 Fetch: TypeAlias = Callable[[Any], Any]
 Guard: TypeAlias = Callable[[Any], Any]
+Path: TypeAlias = tuple[Hashable, ...]  # names a read, and is the same each time that a job is traced
 
 ROOT = 0
 
@@ -24,7 +25,7 @@ class Read:
     parent: int
     fetch: Fetch
     guard: Guard
-    path: tuple[Hashable, ...]  # the same each time that a job is traced
+    path: Path
     frozen: bool  # inside a Snapshot
 
 
@@ -40,12 +41,14 @@ def same_number(number: Any) -> Guard:
 
 
 class Reads:
-    def __init__(self, roots: object, pinned: set[tuple[Hashable, ...]]) -> None:
+    def __init__(self, roots: object, pinned: set[Path], converted: set[Path]) -> None:
         self.reads = [Read(ROOT, anything, anything, (), False)]
         self.objects: list[Any] = [roots]
         self.symbols: dict[tuple[int, Hashable], Symbol] = {}
         self.arguments: dict[ir.Value | ir.Array, int] = {}
         self.pinned = pinned  # paths of the numbers that the kernel needs as constants
+        self.converted = converted  # and of the small dicts that it needs as lookup tables
+        self.origins: dict[int, int] = {}  # the read that each small dict's symbol came from, by its id
 
     def add(self, parent: int, key: Hashable, fetch: Fetch) -> int:
         self.objects.append(fetch(self.objects[parent]))
@@ -86,3 +89,27 @@ def replayer(reads: list[Read], wanted: list[int]) -> Callable[[object], tuple[A
         return tuple([objects[read] for read in wanted])
 
     return replay
+
+
+def branch_replayer(
+    reads: list[Read], wanted: list[int], branch: Hashable
+) -> Callable[[object, tuple[Any, ...]], tuple[Any, ...] | None]:
+    """As `replayer`, but only for the reads under one of the roots. The others keep their given objects."""
+    kept = [ROOT, *(index for index, read in enumerate(reads) if read.path[:1] == (branch,))]
+    renumbered = {index: place for place, index in enumerate(kept)}
+    places = [place for place, read in enumerate(wanted) if read in renumbered]
+    replay = replayer(
+        [replace(reads[index], parent=renumbered[reads[index].parent]) for index in kept],
+        [renumbered[wanted[place]] for place in places],
+    )
+
+    def replay_branch(roots: object, earlier: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        fresh = replay(roots)
+        if fresh is None:
+            return None
+        objects = list(earlier)
+        for place, fetched in zip(places, fresh, strict=True):
+            objects[place] = fetched
+        return tuple(objects)
+
+    return replay_branch

@@ -35,7 +35,7 @@ def repeat(trace: Trace, count: ir.Value, again: Hashable, body: Callable[[ir.Va
         return leave(trace, again)
     if steps <= UNROLL_STEPS:
         with trace.aside() as first:
-            exits = attempt(functools.partial(body, int64(0)))
+            exits = attempt(trace, functools.partial(body, int64(0)))
         if steps == 1 or size_of(first) * steps <= UNROLL_STATEMENTS:
             trace.builder.statements += first
             return unrolled(exits, 1)
@@ -65,7 +65,7 @@ def for_each_index(
             nest([*indexes, index])
             return leave(trace, again)
 
-        arrive(trace, repeat(trace, shape[len(indexes)], again, body))
+        arrive(trace, repeat(trace, shape[len(indexes)], again, body), again)
 
     nest([])
 
@@ -73,7 +73,8 @@ def for_each_index(
 def tabulate(trace: Trace, shape: Sequence[int], element: Callable[[list[ir.Value]], Symbol]) -> Array:
     """A new local array of `element(indexes)`, called in C order."""
     size = math.prod(shape)
-    with trace.aside() as first_statements:
+    is_protected = trace.catcher is not None  # then the first is only a trial, as its checks go nowhere
+    with trace.aside() as first_statements, trace.catching(None):
         first = as_scalar(trace, element([int64(0) if size else ir.Value(Type.I64) for _ in shape]))
         layout = ScalarLayout(Type.I64 if first.weak and first.type is Type.U64 else first.type, False)
         first_value, after_first = coerce(trace, first, layout).value, trace.state
@@ -84,10 +85,12 @@ def tabulate(trace: Trace, shape: Sequence[int], element: Callable[[list[ir.Valu
     if size == 0:
         return storage.array_of(trace, layout.type, shape, [])
     if size == 1 or (size <= REGISTER_ELEMENTS and size * size_of(first_statements) <= UNROLL_STATEMENTS):
-        trace.builder.statements += first_statements
-        trace.state = after_first
-        others = map(value_at, list(storage.every_index(shape))[1:])
-        return storage.array_of(trace, layout.type, shape, [first_value, *others])
+        values = []
+        if not is_protected:
+            trace.builder.statements += first_statements
+            trace.state, values = after_first, [first_value]
+        values += map(value_at, list(storage.every_index(shape))[len(values) :])
+        return storage.array_of(trace, layout.type, shape, values)
     array, local = storage.unwritten_array(trace, layout.type, shape)
 
     def fill(indexes: list[ir.Value]) -> None:

@@ -9,7 +9,18 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.builder import TRUE, constant
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
-from fanfold.compiler.frontend.symbols import Known, Maybe, Scalar, Symbol, Text, describe, literal, number_of
+from fanfold.compiler.frontend.stand_ins import as_view, is_text
+from fanfold.compiler.frontend.symbols import (
+    Known,
+    Live,
+    Maybe,
+    Scalar,
+    Symbol,
+    Text,
+    describe,
+    literal,
+    number_of,
+)
 from fanfold.compiler.frontend.trace import Trace, usable
 from fanfold.compiler.types import ScalarLayout, Type, type_of_dtype
 
@@ -55,8 +66,8 @@ def present(trace: Trace, symbol: Symbol) -> Symbol:
     """A value that is about to be used as something other than None."""
     if isinstance(symbol, Maybe):
         trace.require(symbol.present, TypeError, f"{describe(symbol.payload)} is needed here, not None")
-        return symbol.payload
-    return usable(symbol)
+        symbol = symbol.payload
+    return as_view(trace, symbol) if isinstance(symbol, Live) and is_text(symbol) else usable(symbol)
 
 
 def as_scalar(trace: Trace, symbol: Symbol) -> Scalar:
@@ -73,7 +84,7 @@ def as_scalar(trace: Trace, symbol: Symbol) -> Scalar:
 
 
 def exact(trace: Trace, scalar: Scalar) -> Scalar:
-    """Raise now if an int has overflowed."""
+    """Raise now if an int has overflowed. No handler catches that, as plain Python would not have raised."""
     if not scalar.overflows:
         return scalar
     here = trace.builder.location
@@ -93,13 +104,18 @@ def coerce(trace: Trace, scalar: Scalar, layout: ScalarLayout) -> Scalar:
     if type.is_integer and value.type.is_float:
         _require_float_fits(trace, scalar, type)
     elif type.is_integer and scalar.weak and value.type.is_integer:
-        parts = "Python integer ", scalar, f" out of bounds for {type.dtype}"
-        failure = ir.Failure(OverflowError, (INT_OVERFLOW,) if layout.weak else message(*parts).parts)
-        shown = () if layout.weak else (value,)
-        if type.low > value.type.low:
-            trace.builder.check(trace.op("le", constant(value.type, type.low), value), failure, *shown)
-        if type.high < value.type.high:
-            trace.builder.check(trace.op("le", value, constant(value.type, type.high)), failure, *shown)
+        low, high = max(type.low, value.type.low), min(type.high, value.type.high)
+        above_low = TRUE if low == value.type.low else trace.op("le", constant(value.type, low), value)
+        below_high = TRUE if high == value.type.high else trace.op("le", value, constant(value.type, high))
+        for fits in (above_low, below_high):
+            if layout.weak:
+                trace.builder.check(fits, ir.Failure(OverflowError, (INT_OVERFLOW,)))
+            else:
+                trace.require(
+                    fits,
+                    OverflowError,
+                    message("Python integer ", scalar, f" out of bounds for {type.dtype}"),
+                )
     elif type is Type.F32 and scalar.weak:
         value = trace.builder.convert(value, Type.F64)  # NumPy rounds a Python int twice
     return Scalar(trace.builder.convert(value, type), layout.weak)
@@ -143,8 +159,8 @@ def to_python_number(trace: Trace, scalar: Scalar) -> Scalar:
 def join_layouts(a: Scalar, b: Scalar) -> ScalarLayout:
     """The type of a number where paths join. A constant that a small integer type cannot hold widens it."""
     layout = promote(layout_of_scalar(a), layout_of_scalar(b))
-    if layout.type.is_integer and layout.type.bits < 64:
+    if layout.type.is_integer and not layout.weak:
         for number in (number_of(a.value), number_of(b.value)):
             if number is not None and not layout.type.low <= number <= layout.type.high:
-                return ScalarLayout(Type.I64, False)
+                return promote(layout, ScalarLayout(Type.I64 if number <= Type.I64.high else Type.U64, False))
     return layout

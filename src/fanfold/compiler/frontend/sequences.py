@@ -14,6 +14,7 @@ from fanfold.compiler.frontend.host import from_constant
 from fanfold.compiler.frontend.limits import MAX_FORCED_UNROLL, MAX_LOCAL_BYTES, UNROLL_STEPS
 from fanfold.compiler.frontend.repetition import repeat
 from fanfold.compiler.frontend.scalars import as_index, exact, present
+from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, special_method
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Array,
@@ -34,6 +35,7 @@ from fanfold.compiler.frontend.symbols import (
     class_of,
     describe,
     int64,
+    is_constant,
     literal,
     number_of,
     to_python,
@@ -82,14 +84,24 @@ def _as_sequence(trace: Trace, symbol: Symbol) -> Symbol:
             return from_constant(trace, keys)
         case Known(frozenset() | set() as members):
             return from_constant(trace, tuple(sorted(members, key=repr)))
-        case Known(str() as text):
+        case Known(str() | bytes() as text):
             return from_constant(trace, tuple(text))
         case Records(fields, 0):
             return Tuple(fields.items)
     return symbol
 
 
+def iterator_of(trace: Trace, symbol: Symbol) -> Symbol:
+    """The generator that an object's `__iter__` gives, or else the object."""
+    symbol = present(trace, symbol)
+    method = special_method(trace, symbol, "__iter__")
+    return symbol if method is None else trace.call(method)
+
+
 def length(trace: Trace, symbol: Symbol) -> ir.Value:
+    symbol = present(trace, symbol)
+    if method := special_method(trace, symbol, "__len__"):
+        return as_index(trace, trace.call(method))
     match symbol := _as_sequence(trace, symbol):
         case Tuple(items):
             return int64(len(items))
@@ -109,6 +121,8 @@ def length(trace: Trace, symbol: Symbol) -> ir.Value:
 
 def item_at(trace: Trace, symbol: Symbol, index: ir.Value) -> Symbol:
     """An item at an index that is in bounds and not negative."""
+    if method := special_method(trace, symbol, "__getitem__"):
+        return trace.call(method, Scalar(index, True))
     match symbol := _as_sequence(trace, symbol):
         case Tuple():
             return _choose(trace, symbol, index)
@@ -157,7 +171,7 @@ def _choose(trace: Trace, choices: Tuple, index: ir.Value) -> Symbol:
 
 def items_of(trace: Trace, symbol: Symbol) -> tuple[Symbol, ...]:
     """Every item of something whose length is known while compiling."""
-    symbol = _as_sequence(trace, symbol)
+    symbol = _as_sequence(trace, iterator_of(trace, symbol))
     if isinstance(symbol, Generator):
         symbol = trace.call_overload(list, symbol)
     contents = trace.contents(symbol.address) if isinstance(symbol, Ref) and is_list(symbol) else symbol
@@ -170,6 +184,10 @@ def items_of(trace: Trace, symbol: Symbol) -> tuple[Symbol, ...]:
 
 def unpack(trace: Trace, symbol: Symbol, count: int) -> tuple[Symbol, ...]:
     symbol = present(trace, symbol)
+    if method := special_method(trace, symbol, "__unpack__"):
+        return items_of(trace, trace.call(method, literal(count)))
+    if isinstance(symbol := iterator_of(trace, symbol), Generator):
+        return items_of(trace, trace.call_overload(tuple.__new__, symbol, literal(count)))
     if isinstance(symbol, Scalar):
         raise Refusal(f"unpacking a number into {count} variables", "It has no items.")
     if isinstance(symbol, Array | Range) and number_of(actual := length(trace, symbol)) is None:
@@ -190,6 +208,15 @@ def unpack(trace: Trace, symbol: Symbol, count: int) -> tuple[Symbol, ...]:
 
 def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
     container, index = present(trace, container), usable(index)
+    if isinstance(container, Known) and is_text(container) and not is_constant(index):
+        container = as_view(trace, container)
+    if isinstance(container, Dict) and not is_constant(index):
+        table = as_table(trace, container)
+        if table is None:
+            return trace.call_overload(dict.__getitem__, container, index)
+        container = table
+    if method := special_method(trace, container, "__getitem__"):
+        return trace.call(method, index)
     match container:
         case Array():
             return arrays.get_item(trace, container, index)
@@ -200,15 +227,21 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
             taken = sum(not isinstance(part, Slice) for part in parts)
             return _map_fields(fields, ndim - taken, lambda field: get_item(trace, field, index))
         case Dict():
-            return usable(
-                lookup(trace, container, index) or trace.fail(KeyError, repr(to_python(pinned(trace, index))))
-            )
+            key = to_python(index)
+            return usable(container.entries.get(key) or trace.fail(KeyError, repr(key)))
         case Live(dict()):
-            raise _dict_lookup()
-        case Known(value):
-            return from_constant(
-                trace, value[constant_of(trace, index, f"an index into {describe(container)}")]
+            raise Refusal(
+                "a lookup in this dict", "Its keys and values must be numbers, text or tuples of those."
             )
+        case Known(value):
+            try:
+                return from_constant(
+                    trace, value[constant_of(trace, index, f"an index into {describe(container)}")]
+                )
+            except IndexError as error:
+                trace.fail(IndexError, str(error))
+            except TypeError:
+                raise Refusal(f"an index into {describe(container)}", PLAIN_DATA) from None
         case Scalar():
             raise Refusal("an index into a number", "It has no items.")
     if not isinstance(index, Slice):
@@ -224,24 +257,21 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
     return new_list(trace, items) if class_of(container) is list else Tuple(items)
 
 
+def get(trace: Trace, mapping: Symbol, key: Symbol, default: Symbol = NONE, /) -> Symbol:
+    """`dict.get`."""
+    assert isinstance(mapping, Dict)
+    if is_constant(key):
+        return mapping.entries.get(to_python(key), default)
+    table = as_table(trace, mapping)
+    if table is None:
+        return trace.call_overload(dict.__getitem__, mapping, key, default)
+    return trace.call(trace.call(Known(getattr), table, Known("get")), key, default)
+
+
 def field_of(records: Records, name: str) -> Symbol:
     if name not in records.fields.keys:
         raise Refusal(f"the unknown field {name!r}", f"The fields are {', '.join(records.fields.keys)}.")
     return usable(records.fields.entries[name])
-
-
-def _dict_lookup() -> Refusal:
-    return Refusal(
-        "a dict lookup",
-        "A compiled mapper reads small dicts by constant keys only. Pass the values as an array.",
-    )
-
-
-def lookup(trace: Trace, mapping: Dict, key: Symbol) -> Symbol | None:
-    try:
-        return mapping.entries.get(to_python(pinned(trace, key)))
-    except NotConstant:
-        raise _dict_lookup() from None
 
 
 def set_item(trace: Trace, container: Symbol, index: Symbol, value: Symbol) -> None:
@@ -291,7 +321,11 @@ def combine(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
 
 
 def truth(trace: Trace, symbol: Symbol) -> ir.Value:
+    if method := special_method(trace, symbol, "__bool__") or special_method(trace, symbol, "__len__"):
+        symbol = trace.call(method)
     match symbol := usable(symbol):
+        case Live() if is_text(symbol):
+            return TRUE
         case Scalar():
             return trace.builder.convert(exact(trace, symbol).value, Type.BOOL)
         case Maybe(is_present, payload):

@@ -97,7 +97,7 @@ def memory_for(trace: Trace, address: Address, layout: ScalarLayout, size: int) 
 def plain_loop(trace: Trace, count: int) -> Iterator[ir.Value]:
     """A loop that only moves data, and so leaves the state alone."""
     index = ir.Value(Type.I64, "element")
-    with trace.builder.into([]) as body:
+    with trace.builder.into([]) as body, trace.catching(None):
         yield index
     loop = ir.Loop((), int64(count), index, (), (), ir.Block(tuple(body), (TRUE,)), trace.builder.location)
     trace.builder.append(loop)

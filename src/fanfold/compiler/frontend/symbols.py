@@ -41,7 +41,9 @@ class Known:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Known):
             return False
-        by_value = isinstance(self.value, str | int | frozenset) and type(self.value) is type(other.value)
+        by_value = isinstance(self.value, str | bytes | int | frozenset) and type(self.value) is type(
+            other.value
+        )
         return self.value is other.value or (by_value and self.value == other.value)
 
 
@@ -77,6 +79,14 @@ class Dict:
         return dict(zip(self.keys, self.items, strict=True))
 
 
+@dataclass(frozen=True, slots=True)
+class Struct:
+    """An `intrinsics.StandIn`."""
+
+    cls: type
+    fields: Dict
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Address:
     """The identity of something mutable. The state maps it to its contents."""
@@ -102,7 +112,7 @@ class Memory:
 
 @dataclass(frozen=True, slots=True)
 class Array:
-    """A view. If `cls` is not ndarray, it stands for a long list, tuple or bytes, of Python numbers."""
+    """A view. If `cls` is not ndarray, it stands for a long list or tuple of Python numbers."""
 
     storage: Address | ir.Array | ir.Table
     type: Type
@@ -184,6 +194,14 @@ class Raised:
 
 
 @dataclass(frozen=True, slots=True)
+class Caught:
+    """An exception on its way to a handler. Each place that may have raised it, an `ir.Check` with no
+    operands, has a Tuple of its message's values on the paths where it did."""
+
+    sites: Dict
+
+
+@dataclass(frozen=True, slots=True)
 class Maybe:
     """The payload on some paths, and NONE or UNBOUND on the others."""
 
@@ -202,7 +220,7 @@ class Poison:
 
 Symbol: TypeAlias = (
     Scalar | Known | Live | Tuple | Dict | Ref | Memory | Array | Records | Range | Slice | Function
-    | OuterCell | Method | Generator | Text | Raised | Maybe | Poison
+    | OuterCell | Method | Generator | Text | Raised | Caught | Struct | Maybe | Poison
 )  # fmt: skip
 
 NONE = Known(None)
@@ -212,6 +230,7 @@ NULL = Known(object())
 _WEAK_CLASSES = {Type.BOOL: bool, Type.I64: int, Type.U64: int, Type.F64: float}
 _CLASSES: dict[type, type] = {
     Dict: dict, Range: range, Slice: slice, Function: FunctionType, Method: MethodType, Text: str,
+    Caught: Exception,
     Generator: GeneratorType,
 }  # fmt: skip
 
@@ -265,6 +284,14 @@ def to_python(symbol: Symbol) -> Any:
     raise NotConstant
 
 
+def is_constant(symbol: Symbol) -> bool:
+    try:
+        to_python(symbol)
+    except NotConstant:
+        return False
+    return True
+
+
 def class_of(symbol: Symbol) -> type:
     """What `type()` would say in plain Python."""
     match symbol:
@@ -272,13 +299,19 @@ def class_of(symbol: Symbol) -> type:
             return _WEAK_CLASSES[symbol.type] if symbol.weak else symbol.type.dtype.type
         case Known(value) | Live(value):
             return type(value)
-        case Tuple() | Ref() | Array() | Raised():
+        case Tuple() | Ref() | Array() | Raised() | Struct():
             return symbol.cls
         case Records():
             return np.ndarray if symbol.ndim else np.void
         case Maybe():
             return class_of(symbol.payload)
     return _CLASSES.get(type(symbol), object)
+
+
+def apparent_class(symbol: Symbol) -> type:
+    """The class that the mapper sees."""
+    cls = class_of(symbol)
+    return getattr(cls, "stands_for", cls)
 
 
 def describe(symbol: Symbol) -> str:
@@ -303,5 +336,7 @@ def describe(symbol: Symbol) -> str:
             return "a structured array" if symbol.ndim else "a structured record"
         case Maybe():
             return f"{describe(symbol.payload)} or None"
-    name = class_of(symbol).__name__
+    name = apparent_class(symbol).__name__
+    if name == "bytes":
+        return name
     return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"

@@ -7,18 +7,23 @@ from collections.abc import Sequence
 from fanfold.compiler import ir
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.scalars import exact, layout_of_scalar
+from fanfold.compiler.frontend.stand_ins import is_text, view_values
 from fanfold.compiler.frontend.symbols import (
     Known,
+    Live,
     Maybe,
     NotConstant,
     Scalar,
+    Struct,
     Symbol,
     Text,
     Tuple,
+    apparent_class,
     describe,
     to_python,
 )
 from fanfold.compiler.frontend.trace import Trace, usable
+from fanfold.compiler.types import TextLayout
 
 _CONVERTERS = {"s": str, "r": repr, "a": ascii}
 
@@ -52,6 +57,10 @@ def formatted(trace: Trace, symbol: Symbol, conversion: str = "", spec: str = ""
             return symbol
         case Maybe(_, payload):
             return formatted(trace, payload, conversion, spec)
+        case Struct() | Live() if is_text(symbol):
+            cls = apparent_class(symbol)
+            formatted(trace, Known(cls()), conversion, spec)  # checks the spec
+            return Text((ir.Field(TextLayout(cls), conversion, spec),), view_values(trace, symbol))
         case Scalar():
             example = symbol.type.dtype.type(0)
             formatted(

@@ -12,7 +12,19 @@ from fanfold.compiler.builder import FALSE, Builder
 from fanfold.compiler.emission import Path
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.reads import Reads
-from fanfold.compiler.frontend.symbols import Address, Function, Known, Poison, Symbol, Text
+from fanfold.compiler.frontend.symbols import (
+    Address,
+    Caught,
+    Dict,
+    Function,
+    Known,
+    Poison,
+    Scalar,
+    Symbol,
+    Text,
+    Tuple,
+    number_of,
+)
 from fanfold.compiler.operations import evaluate, fit
 from fanfold.compiler.types import Layout, Number, Type
 
@@ -26,6 +38,25 @@ class Unreachable(Exception):
     """The code being traced always raises."""
 
 
+class Restart(Exception):
+    """Something has been learnt that changes what was traced already."""
+
+
+# Given an exception, makes a copy of the state ready for its handler, and says where that is.
+Catcher: TypeAlias = Callable[[State, Caught], Hashable]
+
+
+@dataclass(frozen=True)
+class Diversion:
+    """A way out of straight-line code: if `when`, control leaves the block after `place` statements."""
+
+    when: ir.Value
+    target: Hashable
+    state: State
+    place: int
+    born: int
+
+
 @dataclass(eq=False)
 class Frame:
     """One inlined call."""
@@ -34,6 +65,7 @@ class Frame:
     caller: Frame | None
     is_library: bool
     is_shown: bool  # errors name its lines, rather than the call that led to it
+    catcher: Catcher | None  # for what its own handlers do not catch
 
 
 @dataclass(eq=False)
@@ -43,6 +75,7 @@ class Scope:
     layouts: dict[Hashable, Layout]  # learnt by earlier attempts, and only ever widened
     born: int = 0  # what has a lower serial belongs to the enclosing record, and may not change
     accumulators: dict[Path, ir.Accumulator] = field(default_factory=dict)
+    scratch: Address | None = None
 
 
 @dataclass(eq=False)
@@ -54,11 +87,14 @@ class Trace:
     builder: Builder = field(default_factory=Builder)
     state: State = field(default_factory=dict)
     frame: Frame | None = None
+    catcher: Catcher | None = None
+    diversions: list[Diversion] = field(default_factory=list)  # until `control.attempt` makes them Ifs
     serial: int = 0
     instructions: int = 0
     nesting: int = 0
     rare: set[ir.Value] = field(default_factory=set)
     locals: dict[tuple[Address, Type, Scope], ir.Local] = field(default_factory=dict)
+    constant_texts: dict[bytes, Any] = field(default_factory=dict)
     constants: dict[int, tuple[object, Symbol]] = field(default_factory=dict)
 
     def call(self, callee: Symbol, /, *arguments: Symbol, **keywords: Symbol) -> Symbol:
@@ -84,9 +120,32 @@ class Trace:
 
     def require(self, condition: ir.Value, exception: type[BaseException], message: str | Text) -> None:
         text = Text((message,)) if isinstance(message, str) else message
-        self.builder.check(condition, ir.Failure(exception, text.parts), *text.values)
-        if isinstance(condition, ir.Constant) and not condition.number:
+        self.check(ir.Check(condition, ir.Failure(exception, text.parts), text.values, self.builder.location))
+
+    def check(self, check: ir.Check) -> None:
+        """Unless the condition holds, go to the nearest handler or end the record."""
+        holds = number_of(check.condition)
+        if holds:
+            return
+        if self.catcher is None:
+            self.builder.append(check)
+        else:
+            site, state = ir.Check(FALSE, check.failure, (), check.location), dict(self.state)
+            caught = Caught(Dict((site,), (Tuple(tuple(map(Scalar, check.operands))),)))
+            self.divert(self.op("not", check.condition), self.catcher(state, caught), state)
+        if holds is not None:
             raise Unreachable
+
+    def divert(self, when: ir.Value, target: Hashable, state: State) -> None:
+        self.diversions.append(Diversion(when, target, state, len(self.builder.statements), self.serial))
+
+    @contextmanager
+    def catching(self, catcher: Catcher | None) -> Iterator[None]:
+        outer, self.catcher = self.catcher, catcher
+        try:
+            yield
+        finally:
+            self.catcher = outer
 
     def fail(self, exception: type[BaseException], message: str | Text) -> NoReturn:
         self.require(FALSE, exception, message)

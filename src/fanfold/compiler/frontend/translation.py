@@ -13,10 +13,11 @@ from fanfold.compiler.frontend import host, sequences
 from fanfold.compiler.frontend.attributes import get_attribute
 from fanfold.compiler.frontend.calls import call
 from fanfold.compiler.frontend.diagnostics import BadCall, Refusal, compile_error
+from fanfold.compiler.frontend.forms.addresses import open_scratch
 from fanfold.compiler.frontend.forms.emission import EMITTED, Widened, feed
-from fanfold.compiler.frontend.reads import ROOT, Reads, replayer
+from fanfold.compiler.frontend.reads import ROOT, Reads, branch_replayer, replayer
 from fanfold.compiler.frontend.symbols import Dict, Scalar
-from fanfold.compiler.frontend.trace import Overloads, Scope, Trace, Unreachable
+from fanfold.compiler.frontend.trace import Overloads, Restart, Scope, Trace, Unreachable
 from fanfold.compiler.types import Layout, Type
 from fanfold.errors import ArgumentError
 
@@ -42,18 +43,21 @@ class Translation:
     folded: dict[Path, Layout]  # the rows of each fold
     # The kernel's arguments for any roots, or None if they need another translation.
     bind: Callable[[Roots], tuple[Any, ...] | None]
+    # Those arguments with only the source changed, so that the rest of a job is read once.
+    rebind: Callable[[Roots, tuple[Any, ...]], tuple[Any, ...] | None]
 
 
 def translate(roots: Roots, overloads: Overloads) -> Translation:
     """Tracing starts over when it learns a wider layout, or that a number it has used must be a constant."""
     pinned: set[tuple[Hashable, ...]] = set()
+    converted: set[tuple[Hashable, ...]] = set()
     layouts: dict[Hashable, Layout] = {}
     while True:
-        trace = Trace(Reads(roots, pinned), overloads, Scope(layouts), call)
+        trace = Trace(Reads(roots, pinned, converted), overloads, Scope(layouts), call)
         position = ir.Value(Type.I64, "position")
         try:
             _trace_record(trace, position)
-        except Widened:
+        except (Widened, Restart):
             continue
         except RecursionError:
             refusal = Refusal("calls, branches and loops nested this deeply", "Use a table or a loop.")
@@ -72,11 +76,14 @@ def translate(roots: Roots, overloads: Overloads) -> Translation:
             break
     name = getattr(roots.mapper, "__name__", "mapper").strip("<>")
     return Translation(
-        ir.Kernel(name, position, tuple(arguments), tuple(accumulators.values()), body),
+        ir.Kernel(
+            name, position, tuple(arguments), tuple(accumulators.values()), body, _owners(accumulators)
+        ),
         layouts.get(EMITTED),
         tuple(accumulators),
         {path: layouts[path] for path, each in accumulators.items() if isinstance(each, ir.Fold)},
         replayer(trace.reads.reads, list(arguments.values())),
+        branch_replayer(trace.reads.reads, list(arguments.values()), ".source"),
     )
 
 
@@ -86,12 +93,24 @@ def _trace_record(trace: Trace, position: ir.Value) -> None:
     )
     if not isinstance(params, Dict):
         raise Refusal("this many params", "Gather them in arrays or tuples.")
+    open_scratch(trace)
     try:
         record = trace.call(get_attribute(trace, source, "record"), Scalar(position, True))
         result = trace.call(mapper, *sequences.items_of(trace, record), **params.entries)
         feed(trace, result, position, get_attribute(trace, reducer, "step"))
     except Unreachable:
         pass  # every record fails, at the check that was just added
+
+
+def _owners(accumulators: Mapping[Path, ir.Accumulator]) -> tuple[tuple[int, int], ...]:
+    paths = list(accumulators)
+    dictionaries = [path for path in paths if isinstance(accumulators[path], ir.Dictionary)]
+    return tuple(
+        (place, paths.index(owner))
+        for place, path in enumerate(paths)
+        for owner in dictionaries
+        if path != owner and path[: len(owner)] == owner
+    )
 
 
 def _used(blocks: list[ir.Block]) -> set[object]:
@@ -102,5 +121,6 @@ def _used(blocks: list[ir.Block]) -> set[object]:
             used.update(ir.operands_of(statement))
             used.update(output for inner in ir.blocks_of(statement) for output in inner.outputs)
             if isinstance(statement, ir.Load):
-                used.add(statement.buffer)
+                buffer = statement.buffer
+                used.add(buffer.target if isinstance(buffer, ir.AddressOf) else buffer)
     return used

@@ -10,9 +10,11 @@ from fanfold.compiler.builder import constant
 from fanfold.compiler.emission import Path, Slot
 from fanfold.compiler.frontend import layouts, sequences, storage
 from fanfold.compiler.frontend.control import arrive, attempt, branch, leave
-from fanfold.compiler.frontend.diagnostics import Refusal
+from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
+from fanfold.compiler.frontend.forms.addresses import open_scratch
 from fanfold.compiler.frontend.forms.table import Forms
 from fanfold.compiler.frontend.scalars import as_index, as_scalar, exact, present
+from fanfold.compiler.frontend.stand_ins import view_values
 from fanfold.compiler.frontend.symbols import (
     NONE,
     UNBOUND,
@@ -67,7 +69,7 @@ def feed(trace: Trace, result: Symbol, position: ir.Value, step: Symbol) -> None
         row = trace.state.pop((trace.scope, path), UNBOUND)
         if isinstance(row, Maybe):
             taken = lambda row=row, accumulator=accumulator: _emit_and_leave(trace, accumulator, row.payload)  # noqa: E731
-            arrive(trace, branch(trace, row.present, taken, lambda: leave(trace, EMITTED)))
+            arrive(trace, branch(trace, row.present, taken, lambda: leave(trace, EMITTED)), EMITTED)
         elif row is not UNBOUND:
             _emit_and_leave(trace, accumulator, row)
 
@@ -77,8 +79,24 @@ def _emit_and_leave(trace: Trace, accumulator: ir.Accumulator, row: Symbol) -> A
     return leave(trace, EMITTED)
 
 
+def _row(trace: Trace, row: Symbol) -> tuple[tuple[ir.Value, ...], tuple[int, ...]]:
+    """A row's values, and which of them are the addresses of texts."""
+    values: list[ir.Value] = []
+    texts = []
+    for column in layouts.columns(trace, row):
+        if isinstance(column, Scalar):
+            values.append(exact(trace, column).value)
+        else:
+            texts.append(len(values))
+            values += view_values(trace, column)
+    return tuple(values), tuple(texts)
+
+
 def _values(trace: Trace, row: Symbol) -> tuple[ir.Value, ...]:
-    return tuple(exact(trace, column).value for column in layouts.columns(trace, row))
+    values, texts = _row(trace, row)
+    if texts:
+        raise Misuse("this reducer takes numbers, and the mapper emits text")
+    return values
 
 
 def _widen(scope: Scope, key: Hashable, layout: Layout, subject: str) -> Layout:
@@ -135,8 +153,23 @@ def _keep_least(trace: Trace, slot: Symbol, row: Symbol, keep: Symbol = _ONE, st
 @FORMS.of(emission.append)
 def _append(trace: Trace, slot: Symbol, row: Symbol) -> Symbol:
     path, name, _, _ = _place(trace, slot)
-    values = _values(trace, row)
-    return _emit(trace, path, ir.Append(name, tuple(value.type for value in values)), None, values)
+    values, texts = _row(trace, row)
+    return _emit(
+        trace, path, ir.Append(name, tuple(value.type for value in values), texts=texts), None, values
+    )
+
+
+@FORMS.of(emission.intern)
+def _intern(trace: Trace, slot: Symbol, key: Symbol, capacity: Symbol) -> Symbol:
+    path, name, _, _ = _place(trace, slot)
+    values, texts = _row(trace, key)
+    most = trace.pinned_size(as_index(trace, capacity), "a number of keys")
+    new = ir.Dictionary(name, tuple(value.type for value in values), texts, most)
+    dictionary = trace.scope.accumulators.setdefault(path, new)
+    assert isinstance(dictionary, ir.Dictionary)
+    number = ir.Value(Type.I32, "key_number")
+    trace.builder.append(ir.Intern(number, dictionary, values, trace.builder.location))
+    return Scalar(number)
 
 
 @FORMS.of(emission.fold)
@@ -179,7 +212,7 @@ def _fold(trace: Trace, slot: Symbol, value: Symbol, combine: Symbol, identity: 
 
     match trace.state.get((trace.scope, path), UNBOUND):
         case Maybe(has_row, so_far):
-            arrive(trace, branch(trace, has_row, lambda: keep(so_far), lambda: keep(None)))
+            arrive(trace, branch(trace, has_row, lambda: keep(so_far), lambda: keep(None)), EMITTED)
         case so_far:
             keep(None if so_far is UNBOUND else so_far)
     return NONE
@@ -198,8 +231,9 @@ def _spread(trace: Trace, count: Symbol, values_at: Symbol, step: Symbol) -> Sym
     while True:
         scope = trace.scope = Scope(learnt, trace.serial)
         try:
-            with trace.aside() as body:
-                attempt(record)
+            with trace.aside() as body, trace.catching(None):
+                open_scratch(trace)
+                attempt(trace, record)
             break
         except Widened:
             continue

@@ -11,8 +11,9 @@ from fanfold.compiler import intrinsics
 from fanfold.compiler.frontend import arithmetic, arrays, sequences
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.table import Forms
-from fanfold.compiler.frontend.scalars import as_scalar, cast, exact, layout_of_scalar, promote
-from fanfold.compiler.frontend.symbols import Known, Scalar, Symbol, literal
+from fanfold.compiler.frontend.scalars import as_scalar, cast, exact, layout_of_scalar, present, promote
+from fanfold.compiler.frontend.stand_ins import is_text, special_method
+from fanfold.compiler.frontend.symbols import Known, Live, Maybe, Scalar, Symbol, literal
 from fanfold.compiler.frontend.trace import Trace
 from fanfold.compiler.types import ScalarLayout, Type, type_of_dtype
 
@@ -44,18 +45,24 @@ def dtype_of(trace: Trace, symbol: Symbol) -> Type:
     return type
 
 
-def _parsed(cls: Any, symbol: Symbol) -> Symbol:
-    """A constant string as a number, as in float("inf")."""
-    if not (isinstance(symbol, Known) and isinstance(symbol.value, str)):
-        return symbol
-    try:
-        return literal(cls(symbol.value))
-    except ValueError as error:
-        raise Refusal(f"this conversion ({error})") from None
+def _parsed(trace: Trace, cls: Any, symbol: Symbol, *base: Symbol) -> Symbol:
+    """Text or another object as an int or a float. Anything else stays as it is."""
+    if isinstance(symbol, Maybe | Live):
+        symbol = present(trace, symbol)
+    if isinstance(symbol, Known) and is_text(symbol):
+        try:
+            return literal(
+                cls(symbol.value, *(sequences.constant_of(trace, each, "a base") for each in base))
+            )
+        except ValueError as error:
+            trace.fail(ValueError, str(error))
+    method = special_method(trace, symbol, f"__{cls.__name__}__")
+    return symbol if method is None else trace.call(method, *base)
 
 
 def _cast(type: Type, trace: Trace, symbol: Symbol = _ZERO, /) -> Symbol:
-    return arrays.elementwise(trace, lambda item: cast(trace, item, type), _parsed(type.dtype.type, symbol))
+    symbol = _parsed(trace, float if type.is_float else int, symbol)
+    return arrays.elementwise(trace, lambda item: cast(trace, item, type), symbol)
 
 
 def _float_operation(opcode: str, trace: Trace, *operands: Symbol) -> Symbol:
@@ -80,12 +87,12 @@ FORMS.update(
 )
 FORMS.update({type.dtype.type: functools.partial(_cast, type) for type in Type})
 FORMS.update({np.longlong: FORMS[np.int64], np.ulonglong: FORMS[np.uint64]})
-FORMS[float] = lambda trace, x=_ZERO: cast(trace, _parsed(float, x), Type.F64, weak=True)
+FORMS[float] = lambda trace, x=_ZERO: cast(trace, _parsed(trace, float, x), Type.F64, weak=True)
 
 
 @FORMS.of(int)
-def _int(trace: Trace, symbol: Symbol = _ZERO, /) -> Symbol:
-    symbol = _parsed(int, symbol)
+def _int(trace: Trace, symbol: Symbol = _ZERO, /, base: Symbol | None = None) -> Symbol:
+    symbol = _parsed(trace, int, symbol, *([] if base is None else [base]))
     if isinstance(symbol, Known) and isinstance(symbol.value, int):
         return symbol
     return arithmetic.to_int(trace, as_scalar(trace, symbol))
@@ -102,9 +109,12 @@ def _truncate(trace: Trace, x: Symbol, integer_type: Symbol) -> Symbol:
     return Scalar(value, integer_type == Known(int))
 
 
-@FORMS.of(intrinsics.leading_zeros)
-def _leading_zeros(trace: Trace, integer: Symbol) -> Symbol:
-    return Scalar(trace.op("leading_zeros", exact(trace, as_scalar(trace, integer)).value))
+def _count_zeros(opcode: str, trace: Trace, integer: Symbol) -> Symbol:
+    return Scalar(trace.op(opcode, exact(trace, as_scalar(trace, integer)).value))
+
+
+FORMS[intrinsics.leading_zeros] = functools.partial(_count_zeros, "leading_zeros")
+FORMS[intrinsics.trailing_zeros] = functools.partial(_count_zeros, "trailing_zeros")
 
 
 @FORMS.of(np.bitwise_count)

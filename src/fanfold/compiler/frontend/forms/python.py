@@ -13,7 +13,7 @@ from fanfold.compiler.frontend.arithmetic import BINARY, COMPARISONS
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.table import Forms
 from fanfold.compiler.frontend.host import from_constant
-from fanfold.compiler.frontend.scalars import as_index, as_scalar, present
+from fanfold.compiler.frontend.scalars import as_index, present
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Dict,
@@ -25,9 +25,11 @@ from fanfold.compiler.frontend.symbols import (
     Slice,
     Symbol,
     Tuple,
+    apparent_class,
     class_of,
     describe,
     int64,
+    is_constant,
     literal,
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import Trace, usable
@@ -49,18 +51,16 @@ FORMS[abs] = FORMS[operator.abs] = lambda trace, x: operators.unary(trace, "abs"
 FORMS[operator.getitem] = sequences.get_item
 FORMS[bool] = FORMS[operator.truth] = lambda trace, x=NONE: Scalar(sequences.truth(trace, x), True)
 FORMS[len] = lambda trace, x: Scalar(sequences.length(trace, x), True)
-FORMS[type] = lambda trace, x: Known(class_of(present(trace, x)))
 FORMS[tuple] = lambda trace, x=_EMPTY: Tuple(sequences.items_of(trace, x))
 FORMS[list] = FORMS[list.copy] = lambda trace, x=_EMPTY: sequences.new_list(
     trace, sequences.items_of(trace, x)
 )
-FORMS[str] = lambda trace, x: text.formatted(trace, x, "s")
 FORMS[repr] = lambda trace, x: text.formatted(trace, x, "r")
 FORMS[typing.cast] = lambda trace, cls, x: x
 FORMS[dict.keys] = lambda trace, mapping: from_constant(trace, mapping.keys)
 FORMS[dict.values] = lambda trace, mapping: Tuple(mapping.items)
-FORMS[dict.get] = lambda trace, mapping, key, default=NONE: sequences.lookup(trace, mapping, key) or default
-FORMS[intrinsics.is_constant] = lambda trace, x: literal(isinstance(as_scalar(trace, x).value, ir.Constant))
+FORMS[dict.get] = sequences.get
+FORMS[iter] = sequences.iterator_of
 FORMS[intrinsics.at] = lambda trace, items, index: sequences.item_at(trace, items, as_index(trace, index))
 
 
@@ -73,10 +73,38 @@ def _set_item(trace: Trace, container: Symbol, index: Symbol, value: Symbol) -> 
 @FORMS.of(isinstance)
 def _isinstance(trace: Trace, symbol: Symbol, classes: Symbol) -> Symbol:
     wanted: Any = sequences.constant_of(trace, classes, "a class")
-    matches = issubclass(class_of(usable(symbol)), wanted)
+    matches = any(issubclass(cls, wanted) for cls in (class_of(usable(symbol)), apparent_class(symbol)))
     if isinstance(symbol, Maybe) and matches != isinstance(None, wanted):
         return Scalar(symbol.present if matches else trace.op("not", symbol.present), True)
     return literal(matches)
+
+
+@FORMS.of(type)
+def _type(trace: Trace, symbol: Symbol, /) -> Symbol:
+    in_library = trace.frame is not None and trace.frame.is_library
+    return Known((class_of if in_library else apparent_class)(present(trace, symbol)))
+
+
+@FORMS.of(str)
+def _str(trace: Trace, symbol: Symbol, /, *encoding: Symbol) -> Symbol:
+    if encoding:
+        return trace.call(attributes.get_attribute(trace, symbol, "decode"), *encoding)
+    return symbol if apparent_class(symbol) is str else text.formatted(trace, symbol, "s")
+
+
+@FORMS.of(bytes)
+def _bytes(trace: Trace, symbol: Symbol, /, *encoding: Symbol) -> Symbol:
+    if encoding:
+        return trace.call(attributes.get_attribute(trace, symbol, "encode"), *encoding)
+    if apparent_class(symbol) is bytes:
+        return symbol
+    content: Any = sequences.constant_of(trace, symbol, "bytes() of a value")
+    return Known(bytes(content))
+
+
+@FORMS.of(intrinsics.is_constant)
+def _is_constant(trace: Trace, symbol: Symbol) -> Symbol:
+    return literal(is_constant(symbol))
 
 
 @FORMS.of(getattr)

@@ -1,0 +1,81 @@
+"""The calls of `compiler.addresses`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fanfold.compiler import addresses, ir
+from fanfold.compiler.frontend import sequences
+from fanfold.compiler.frontend.diagnostics import Refusal
+from fanfold.compiler.frontend.forms.numbers import dtype_of
+from fanfold.compiler.frontend.forms.table import Forms
+from fanfold.compiler.frontend.host import from_constant
+from fanfold.compiler.frontend.scalars import as_index, present
+from fanfold.compiler.frontend.symbols import (
+    Address,
+    Array,
+    Known,
+    Memory,
+    Scalar,
+    Symbol,
+    describe,
+    int64,
+    literal,
+)
+from fanfold.compiler.frontend.trace import Trace
+from fanfold.compiler.types import Type
+
+FORMS = Forms()
+_ZERO, _BYTE = literal(0), Known(np.uint8)
+_TAKEN = "scratch"
+
+
+def open_scratch(trace: Trace) -> None:
+    """Give the scope's records their scratch memory, which is not in the IR unless they use it."""
+    size = addresses.SCRATCH_BYTES + ir.TEXT_PADDING
+    trace.scope.scratch = trace.allocate(Memory(ir.Local(Type.U8, "scratch", size), False))
+    trace.state[trace.scope, _TAKEN] = Scalar(int64(0))
+
+
+@FORMS.of(addresses.scratch)
+def _scratch(trace: Trace, size: Symbol) -> Symbol:
+    start, length = as_index(trace, trace.state[trace.scope, _TAKEN]), as_index(trace, size)
+    stop = trace.op("add", start, length)
+    too_much = f"a record has made more than {addresses.SCRATCH_BYTES:,} bytes of new text"
+    trace.builder.check(
+        trace.op("le", stop, int64(addresses.SCRATCH_BYTES)), ir.Failure(MemoryError, (too_much,))
+    )
+    trace.state[trace.scope, _TAKEN] = Scalar(stop)
+    assert trace.scope.scratch is not None
+    return Array(trace.scope.scratch, Type.U8, start, (length,), (int64(1),), writable=True)
+
+
+@FORMS.of(addresses.address_of)
+def _address_of(trace: Trace, data: Symbol, offset: Symbol = _ZERO) -> Symbol:
+    if isinstance(data, Known) and isinstance(data.value, bytes):
+        arrays = trace.constant_texts
+        data = from_constant(trace, arrays.setdefault(data.value, np.frombuffer(data.value, np.uint8)))
+    if not (isinstance(data := present(trace, data), Array) and data.type is Type.U8):
+        raise Refusal(f"the address of {describe(data)}")
+    target = data.storage
+    if isinstance(target, Address):
+        memory = trace.contents(target)
+        assert isinstance(memory, Memory)
+        buffer = ir.AddressOf(memory.local)
+    else:
+        buffer = ir.AddressOf(target)
+    return Scalar(trace.builder.load(buffer, trace.op("add", data.offset, as_index(trace, offset))))
+
+
+@FORMS.of(addresses.load)
+def _load(trace: Trace, address: Symbol, cls: Symbol = _BYTE) -> Symbol:
+    return Scalar(trace.builder.load(ir.Bytes(dtype_of(trace, cls)), as_index(trace, address)))
+
+
+@FORMS.of(addresses.matches)
+def _matches(trace: Trace, address: Symbol, ranges: Symbol) -> Symbol:
+    bounds: Any = sequences.constant_of(trace, ranges, "a set of bytes to look for")
+    buffer = ir.Matches(tuple((int(low), int(high)) for low, high in bounds))
+    return Scalar(trace.builder.load(buffer, as_index(trace, address)))
