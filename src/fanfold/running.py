@@ -13,15 +13,18 @@ from fanfold.devices.protocol import RecordFailed
 from fanfold.devices.python import Python
 from fanfold.devices.selection import On, select
 from fanfold.errors import ArgumentError, InputError
-from fanfold.inputs.reading import read
+from fanfold.inputs.pieces import Cursor, Piece
+from fanfold.inputs.reading import PiecewiseReading, read
 from fanfold.inputs.source import Source
 from fanfold.planning.call import Call
 from fanfold.planning.plain import PlainWork
 from fanfold.reducers import NoValueError
 from fanfold.scheduling.moments import next_asked, next_watched
+from fanfold.scheduling.piecewise import LoadFailed, PiecewiseScheduler
 from fanfold.scheduling.progress import Progress
 from fanfold.scheduling.report import Report
 from fanfold.scheduling.scheduler import Scheduler
+from fanfold.scheduling.supply import Supply
 
 if TYPE_CHECKING:
     from fanfold.planning.compiled import CompiledWork
@@ -42,7 +45,12 @@ class Run:
         self._until = until
         self._devices = select(on)
         self._reading = read(inputs, compiled=not isinstance(self._devices, Python))
-        self._progress = Progress(progress, self._reading.length)
+        self._pieces = self._reading.pieces if isinstance(self._reading, PiecewiseReading) else None
+        if self._pieces is None or self._pieces.total is None:
+            self._progress = Progress(progress, self._reading.length)
+        else:
+            self._progress = Progress(progress, self._pieces.total, self._pieces.unit)
+        self._supply: Supply | None = None
         self._work: CompiledWork | PlainWork | None = None  # stays None if no batch ever arrives
         self._scheduler: Scheduler[Any] | None = None
         self._compile_seconds = 0.0
@@ -63,10 +71,10 @@ class Run:
                 self._advance(MAX_POSITIONS if self._until is None else next_asked(self._position))
             return self._value()
         except RecordFailed as failed:
-            failure = failed
+            failure, place = failed, self._where(failed.position)
         finally:
-            self._progress.close()
-        _raise(failure)
+            self._close()
+        _raise(failure, place)
 
     def watch(self) -> Generator[Any, None, None]:
         shown = None
@@ -74,6 +82,8 @@ class Run:
             self._start()
             while self._has_more():
                 self._advance(next_watched(self._position))
+                if shown == self._position:  # the last piece ended just where the last stretch did
+                    continue
                 try:
                     value = self._value()
                 except NoValueError:
@@ -84,10 +94,10 @@ class Run:
                 yield self._value()
             return
         except RecordFailed as failed:
-            failure = failed
+            failure, place = failed, self._where(failed.position)
         finally:
-            self._progress.close()
-        _raise(failure)
+            self._close()
+        _raise(failure, place)
 
     def explain(self) -> str:
         try:
@@ -103,7 +113,8 @@ class Run:
         seconds = time.perf_counter() - self._began
         return Report(self._position, seconds, self._compile_seconds, shares, self._stopped)
 
-    def _start(self) -> None:
+    def _start(self, cursor: Cursor | None = None) -> None:
+        """An input in pieces is taken up at the cursor, if there is one."""
         source = self._reading.first()
         if source is None:
             return
@@ -111,8 +122,26 @@ class Run:
         self._work = self._plan(source)
         self._compile_seconds = time.perf_counter() - began
         self._progress.start()
-        self._scheduler = Scheduler(self._work, self._progress.update)
-        self._source_end = MAX_POSITIONS if source.length is None else source.length
+        if self._pieces is None:
+            self._scheduler = Scheduler(self._work, self._progress.update)
+            self._source_end = MAX_POSITIONS if source.length is None else source.length
+        else:
+            self._supply = Supply(self._pieces, self._arguments_of_piece, cursor)
+            self._scheduler = PiecewiseScheduler(self._work, self._progress.update, self._supply)
+            self._position, self._source_end = self._supply.start, MAX_POSITIONS
+
+    def _arguments_of_piece(self, piece: Piece, loaded: Source, first: int) -> Any:
+        assert self._work is not None and isinstance(self._reading, PiecewiseReading)
+        return self._work.arguments_for(self._reading.source_of(piece, loaded, first))
+
+    def _where(self, position: int) -> str | None:
+        return (self._supply or self._reading).where(position)
+
+    def _close(self) -> None:
+        self._progress.close()
+        if self._supply is not None:
+            self._supply.close()
+            self._supply = None
 
     def _plan(self, source: Source) -> CompiledWork | PlainWork:
         if isinstance(self._devices, Python):
@@ -138,10 +167,14 @@ class Run:
         assert self._scheduler is not None
         start, stop = self._position, min(moment, self._source_end)
         self._scheduler.advance(stop, self._arguments)
+        if self._supply is not None and self._scheduler.ledger.end < stop:
+            stop = self._source_end = self._scheduler.ledger.end
         decided_at = self._scheduler.ledger.decided_at
         self._stopped = decided_at is not None
         self._position = stop if decided_at is None else decided_at + 1
-        self._progress.update(self._position)
+        self._progress.update(
+            self._supply.progress() if self._supply and self._supply.weighed else self._position
+        )
         if self._until is not None and not self._stopped and stop == next_asked(start):
             try:
                 value = self._value()
@@ -162,9 +195,11 @@ def _compiled_work() -> type[CompiledWork]:
     return CompiledWork
 
 
-def _raise(failure: RecordFailed) -> NoReturn:
+def _raise(failure: RecordFailed, place: str | None) -> NoReturn:
     """Raise the mapper's own exception. Call this outside any handler, or that would become its context."""
-    note = f"in record {failure.position}"
+    if isinstance(failure, LoadFailed):
+        raise failure.exception
+    note = f"in record {failure.position}" + (f" ({place})" if place else "")
     if (location := failure.location) is not None:
         note += f", at {location.file}:{location.line} in {location.function}()"
         if text := linecache.getline(location.file, location.line).strip():

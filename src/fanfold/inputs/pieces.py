@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fanfold.errors import InputError
 from fanfold.inputs.source import Source
 
 
@@ -82,6 +83,9 @@ class Pieces(ABC):
         """Cheap JSON-like data that changes when the input does. None if it cannot be read twice."""
         return None
 
+    def close(self) -> None:  # noqa: B027
+        """Called when the job has ended, however it did, and no worker is running."""
+
 
 class InPieces(ABC):
     """What the user passes as an input."""
@@ -129,8 +133,51 @@ def placed(source: Source, first: int, piece: Piece | None) -> Placed:
     return Placed(source, np.int64(first), first + source.length, piece)
 
 
+def unreadable_error(unreadable: Unreadable, piece: Piece, position: int, origin: int) -> InputError:
+    return InputError(f"{piece.where(position - origin) or f'record {position}'}: {unreadable.cause}")
+
+
 def _loaded_again(piece: Piece, first: np.int64, length: int) -> Placed:
     try:
         return Placed(piece.load(), first, length, piece)
     except Unreadable as unreadable:  # the sender reports it
         return Placed(unreadable.records, first, length, piece)
+
+
+class PieceReader:
+    """Loads pieces one at a time on the calling thread, to keep step with another input read in order."""
+
+    def __init__(self, pieces: Pieces) -> None:
+        self.length = pieces.length
+        self.batch = Placed(pieces.sample(), np.int64(0), 0, None)
+        self._pieces = pieces
+        self._listed: Iterator[Piece | None] | None = None
+        self._origin = 0
+        self._error: InputError | None = None
+
+    def reach(self, position: int) -> bool:
+        """Make `batch` the piece that holds this position. False if the records end there."""
+        if self.batch.piece is not None:
+            self.batch.piece.check(self.batch.source)
+        if self._listed is None:
+            self._listed = self._pieces.listed(0)
+        while position >= self.batch.length:
+            if self._error is not None:
+                raise self._error
+            piece = next(filter(None, self._listed), None)
+            if piece is None:
+                return False
+            self._load(piece, position)
+        return True
+
+    def _load(self, piece: Piece, first: int) -> None:
+        if piece.opens_file:
+            self._origin = first
+        try:
+            self.batch = placed(piece.load(), first, piece)
+        except Unreadable as unreadable:
+            self.batch = placed(unreadable.records, first, piece)
+            self._error = unreadable_error(unreadable, piece, self.batch.length, self._origin)
+
+    def where(self, position: int) -> str | None:
+        return None if self.batch.piece is None else self.batch.piece.where(position - self._origin)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, Protocol
 
@@ -13,10 +14,15 @@ from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import Elements, array_source, as_array
 from fanfold.inputs.batches import Batches, BatchReader
 from fanfold.inputs.lists import list_source
+from fanfold.inputs.mapped import MappedRows, large_memmaps
+from fanfold.inputs.pieces import InPieces, Piece, PieceReader, Pieces, placed
 from fanfold.inputs.products import Product, product_source
 from fanfold.inputs.ranges import range_source
 from fanfold.inputs.source import SideBySide, Source, common_length, side_by_side
 from fanfold.inputs.trials import Trials
+
+_LONGEST_PATH = 4096
+_WHOLE = frozenset({np.ndarray, range, Trials, Product, list})
 
 
 def as_source(value: Any, *, compiled: bool) -> Source:
@@ -34,7 +40,7 @@ def as_source(value: Any, *, compiled: bool) -> Source:
             return as_source(value.value, compiled=compiled)
         case list() | tuple():
             return list_source(value) if compiled else Elements(value)
-    if not isinstance(value, str | np.generic):
+    if not isinstance(value, str | np.generic) and not _names_a_file(value):
         if (array := as_array(value)) is not None:
             return array_source(array, compiled=compiled)
         if isinstance(value, Sequence):
@@ -42,13 +48,23 @@ def as_source(value: Any, *, compiled: bool) -> Source:
     raise ArgumentError(_why_not(value))
 
 
+def _names_a_file(value: Any) -> bool:
+    """Bytes are an input, but those that spell a file's name are far more likely a slip."""
+    return isinstance(value, bytes) and len(value) < _LONGEST_PATH and os.path.isfile(value)
+
+
 def _why_not(value: Any) -> str:
     kind = type(value).__name__
     match value:
         case Batches():
             return "ff.batches is read once, in order, so it cannot be part of another input."
-        case str() | os.PathLike():
-            return f"a {kind} is not an input. Pass an array, a list or a range, or pass it in params."
+        case InPieces():
+            return "files are read a piece at a time, so they cannot be part of another input."
+        case str() | bytes() | os.PathLike():
+            return (
+                f"a {kind} is not an input. To read a file, pass ff.lines(path), ff.text(path, width) or "
+                "ff.table(path). A value that every record needs goes in params."
+            )
         case int() | float() | complex() | np.generic():
             return f"a single {kind} is not an input. Pass it in params, or use range(n) for n records."
         case Mapping():
@@ -75,12 +91,47 @@ class Reading(Protocol):
     def put_back(self) -> None:
         """Leave the inputs as they were before `first`."""
 
+    def where(self, position: int) -> str | None:
+        """The place in a file of a record of the latest stretch."""
+
+
+class PiecewiseReading(ABC):
+    """A pass in which the workers load the pieces. `first` is only there to be compiled against."""
+
+    endless = False
+    length: int | None
+    pieces: Pieces
+
+    @abstractmethod
+    def first(self) -> Source: ...
+
+    @abstractmethod
+    def source_of(self, piece: Piece, loaded: Source, first: int) -> Source:
+        """The job's records at the positions of a piece."""
+
+    def after(self, position: int) -> None:
+        """Told where the pieces ended."""
+        if self.length is not None and position != self.length:
+            raise _unequal(position)
+
+    def put_back(self) -> None:  # noqa: B027
+        pass
+
+    def where(self, position: int) -> None:  # noqa: B027
+        """Only the holder of the pieces knows."""
+
 
 def read(inputs: Sequence[Any], *, compiled: bool) -> Reading:
     if not inputs:
         raise ArgumentError("a job needs at least one input, such as an array, a range or ff.trials(n).")
-    if Batches in map(type, inputs):
-        return _InBatches(inputs, compiled)
+    if not _WHOLE.issuperset(map(type, inputs)):
+        streams = [each for each in inputs if isinstance(each, Batches | InPieces)]
+        if len(streams) == 1 and isinstance(streams[0], InPieces):
+            return _OnePieced(inputs, compiled)
+        if streams:
+            return _InBatches(inputs, compiled)
+        if memmaps := large_memmaps(inputs):
+            return _Mapped(side_by_side([as_source(each, compiled=compiled) for each in inputs]), memmaps)
     return _Whole(side_by_side([as_source(each, compiled=compiled) for each in inputs]))
 
 
@@ -99,25 +150,82 @@ class _Whole:
     def put_back(self) -> None:
         pass
 
+    def where(self, position: int) -> None:
+        return None
+
+
+class _OnePieced(PiecewiseReading):
+    """An input in pieces, with any whole ones beside it."""
+
+    def __init__(self, inputs: Sequence[Any], compiled: bool) -> None:
+        self._parts = [
+            None if isinstance(each, InPieces) else as_source(each, compiled=compiled) for each in inputs
+        ]
+        self.pieces = inputs[self._parts.index(None)].open(compiled=compiled)
+        self.length = common_length([part.length for part in self._parts if part is not None])
+        self.length = common_length([self.length, self.pieces.length])
+
+    def first(self) -> Source:
+        return self._beside(placed(self.pieces.sample(), 0, None))
+
+    def source_of(self, piece: Piece, loaded: Source, first: int) -> Source:
+        source = placed(loaded, first, piece)
+        if self.length is not None and source.length > self.length:
+            raise _unequal(self.length)
+        return self._beside(source)
+
+    def _beside(self, source: Source) -> Source:
+        if len(self._parts) == 1:
+            return source
+        return SideBySide(tuple(source if part is None else part for part in self._parts), source.length)
+
+
+class _Mapped(PiecewiseReading):
+    """Whole inputs, some of them large `np.memmap`s. Their pieces only say which pages are finished with."""
+
+    def __init__(self, source: Source, memmaps: Sequence[np.memmap[Any, Any]]) -> None:
+        self._source = source
+        self.length = source.length
+        self.pieces = MappedRows(source, memmaps)
+
+    def first(self) -> Source:
+        return self._source
+
+    def source_of(self, piece: Piece, loaded: Source, first: int) -> Source:
+        return self._source
+
+
+def _unequal(position: int) -> InputError:
+    return InputError(
+        f"the inputs have unequal lengths: one ends after {position} records, and another goes on."
+    )
+
 
 class _InBatches:
-    """A stretch ends wherever a batch of any input does."""
+    """A stretch ends wherever a batch of any input does. Beside these, pieces are loaded as batches are."""
 
     endless = False  # as far as can be told
 
     def __init__(self, inputs: Sequence[Any], compiled: bool) -> None:
         self._compiled = compiled
         # Other inputs first, so that a fault in one of them uses up no iterator.
-        parts = [each if isinstance(each, Batches) else as_source(each, compiled=compiled) for each in inputs]
+        parts = [self._part(each) for each in inputs]
         self.length = common_length([part.length for part in parts if not isinstance(part, Batches)])
         self._parts = [
             BatchReader(part, self._batch_source, compiled=compiled) if isinstance(part, Batches) else part
             for part in parts
         ]
-        self._readers = [part for part in self._parts if isinstance(part, BatchReader)]
+        self._readers = [part for part in self._parts if isinstance(part, BatchReader | PieceReader)]
+
+    def _part(self, value: Any) -> Batches | PieceReader | Source:
+        if isinstance(value, InPieces):
+            return PieceReader(value.open(compiled=self._compiled))
+        return value if isinstance(value, Batches) else as_source(value, compiled=self._compiled)
 
     def first(self) -> Source | None:
-        self._reach(0)
+        for reader in self._readers:
+            if isinstance(reader, BatchReader):
+                reader.reach(0)
         return self._current()
 
     def after(self, position: int) -> Source | None:
@@ -125,7 +233,12 @@ class _InBatches:
 
     def put_back(self) -> None:
         for reader in self._readers:
-            reader.put_back()
+            if isinstance(reader, BatchReader):
+                reader.put_back()
+
+    def where(self, position: int) -> str | None:
+        places = [reader.where(position) for reader in self._readers if isinstance(reader, PieceReader)]
+        return " and ".join(filter(None, places)) or None
 
     def _batch_source(self, batch: Any) -> Source:
         parts = batch if isinstance(batch, tuple) and batch else [batch]
@@ -141,15 +254,13 @@ class _InBatches:
         if self.length is not None:
             more.add(position < self.length)
         if len(more) > 1:
-            raise InputError(
-                f"the inputs have unequal lengths: one ends after {position} records, and another goes on."
-            )
+            raise _unequal(position)
         return more.pop()
 
     def _current(self) -> Source | None:
         sources = []
         for part in self._parts:
-            source = part.batch if isinstance(part, BatchReader) else part
+            source = part.batch if isinstance(part, BatchReader | PieceReader) else part
             if source is None:
                 return None
             sources.append(source)

@@ -24,6 +24,7 @@ class CompiledWork:
         self._reducer = call.reducer
         entry, arguments = translated(self._roots, call.nested)
         self._translation = entry.translation
+        self._arguments = arguments
         self._outline = entry.outline
         self.cost, self.stops, self.rates = entry.cost, entry.stops, entry.rates
         plan = Plan(entry.translation.kernel, arguments, positions)
@@ -34,11 +35,10 @@ class CompiledWork:
         self._combine = self._programs[0].combine
 
     def arguments_for(self, source: Source) -> Arguments:
-        arguments = self._translation.bind(self._roots._replace(source=source))
+        arguments = self._translation.rebind(self._roots._replace(source=source), self._arguments)
         if arguments is None:
             raise InputError(
-                "a batch needs different code from the first: the type or shape of its records, or of "
-                "something else that the mapper reads, has changed."
+                "a batch needs different code from the first: the type or shape of its records has changed."
             )
         return arguments
 

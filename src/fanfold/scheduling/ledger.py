@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Generic
 
 from fanfold.compiler.ir import MAX_POSITIONS
@@ -37,17 +37,22 @@ class Ledger(Generic[P]):
     def remaining(self) -> int:
         return sum([stop - start for start, stop in self._waiting])
 
-    def claim(self, worker: Hashable, size: int, grain: int) -> tuple[int, int]:
-        """Up to `size` of the lowest waiting positions, ending on a multiple of `grain` if possible."""
-        start, last = self._waiting[0]
+    @property
+    def waiting(self) -> Sequence[tuple[int, int]]:
+        return self._waiting
+
+    def claim(self, worker: Hashable, size: int, grain: int, least: int = 0) -> tuple[int, int]:
+        """Up to `size` of the first waiting stretch from `least`, ending on the grain if it is as long."""
+        index = bisect.bisect_left(self._waiting, (least,)) if least else 0
+        start, last = self._waiting[index]
         stop = start + size
         if stop >= last:
             stop = last
-            del self._waiting[0]
+            del self._waiting[index]
         else:
-            if stop - stop % grain > start:
+            if size >= grain:
                 stop -= stop % grain
-            self._waiting[0] = stop, last
+            self._waiting[index] = stop, last
         held = self._held.setdefault(worker, [])
         if held and held[-1][1] == start:
             held[-1] = held[-1][0], stop
@@ -78,6 +83,12 @@ class Ledger(Generic[P]):
         if self._failure is None or (self._work.stops and not self._work.sequential):
             for start, stop in lost:
                 self._wait(start, stop)
+
+    def overrule(self, failure: RecordFailed) -> None:
+        """A failure that goes before any other at the same position."""
+        if self._failure is None or failure.position <= self._failure.position:
+            self._failure = failure
+            self._lower_limit(failure.position)
 
     @property
     def failure(self) -> RecordFailed | None:

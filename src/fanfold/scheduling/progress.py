@@ -12,11 +12,12 @@ _QUIET_SECONDS = 1.0
 class Progress:
     """`wanted` forces the bar on or off. If None, it appears after a second, where someone can see it."""
 
-    __slots__ = ("_bar", "_began", "_due", "_total", "_wanted")
+    __slots__ = ("_bar", "_began", "_due", "_total", "_unit", "_wanted")
 
-    def __init__(self, wanted: bool | None, total: int | None) -> None:
+    def __init__(self, wanted: bool | None, total: int | None, unit: str = " records") -> None:
         self._wanted = wanted
         self._total = total
+        self._unit = unit
         self._began = 0.0
         self._due: float | None = None
         self._bar: Any = None
@@ -51,7 +52,7 @@ class Progress:
         waited = time.perf_counter() - self._began
         self._bar = tqdm(
             total=self._total,
-            unit=" records",
+            unit=self._unit,
             unit_scale=True,
             miniters=0,
             smoothing=0,

@@ -19,12 +19,12 @@ from fanfold.scheduling.work import Loaded, P, Work
 _MOST_HELD = 256
 
 
-class _Worker(Generic[P]):
+class Worker(Generic[P]):
     __slots__ = ("accumulator", "cancel", "device", "pace", "program", "start")
 
-    def __init__(self, loaded: Loaded[P], rate: float) -> None:
+    def __init__(self, loaded: Loaded[P], pace: Pace) -> None:
         self.device, self.program = loaded
-        self.pace = Pace(rate)
+        self.pace = pace
         self.cancel = ctypes.c_int32()
         self.accumulator: Accumulator[P] | None = None
         self.start = 0  # of its latest span
@@ -90,36 +90,35 @@ class Scheduler(Generic[P]):
         total = sum(records.values())
         return {device: count / total if total else 1 / len(records) for device, count in records.items()}
 
-    def _new_worker(self, loaded: Loaded[P]) -> _Worker[P]:
-        return _Worker(loaded, self._work.rates.get(loaded.device, 0.0))
+    def _new_worker(self, loaded: Loaded[P]) -> Worker[P]:
+        return Worker(
+            loaded, Pace(self._work.rates.get(loaded.device, 0.0), even=self._work.cost is not None)
+        )
 
-    def _all_workers(self) -> list[_Worker[P]]:
+    def _all_workers(self) -> list[Worker[P]]:
         if not self._complete:
             places = [loaded for loaded in self._work.programs for _ in range(loaded.program.workers)]
             self._workers += map(self._new_worker, places[1:])
             self._complete = True
         return self._workers
 
-    def _drive(self, worker: _Worker[P]) -> None:
+    def _drive(self, worker: Worker[P]) -> None:
         while span := self._claim(worker):
             self._feed(worker, span)
 
-    def _claim(self, worker: _Worker[P]) -> Span | None:
+    def _claim(self, worker: Worker[P]) -> Span | None:
         with self._lock:
             remaining = self.ledger.remaining
             if not remaining or self._abandoned:
                 return None
             grain = worker.program.grain
-            each = -(-self._stretch // len(self._workers))
-            # Where loops can be long, cheap records say little about the next ones.
-            trusted = each / 16 if self._work.cost is None else each
-            size = worker.pace.span_size(remaining, self._share_of(worker), trusted)
+            size = worker.pace.span_size(self._stretch, remaining, self._share_of(worker))
             # A few heavy records are better shared out than kept in one whole grain.
-            size = max(size, min(grain, each))
+            size = max(size, min(grain, -(-self._stretch // len(self._workers))))
             worker.start, stop = self.ledger.claim(worker, size, grain)
         return Span(worker.start, stop, self._arguments)
 
-    def _share_of(self, worker: _Worker[P]) -> float:
+    def _share_of(self, worker: Worker[P]) -> float:
         """Its part of the total speed. One device's workers count as equals: their records differ."""
         if len(self._work.programs) > 1:
             rates = [each.pace.rate for each in self._workers]
@@ -127,7 +126,8 @@ class Scheduler(Generic[P]):
                 return worker.pace.rate / sum(rates)
         return 1 / len(self._workers)
 
-    def _feed(self, worker: _Worker[P], span: Span) -> None:
+    def _feed(self, worker: Worker[P], span: Span) -> bool:
+        """False if the span was lost."""
         ledger = self.ledger
         accumulator = worker.opened()
         try:
@@ -142,7 +142,7 @@ class Scheduler(Generic[P]):
             with self._lock:
                 ledger.lose(worker, reason if isinstance(reason, RecordFailed) else None)
                 self._cancel_beyond_limit(worker)
-            return
+            return False
         if partial is not None:
             with self._lock:
                 ledger.commit(worker, partial)
@@ -151,8 +151,9 @@ class Scheduler(Generic[P]):
         pace.measure(max(min(span.stop, ledger.limit) - span.start, 0), seconds)
         if pace.records:
             self._work.rates[worker.device] = pace.records / pace.seconds
+        return True
 
-    def _cancel_beyond_limit(self, free: _Worker[P]) -> None:
+    def _cancel_beyond_limit(self, free: Worker[P]) -> None:
         """Stop spans that no longer matter, which might otherwise never end."""
         for worker in self._workers:
             if worker.start >= self.ledger.limit:

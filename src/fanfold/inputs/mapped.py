@@ -1,0 +1,110 @@
+"""Large `np.memmap` inputs: read in place, with their pages dropped behind the job."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from fanfold.errors import InputError
+from fanfold.inputs.arrays import Elements
+from fanfold.inputs.pieces import Piece, Pieces
+from fanfold.inputs.source import Source
+
+PIECE_BYTES = 1 << 24  # a smaller array is left alone, and stays resident for the next job
+
+
+def large_memmaps(inputs: Sequence[Any]) -> list[np.memmap[Any, Any]]:
+    return [
+        each
+        for each in inputs
+        if isinstance(each, np.memmap) and each.nbytes > PIECE_BYTES and _mapping_of(each) is not None
+    ]
+
+
+def _mapping_of(array: Any) -> mmap.mmap | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, mmap.mmap) else None
+
+
+class _Mapping:
+    """The file behind one array."""
+
+    def __init__(self, array: np.memmap[Any, Any]) -> None:
+        pages = _mapping_of(array)
+        assert pages is not None
+        self.array = array
+        self._pages = pages
+        self._address = np.frombuffer(pages, np.uint8).ctypes.data
+        self._needed = array.offset - array.offset % mmap.ALLOCATIONGRANULARITY + len(pages)
+        # Changes to a copy-on-write array are in its pages and nowhere else.
+        self._droppable = array.mode != "c" and hasattr(mmap, "MADV_DONTNEED")
+        self._guard: Any = None
+
+    def guard(self) -> None:
+        self._guard = None
+
+    def unguard(self) -> None:
+        if self._guard is not None:
+            self._guard.close()
+
+    def check(self) -> None:
+        if self._pages.size() < self._needed or (self._guard is not None and self._guard.faulted):
+            raise InputError(f"{self.array.filename} has shrunk since it was mapped by np.memmap.")
+
+    def drop(self, start: int, stop: int) -> None:
+        if not self._droppable:
+            return
+        rows = np.asarray(self.array)[start:stop]
+        # In a column-major array, each column's rows are a stretch of their own.
+        apart = rows.ndim == 2 and abs(rows.strides[1]) > abs(rows.strides[0]) * len(rows)
+        for part in rows.T if apart else [rows]:
+            low, high = (bound - self._address for bound in byte_bounds(part))
+            low -= low % mmap.PAGESIZE
+            self._pages.madvise(mmap.MADV_DONTNEED, low, high - low)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows(Piece):
+    start: int
+    stop: int
+    mappings: tuple[_Mapping, ...]
+
+    def load(self) -> Source:
+        self.check(None)
+        return Elements(range(self.start, self.stop))
+
+    def check(self, loaded: Any) -> None:
+        for mapping in self.mappings:
+            mapping.check()
+
+    def release(self, loaded: Any) -> None:
+        for mapping in self.mappings:
+            mapping.drop(self.start, self.stop)
+
+
+class MappedRows(Pieces):
+    def __init__(self, source: Source, memmaps: Sequence[np.memmap[Any, Any]]) -> None:
+        self._source = source
+        self._mappings = tuple(map(_Mapping, memmaps))
+        self._count = self.length = len(memmaps[0])
+        self._step = max(PIECE_BYTES * self._count // sum(each.nbytes for each in memmaps), 1)
+        self._step = 1 << self._step.bit_length() - 1
+
+    def sample(self) -> Source:
+        return self._source
+
+    def listed(self, skip: int) -> Iterator[Piece]:
+        for mapping in self._mappings:
+            mapping.guard()
+        for start in range(skip * self._step, self._count, self._step):
+            yield _Rows(start, min(start + self._step, self._count), self._mappings)
+
+    def close(self) -> None:
+        for mapping in self._mappings:
+            mapping.unguard()
