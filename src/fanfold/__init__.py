@@ -2,9 +2,11 @@
 
 from fanfold import math
 from fanfold.devices.selection import cpu, python
-from fanfold.errors import ArgumentError, CompileError, DeviceError, Error, InputError
+from fanfold.errors import ArgumentError, CompileError, DeviceError, Error, InputError, MissingFileError
 from fanfold.inputs.batches import batches
 from fanfold.inputs.constants import const
+from fanfold.inputs.files.lines import lines
+from fanfold.inputs.files.text import text
 from fanfold.inputs.products import product
 from fanfold.inputs.trials import trials
 from fanfold.job import Job, mapreduce
@@ -43,6 +45,7 @@ __all__ = [
     "InputError",
     "Job",
     "LawWarning",
+    "MissingFileError",
     "NoValueError",
     "Patterns",
     "Reducer",
@@ -61,6 +64,7 @@ __all__ = [
     "cpu",
     "first",
     "histogram",
+    "lines",
     "mapreduce",
     "math",
     "max",
@@ -72,6 +76,7 @@ __all__ = [
     "reducer",
     "stats",
     "sum",
+    "text",
     "top",
     "trials",
 ]

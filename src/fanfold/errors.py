@@ -17,5 +17,9 @@ class InputError(Error, ValueError):
     """A job was given something of the right kind whose value cannot be used."""
 
 
+class MissingFileError(InputError, FileNotFoundError):
+    """There is no such file, or no file matches a glob."""
+
+
 class DeviceError(Error, RuntimeError):
     """A device is unknown, missing or unable to run a job."""

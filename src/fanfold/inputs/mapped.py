@@ -12,6 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from fanfold.errors import InputError
 from fanfold.inputs.arrays import Elements
+from fanfold.inputs.files.guard import Guard, new_guard
 from fanfold.inputs.pieces import Piece, Pieces
 from fanfold.inputs.source import Source
 
@@ -44,10 +45,12 @@ class _Mapping:
         self._needed = array.offset - array.offset % mmap.ALLOCATIONGRANULARITY + len(pages)
         # Changes to a copy-on-write array are in its pages and nowhere else.
         self._droppable = array.mode != "c" and hasattr(mmap, "MADV_DONTNEED")
-        self._guard: Any = None
+        self._guard: Guard | None = None
 
     def guard(self) -> None:
-        self._guard = None
+        self._guard = new_guard()
+        if self._guard is not None:
+            self._guard.cover(self._address, len(self._pages))
 
     def unguard(self) -> None:
         if self._guard is not None:

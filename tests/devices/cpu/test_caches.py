@@ -9,8 +9,9 @@ from cpu_sketches import Sketch, on_cpu, run
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
-from fanfold.devices.cpu import disk_cache, jit, kernels
+from fanfold.devices.cpu import disk_cache, kernels
 from fanfold.devices.protocol import CancelFlag, RecordFailed, Span
+from fanfold.native import jit
 
 
 def forget():

@@ -10,7 +10,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.passes import optimize
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.printer import format_kernel
-from fanfold.devices.cpu import disk_cache, frame, jit
+from fanfold.devices.cpu import disk_cache, frame
 from fanfold.devices.cpu.blueprint import FEED, FRAME_SLOTS, Blueprint, Variant
 from fanfold.devices.cpu.codegen import survey
 from fanfold.devices.cpu.codegen.sweep import find_rows
@@ -18,6 +18,7 @@ from fanfold.devices.cpu.codegen.widths import gang_width
 from fanfold.devices.cpu.targets import Target, is_runnable
 from fanfold.devices.protocol import Arguments
 from fanfold.errors import DeviceError
+from fanfold.native import jit
 
 _KEPT_KERNELS = 256
 # A record that may run this many statements is worth a core of its own.

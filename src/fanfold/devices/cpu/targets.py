@@ -49,7 +49,7 @@ def target_named(name: str | None) -> Target:
 @functools.cache
 def host_target() -> Target:
     """The best target that runs here, tuned for this processor."""
-    from fanfold.devices.cpu import jit
+    from fanfold.native import jit
 
     if not runnable_targets():
         raise DeviceError(f'the CPU device needs x86-64 or AArch64, not {jit.host().triple}: use on="python"')
@@ -63,7 +63,7 @@ def runnable_targets() -> tuple[str, ...]:
 
 
 def is_runnable(target: Target) -> bool:
-    from fanfold.devices.cpu import jit
+    from fanfold.native import jit
 
     host = jit.host()
     return target.architecture == host.architecture and host.enabled.issuperset(target.needs)

@@ -10,13 +10,10 @@ import threading
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import llvmlite
 import llvmlite.binding as llvm
-
-if TYPE_CHECKING:
-    from fanfold.devices.cpu.targets import Target
 
 VERSION = f"llvmlite {llvmlite.__version__}, LLVM {llvm.llvm_version_info}"
 
@@ -27,6 +24,19 @@ if hasattr(os, "register_at_fork"):
 _library_numbers = itertools.count()
 # Dropped libraries wait here for the next link, as a finaliser that took the lock could deadlock.
 _dropped: list[Any] = []
+
+
+class Target(Protocol):
+    """A processor to compile for."""
+
+    @property
+    def architecture(self) -> str: ...
+
+    @property
+    def cpu(self) -> str: ...
+
+    @property
+    def features(self) -> str: ...
 
 
 @dataclass(frozen=True)
