@@ -189,7 +189,9 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             return _array(trace, reads.add(index, ".bytes", lambda data: np.frombuffer(data, np.uint8)), cls)
         case tuple() | list() if _is_long_and_numeric(value):
             reads.guard(index, lambda other: type(other) is cls and _is_long_and_numeric(other))
-            return _array(trace, reads.add(index, ".array", np.array), cls)
+            numbers = _array(trace, reads.add(index, ".array", np.array), cls)
+            reads.origins[id(numbers)] = index
+            return numbers
         case tuple() | list():
             length = len(value)
             reads.guard(index, lambda other: type(other) is cls and len(other) == length)

@@ -24,6 +24,7 @@ from fanfold.compiler.frontend.symbols import (
     Ref,
     Scalar,
     Symbol,
+    Tuple,
     Text,
     class_of,
     describe,
@@ -150,6 +151,14 @@ def unary(trace: Trace, sign: str, operand: Symbol) -> Symbol:
     return arithmetic.unary(trace, sign, operand)
 
 
+def _is_worth_hashing(trace: Trace, container: Symbol) -> bool:
+    if isinstance(container, Tuple):
+        return len(container.items) > _COMPARED and all(map(is_text, container.items))
+    if class_of(container) is frozenset:
+        return len(to_python(container)) > _COMPARED
+    return isinstance(container, Dict) or id(container) in trace.reads.origins
+
+
 def contains(trace: Trace, container: Symbol, item: Symbol) -> Symbol:
     container = present(trace, container)
     try:
@@ -161,9 +170,7 @@ def contains(trace: Trace, container: Symbol, item: Symbol) -> Symbol:
         raise Refusal(f"this test ({error})") from None
     if is_text(container):
         container = as_view(trace, container)
-    elif isinstance(container, Dict) or (
-        class_of(container) is frozenset and len(to_python(container)) > _COMPARED
-    ):
+    elif _is_worth_hashing(trace, container):
         container = as_table(trace, container) or container
     if method := special_method(trace, container, "__contains__"):
         return Scalar(sequences.truth(trace, trace.call(method, item)), True)

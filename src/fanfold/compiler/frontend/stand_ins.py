@@ -78,8 +78,11 @@ def view_values(trace: Trace, text: Symbol) -> tuple[ir.Value, ...]:
 
 
 def as_table(trace: Trace, container: Symbol) -> Symbol | None:
-    """A dict or set as the library's lookup table, if it can be one."""
+    """A dict, set or list as the library's lookup table, if it can be one."""
     read = trace.reads.origins.get(id(container))
+    if read is not None and isinstance(container, Array):  # a long list of numbers, which stays an array too
+        converter = host.converter_of(trace, trace.reads.objects[read])
+        return converter and host.read(trace, read, ".stand-in", converter)
     if read is not None:
         path = trace.reads.reads[read].path
         if path not in trace.reads.converted:

@@ -184,7 +184,7 @@ class Dicts(Column):
     columns: dict[str, Column]
 
     def at(self, row: Any) -> Any:
-        return dict([(name, column.at(row)) for name, column in self.columns.items()])
+        return {name: column.at(row) for name, column in self.columns.items()}
 
 
 class Nones(Column):

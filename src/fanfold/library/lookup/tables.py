@@ -18,7 +18,7 @@ from fanfold.library.lookup.gathering import column_of
 from fanfold.library.lookup.index import Index, index_of
 
 
-class MissingKey(KeyError):  # noqa: N818
+class MissingKey(KeyError):
     """A failed check has only a message. This turns a key's repr back into Python's own KeyError(key)."""
 
     def __new__(cls, shown: str) -> Any:
@@ -41,7 +41,7 @@ class SetTable:
 
     @functools.cached_property
     def _index(self) -> Index | None:
-        return self._keys and index_of(self._keys, self._size)
+        return None if self._keys is None else index_of(self._keys, self._size)
 
     def __len__(self) -> int:
         return self._size
@@ -134,7 +134,8 @@ class ListTable(SetTable):
     def _index(self) -> Index | None:
         if distinct := list(self._first_places):
             return index_of(column_of(distinct), len(distinct))
-        return self._keys and Index(self._keys, self._size)  # of items that cannot be keys, and will say so
+        # Items that Python cannot hash make a column that refuses to be searched.
+        return None if self._keys is None else Index(self._keys, self._size)
 
     @functools.cached_property
     def _places(self) -> Column:

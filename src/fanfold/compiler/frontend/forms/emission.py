@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
+
 from fanfold.compiler import emission, intrinsics, ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.emission import Path, Slot
@@ -55,7 +57,7 @@ def _feed(result: Any, position: int, step: Callable[[Slot, Any], Any]) -> None:
         if value is not None:
             if step(Slot((), None, 0, position, ordinal), _conformed(value)):
                 break
-            ordinal += 1
+            ordinal = int(np.int64(ordinal) + 1)  # with no check, which would keep it alive
 
 
 FORMS[_values_of] = lambda trace, result: result if isinstance(result, Generator) else Tuple((result,))

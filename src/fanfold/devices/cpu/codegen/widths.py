@@ -23,7 +23,7 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
 
     In long dependent chains that pays even though values spill.
     """
-    if _parses_text(body):
+    if _parses_text(body, varying):
         return 1
     bits = max(survey.usual_bits(body, varying), 32)
     hot = list(survey.hot_statements(body))
@@ -45,13 +45,21 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     return width
 
 
-def _parses_text(body: ir.Block) -> bool:
+def _parses_text(body: ir.Block, varying: Set[ir.Value]) -> bool:
     """Lanes would each be at a different place in a different text. Scratch text must be contiguous, too."""
     loads = [each for each in ir.walk(body) if isinstance(each, ir.Load)]
     if any(isinstance(load.buffer, ir.AddressOf) and ir.local_behind(load.buffer) for load in loads):
         return True
-    hot = survey.hot_statements(body)
-    return any(isinstance(each, ir.Load) and isinstance(each.buffer, ir.Bytes | ir.Matches) for each in hot)
+    stepping = set(survey.free_values(body)) & varying  # the position, and what is a fixed way from it
+    for each in survey.hot_statements(body):
+        match each:
+            case ir.Op(result, "add", operands) if stepping.issuperset(varying & set(operands)):
+                stepping.add(result)
+            case ir.Load(_, ir.Matches()):
+                return True
+            case ir.Load(_, ir.Bytes(), address) if address in varying and address not in stepping:
+                return True
+    return False
 
 
 def _prefers_fewer(loop: ir.Loop, varying: Set[ir.Value], bits: int, target: Target) -> bool:
