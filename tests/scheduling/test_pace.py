@@ -5,25 +5,26 @@ from fanfold.compiler.types import Type
 from fanfold.scheduling.pace import SPAN_SECONDS, Pace, cost_of
 
 
-def sizes_at(rate, count, workers, remembered=0.0):
-    pace, sizes = Pace(remembered), []
+def sizes_at(rate, count, workers, even, remembered=0.0):
+    pace, sizes, total = Pace(remembered, even), [], count
     while count:
-        sizes.append(min(max(pace.span_size(count, 1 / workers, count), 1), count))
+        sizes.append(min(max(pace.span_size(total, count, 1 / workers), 1), count))
         pace.measure(sizes[-1], 1e-5 + sizes[-1] / rate)
         count -= sizes[-1]
     return sizes
 
 
 @pytest.mark.parametrize("rate", [1e3, 1e6, 1e10])
-def test_spans_grow_to_the_target_and_shrink_at_the_end(rate):
-    sizes = sizes_at(rate, int(rate * 2), workers=4)
+@pytest.mark.parametrize("even", [True, False])
+def test_spans_grow_to_the_target_and_shrink_at_the_end(rate, even):
+    sizes = sizes_at(rate, int(rate * 2), workers=4, even=even)
     assert sizes[0] == 1
     assert max(sizes) == pytest.approx(rate * SPAN_SECONDS, rel=0.1)
     assert max(sizes[-3:]) <= max(rate * 0.001, 1)
 
 
 def test_a_short_job_takes_few_spans():
-    assert len(sizes_at(1e9, 2 * 10**7, workers=2, remembered=1e9)) < 20
+    assert len(sizes_at(1e9, 2 * 10**7, workers=2, even=True, remembered=1e9)) <= 12
 
 
 def kernel_with_loops(*counts):

@@ -230,3 +230,9 @@ def test_a_cheap_first_record_does_not_hand_one_worker_all_the_rest():
     script = Script(workers=2)
     run(script, 16)
     assert max(stop - start for start, stop in script.fed) <= 4
+
+
+def test_less_than_a_grain_each_is_one_span_each():
+    script = Script(workers=3, grain=64)
+    run(script, 150)
+    assert sorted(script.fed) == [(0, 50), (50, 100), (100, 150)]

@@ -38,14 +38,14 @@ class Ledger(Generic[P]):
         return sum([stop - start for start, stop in self._waiting])
 
     def claim(self, worker: Hashable, size: int, grain: int) -> tuple[int, int]:
-        """Up to `size` of the lowest waiting positions, ending on a multiple of `grain` if possible."""
+        """Up to `size` of the lowest waiting positions, ending on the grain unless fewer than one."""
         start, last = self._waiting[0]
         stop = start + size
         if stop >= last:
             stop = last
             del self._waiting[0]
         else:
-            if stop - stop % grain > start:
+            if size >= grain:
                 stop -= stop % grain
             self._waiting[0] = stop, last
         held = self._held.setdefault(worker, [])

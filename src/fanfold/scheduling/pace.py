@@ -5,7 +5,7 @@ from __future__ import annotations
 from fanfold.compiler import ir
 
 SPAN_SECONDS = 0.025  # long enough to hide the scheduler, short enough for progress and early stops
-FIRST_SPAN_SECONDS = 0.003  # a rate remembered from other params may be far out
+FIRST_SPAN_SECONDS = 0.003  # where loops can be long, a rate remembered from other params may be far out
 LAST_SPAN_SECONDS = 0.0002  # shorter spans would cost more than the balance that they gain
 GROWTH = 16  # the first records may be no guide to the rest
 
@@ -16,15 +16,16 @@ MAX_COST = 10**5
 
 
 class Pace:
-    """One worker's speed, as it goes."""
+    """One worker's speed, as it goes. Records are `even` if none can take much longer than another."""
 
-    __slots__ = ("_longest", "_shortest", "rate", "records", "seconds")
+    __slots__ = ("_even", "_longest", "_shortest", "rate", "records", "seconds")
 
-    def __init__(self, remembered_rate: float) -> None:
+    def __init__(self, remembered_rate: float, even: bool) -> None:
         self.rate = remembered_rate  # 0 if unknown
         self.records = 0
         self.seconds = 0.0
-        self._longest = remembered_rate * FIRST_SPAN_SECONDS
+        self._even = even
+        self._longest = remembered_rate * (SPAN_SECONDS if even else FIRST_SPAN_SECONDS)
         self._shortest = 0.0
 
     def measure(self, records: int, seconds: float) -> None:
@@ -35,13 +36,16 @@ class Pace:
         self._longest = min(self.rate * SPAN_SECONDS, records * GROWTH)
         self._shortest = self.rate * LAST_SPAN_SECONDS
 
-    def span_size(self, remaining: int, share: float, trusted: float) -> int:
-        """For a worker with this share of the total speed. Spans shrink so that all end together.
-
-        They stop shrinking once they seem very short, but that is believed of at most `trusted` records.
-        """
-        fair = remaining * share / 2 if share < 1 else remaining
-        return int(min(self._longest, max(fair, min(self._shortest, trusted))))
+    def span_size(self, total: int, remaining: int, share: float) -> int:
+        """For a worker with this share of the speed. Spans shrink, so that all workers end together."""
+        if share == 1:
+            return int(self._longest)
+        if self._even:
+            size = max(remaining * share * 0.75, self._shortest)
+        else:
+            # Cheap records say little about the next ones, so never take many for being quick.
+            size = max(remaining * share * 0.5, min(self._shortest, total * share / GROWTH))
+        return int(min(size, self._longest))
 
 
 def is_tiny(records: int, cost: int | None, rate: float) -> bool:

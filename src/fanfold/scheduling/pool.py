@@ -77,16 +77,20 @@ def share(
     One that has not started when the first returns is not needed, and never starts. On any exception,
     Ctrl-C included, `cancel` is called and the threads are waited for before it propagates.
     """
-    inboxes = _reserve(len(functions))
-    if not inboxes:
-        return functions[0]()
     processors = _processors()
-    tasks = [_Task(function, cancel, processors) for function in functions[: len(inboxes)]]
+    tasks = [_Task(function, cancel, processors) for function in functions]
+    inboxes: list[_Inbox] = []
     try:
-        for inbox, task in zip(inboxes, tasks, strict=True):
+        for task in tasks:
+            if (inbox := _reserve()) is None:
+                break
+            inboxes.append(inbox)
             inbox.put(task)
-        tasks[0].wait(tick)
-        for task in tasks[1:]:
+        if not inboxes:
+            functions[0]()
+        else:
+            tasks[0].wait(tick)
+        for task in tasks:
             task.withdraw_or_wait(tick)
     except BaseException:
         cancel()
@@ -94,26 +98,25 @@ def share(
             task.withdraw_or_wait(cancel)
         _idle.extend(inboxes)
         raise
-    _idle.extend(reversed(inboxes))
+    _idle.extend(inboxes[::-1])
     for task in tasks:
         if task.error is not None:
             raise task.error
 
 
-def _reserve(count: int) -> list[_Inbox]:
-    """Up to `count` idle threads: fewer if the system or an exiting interpreter will start no more."""
-    inboxes: list[_Inbox] = []
-    while len(inboxes) < count and not sys.is_finalizing():
-        try:
-            inbox = _idle.pop()
-        except IndexError:
-            inbox = _Inbox()
-            try:
-                threading.Thread(target=_serve, args=(inbox,), name="fanfold", daemon=True).start()
-            except RuntimeError:
-                break
-        inboxes.append(inbox)
-    return inboxes
+def _reserve() -> _Inbox | None:
+    """An idle thread's inbox. None if the system, or an exiting interpreter, will run no more threads."""
+    if sys.is_finalizing():
+        return None
+    try:
+        return _idle.pop()
+    except IndexError:
+        inbox = _Inbox()
+    try:
+        threading.Thread(target=_serve, args=(inbox,), name="fanfold", daemon=True).start()
+    except RuntimeError:
+        return None
+    return inbox
 
 
 def _processors() -> set[int] | None:

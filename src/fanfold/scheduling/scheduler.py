@@ -22,9 +22,9 @@ _MOST_HELD = 256
 class _Worker(Generic[P]):
     __slots__ = ("accumulator", "cancel", "device", "pace", "program", "start")
 
-    def __init__(self, loaded: Loaded[P], rate: float) -> None:
+    def __init__(self, loaded: Loaded[P], pace: Pace) -> None:
         self.device, self.program = loaded
-        self.pace = Pace(rate)
+        self.pace = pace
         self.cancel = ctypes.c_int32()
         self.accumulator: Accumulator[P] | None = None
         self.start = 0  # of its latest span
@@ -91,7 +91,9 @@ class Scheduler(Generic[P]):
         return {device: count / total if total else 1 / len(records) for device, count in records.items()}
 
     def _new_worker(self, loaded: Loaded[P]) -> _Worker[P]:
-        return _Worker(loaded, self._work.rates.get(loaded.device, 0.0))
+        return _Worker(
+            loaded, Pace(self._work.rates.get(loaded.device, 0.0), even=self._work.cost is not None)
+        )
 
     def _all_workers(self) -> list[_Worker[P]]:
         if not self._complete:
@@ -110,12 +112,9 @@ class Scheduler(Generic[P]):
             if not remaining or self._abandoned:
                 return None
             grain = worker.program.grain
-            each = -(-self._stretch // len(self._workers))
-            # Where loops can be long, cheap records say little about the next ones.
-            trusted = each / 16 if self._work.cost is None else each
-            size = worker.pace.span_size(remaining, self._share_of(worker), trusted)
+            size = worker.pace.span_size(self._stretch, remaining, self._share_of(worker))
             # A few heavy records are better shared out than kept in one whole grain.
-            size = max(size, min(grain, each))
+            size = max(size, min(grain, -(-self._stretch // len(self._workers))))
             worker.start, stop = self.ledger.claim(worker, size, grain)
         return Span(worker.start, stop, self._arguments)
 
