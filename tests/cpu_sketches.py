@@ -129,7 +129,7 @@ def assert_agree(sketch, *runs, targets=SHAPES, positions=None):
     for spans in runs:
         expected = run(reference, spans)
         for target in targets:
-            assert run(on_cpu(plan, target), spans) == expected, f"{target.name}, {spans}"
+            assert run(on_cpu(plan, target), spans) == expected, (target, spans)
     return expected
 
 

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from cpu_sketches import Sketch, assert_agree, awkward, on_cpu
+from cpu_sketches import Sketch, assert_agree, awkward, on_cpu, run
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE, constant
@@ -184,3 +184,31 @@ def test_a_flag_cancels_endless_work(endless):
     threading.Timer(0.02, setattr, (flag, "value", 1)).start()
     with pytest.raises(Cancelled):
         accumulator.feed(Span(0, 1 << 61 if endless == "span" else 1))
+
+
+@pytest.mark.parametrize("ending", ["failure", "stop"])
+@pytest.mark.parametrize("rare", [False, True])
+def test_an_endless_record_does_not_hide_a_lower_one_that_ends_the_job(ending, rare):
+    k = Sketch()
+
+    def spin():
+        k.loop(None, [k.position], lambda _, n: (k("ne", n, -1), k("xor", n, 2)))
+
+    k.branch(k("lt", 67, k.position), spin, rare=rare)
+    if ending == "failure":
+        k.require(k("ne", k.position, 66))
+    for start in (1, 66) if ending == "stop" else ():
+        first = ir.Least("first", None, (Type.I64,), stops=True)
+        k.branch(k("eq", start, k.position), lambda first=first: k.emit(first, k.position))
+    assert_agree(k, [(0, COUNT)], targets=[None])
+
+
+def test_a_slow_record_that_does_end_is_counted_once():
+    k = Sketch()
+    total = ir.Sum("total", None, Type.I64)
+    k.emit(total, k.position)
+    limit = k("select", k("eq", k.position, 2), constant(Type.I64, 9_000_000), ZERO)
+    (steps,) = k.loop(None, [ZERO], lambda _, n: (k("lt", n, limit), k("add", n, 1)))
+    k.require(k("ne", steps, 5))
+    k.emit(total, steps)
+    assert run(on_cpu(k.plan()), [(0, 10)]) == [[(45 + 10 + 9_000_000, 0)]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from fanfold.compiler import ir
+from fanfold.compiler.interpreter import all_stop
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.append import AppendRows
 from fanfold.devices.cpu.accumulators.folds import CHUNK, KeyedFold, Pairs, TreeFold
@@ -45,6 +46,10 @@ class Blueprint:
         )
         self._layout = frame.Layout()
         self._layout.reserve(self._failure_slots)
+        self.stops = all_stop(kernel.accumulators)
+        endless = any(isinstance(each, ir.Loop) and each.count is None for each in ir.walk(kernel.body))
+        stalls = endless and variant.width > 1 and (self.stops or self.checks)
+        self.watcher = self._layout.reserve(1) if stalls else None
         self.pairs = {place: Pairs(fold, place, self._layout) for place, fold in folds.items()}
         self.feeders = [self._feeder(place, each) for place, each in enumerate(kernel.accumulators)]
 
@@ -117,6 +122,7 @@ class Blueprint:
 
     def _write_feed(self, routine: Routine, start: Word, stop: Word) -> None:
         code, kernel, width = routine.code, self.kernel, self.variant.width
+        routine.watcher = self.watcher
         routine.sinks.update(zip(kernel.accumulators, self.feeders, strict=True))
         storage = {local: allocate(routine, local, width) for local in survey.locals_of(kernel.body)}
         rows = None if self.variant.rows is None else find_rows(kernel)[self.variant.rows]

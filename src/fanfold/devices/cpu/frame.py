@@ -37,6 +37,7 @@ class Status(enum.IntEnum):
     FAILED = 1
     CANCELLED = 2
     OUT_OF_MEMORY = 3
+    ABANDONED = 4  # at a `stalls.Watcher`'s wish
 
 
 class Layout:

@@ -9,7 +9,7 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.failures import exception_for
 from fanfold.compiler.printer import format_kernel
-from fanfold.devices.cpu import frame
+from fanfold.devices.cpu import frame, stalls
 from fanfold.devices.cpu.accumulators.folds import CHUNK
 from fanfold.devices.cpu.kernels import Native, prepare
 from fanfold.devices.cpu.targets import Target, is_runnable
@@ -78,8 +78,8 @@ class CpuAccumulator:
         packed = self._program.packed if span.arguments is None else self._program.pack(span.arguments)
         for tally in self._tallies:
             tally.before_feed()
-        memory, cancel = self._addresses
-        status = self._native.feed(memory, packed, cancel, span.start, span.stop)
+        run = self._run if self._native.blueprint.watcher is None else self._run_watched
+        status = run(span, packed)
         if status:
             raise self._error(status)
         for tally in self._tallies:
@@ -87,6 +87,25 @@ class CpuAccumulator:
 
     def drain(self) -> Partial:
         return tuple([tally.drain() for tally in self._tallies])
+
+    def _run(self, span: Span, packed: bytes) -> int:
+        memory, cancel = self._addresses
+        status: int = self._native.feed(memory, packed, cancel, span.start, span.stop)
+        return status
+
+    def _run_watched(self, span: Span, packed: bytes) -> int:
+        blueprint = self._native.blueprint
+        watcher = stalls.Watcher(
+            span, blueprint.variant.width, blueprint.stops, lambda: self._program.open(self._cancel)
+        )
+        report = stalls.Report(watcher.report)
+        self._memory[blueprint.watcher] = ctypes.c_int64.from_buffer(report).value
+        status = self._run(span, packed)
+        if watcher.error is not None:
+            raise watcher.error
+        if status == frame.Status.ABANDONED:  # accumulators that stop take no harm from a row twice
+            return self._run_watched(Span(span.start, watcher.cleared, span.arguments), packed)
+        return status
 
     def _error(self, status: int) -> Exception:
         if status == frame.Status.CANCELLED:

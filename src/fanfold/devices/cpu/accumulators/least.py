@@ -56,11 +56,12 @@ class LeastRow(Feeder):
         self._width = width
         self._columns = [routine.layout.reserve_bytes(width * type.bits // 8) for type in self._types]
         present = self._present(routine).load("i64").ne(0)
-        row = _load_row(routine.frame.slot(self.slot), len(self._types))
+        result = routine.frame.slot(self.slot)
+        found = zip(_load_row(result, len(self._types)), self._types, strict=True)
+        row = [present.select(word, type.high) for word, type in found]
+        _store_row(result, row)  # in case the span is abandoned before `finish`
         for column, type, word in zip(self._columns, self._types, row, strict=True):
-            routine.frame.slot(column).store(
-                present.select(word, type.high).resize(element_of(type)).broadcast(width)
-            )
+            routine.frame.slot(column).store(word.resize(element_of(type)).broadcast(width))
 
     def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
         code, routine = gang.code, gang.routine

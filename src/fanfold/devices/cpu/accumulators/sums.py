@@ -7,6 +7,7 @@ rounded away meets a second, finer scale. A gang with a value that does not fit 
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 
@@ -95,9 +96,13 @@ def _has_misfit(numbers: Word, site: Word) -> Word:
     for slot, extreme, word in (_GREATEST, "umax", magnitudes), (_LEAST, "umin", magnitudes - 1):
         bound = site.slot(slot).load(bits.element).broadcast(min(bits.lanes, bits.register_lanes))
         bound = bound.reinterpret("i32")
-        furthest = word.reinterpret("i32").fold(lambda a, b, extreme=extreme: a.intrinsic(extreme, b))
+        furthest = word.reinterpret("i32").fold(functools.partial(_apply, extreme))
         excess.append(furthest.intrinsic(extreme, bound) ^ bound)
     return (excess[0] | excess[1]).ne(0).any()
+
+
+def _apply(intrinsic: str, a: Word, b: Word) -> Word:
+    return a.intrinsic(intrinsic, b)
 
 
 def _flush_totals(code: Function, digits: Word, site: Word, *, levels: int) -> None:

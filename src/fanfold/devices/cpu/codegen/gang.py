@@ -47,6 +47,7 @@ class Routine:
     checks: Mapping[ir.Check, int]
     failure_slots: int
     used: Set[ir.Value]  # values that something reads
+    watcher: int | None = None  # the slot of a `stalls.Watcher`'s function, if there is one
     arguments: dict[ir.Value, Word] = field(default_factory=dict)
     arrays: dict[ir.Array, ArrayWords] = field(default_factory=dict)
     tables: dict[ir.Table, str] = field(default_factory=dict)
@@ -67,6 +68,7 @@ class Escape:
 
     record: int
     label: str
+    owner: Word | None = None  # within a Spread, the position of the record that runs it
 
 
 @dataclass(frozen=True)

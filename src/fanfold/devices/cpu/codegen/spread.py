@@ -36,8 +36,9 @@ def _run_for_one(gang: Gang, spread: ir.Spread) -> None:
         code.clear(routine.frame.slot(sink.slot), sink.slots * frame.SLOT)
         sink.begin(routine, width)
     record = routine.layout.reserve(routine.failure_slots)
+    stopped, owner = stopper(routine, sinks), gang.escape.owner or gang.first
     sweep = Sweep(
-        routine, width, spread.index, spread.body, record, gang.words, storage, None, stopper(routine, sinks)
+        routine, width, spread.index, spread.body, record, gang.words, storage, None, stopped, owner
     )
     failed = sweep.run(code.constant("i64", 0), gang.word(spread.count).resize("i64"))
 

@@ -20,6 +20,7 @@ from fanfold.devices.cpu.codegen.words import Word, element_of
 _SPECULATED_OPS = 24
 # A loop that may run more statements than this polls the cancel flag, and is never run ahead of need.
 _BRIEF_WORK = 1 << 16
+_STALL_STEPS = 1 << 22
 
 
 def run_block(gang: Gang, block: ir.Block) -> list[Word]:
@@ -208,6 +209,8 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
             gang.routine.poll()
         mask = active.get() if diverges else None
         inner = replace(gang if mask is None else gang.under(mask), in_loop=True)
+        if count is None:
+            _report_stall(inner, index)
         again, *outputs = run_block(inner, loop.body)
         _assign(carried, outputs)
         counter.set(index + 1)
@@ -222,3 +225,16 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
             steps.leave_unless(mask.any() if more.lanes else mask.any() & more)
     _define(gang, loop.results, carried)
     _define(gang, [loop.results[place] for place in wanted], kept)
+
+
+def _report_stall(gang: Gang, step: Word) -> None:
+    """Every so many steps, tells the host the lowest record that is still looping."""
+    code, routine = gang.code, gang.routine
+    if routine.watcher is None:
+        return
+    with code.when(((step + 1) & (_STALL_STEPS - 1)).eq(0), likely=False):
+        position = gang.escape.owner or gang.first + gang.active_bits().intrinsic("cttz", flag=True)
+        watcher = routine.frame.slot(routine.watcher).load("ptr")
+        status = code.value("i32", 0, f"call i32 {watcher.text}({position})")
+        with code.when(status.ne(frame.Status.DONE)):
+            code.give(status)

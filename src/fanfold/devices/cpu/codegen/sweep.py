@@ -40,6 +40,7 @@ class Sweep:
     rows: Rows | None = None
     # Whether the accumulators have all stopped, because of records before a position.
     stopped: Callable[[Word], Word] | None = None
+    owner: Word | None = None  # as in an `Escape`
 
     def run(self, start: Word, stop: Word) -> Word:
         """Whether a record failed.
@@ -49,7 +50,7 @@ class Sweep:
         """
         code = self.routine.code
         position, end = code.holding(start), code.holding(stop)
-        escape, done = Escape(self.record, code.label("failed")), code.label("swept")
+        escape, done = Escape(self.record, code.label("failed"), self.owner), code.label("swept")
         highs = _high_halves(self.body, self.position)
         uniform = highs | (self.rows.quotients if self.rows else frozenset())
         varying = varying_values(self.body, {self.position}, uniform)
