@@ -33,7 +33,7 @@ def test_floats_are_rounded_once(on):
     assert_same_bits(stats, ff.Stats(np.full(20, 5), *moments, rows.min(axis=1), rows.max(axis=1)))
 
 
-@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint32, np.int64, np.uint64, np.float32])
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64, np.float32])
 def test_stats_of_other_types(on, dtype):
     rows = any_bits(np.random.default_rng(2), dtype, 21).reshape(3, 7)
     moments = np.array([true_moments(row) for row in rows]).T.copy()

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from bits import assert_same_bits
-from exactly import DTYPES, any_bits
+from exactly import DTYPES, any_bits, true_moments
 
 import fanfold as ff
 
@@ -105,6 +105,17 @@ def test_collect_maps_and_filters(on):
     numbers, rows = ff.mapreduce(mapper, ff.collect, range(500), on=on)
     assert_same_bits(numbers, np.array([n for n, _ in expected]))
     assert_same_bits(rows, np.array([row for _, row in expected]))
+
+
+@pytest.mark.parametrize(("greatest", "dtype"), [(5, np.int64), (2**64 - 1, np.uint64)])
+def test_python_integers_of_64_unsigned_bits(on, greatest, dtype):
+    numbers = np.uint64([1, greatest, 3])
+    reducers = ff.min, ff.max, ff.first, ff.top(2), ff.collect, ff.stats, ff.histogram([0, 2, 4])
+    *results, stats, histogram = ff.mapreduce(int, reducers, numbers, on=on)
+    assert_same_bits(results, [1, greatest, 1, [greatest, 3], numbers.astype(dtype)])
+    assert (stats[1:5], histogram.overflow) == (true_moments(numbers), 1)
+    keyed = ff.mapreduce(lambda n: (0, int(n)), ff.by_key((ff.max, ff.reducer(max, 0)), 1), numbers, on=on)
+    assert_same_bits(keyed, (np.array([greatest], dtype),) * 2)
 
 
 def test_a_structured_record_is_a_tuple(on):

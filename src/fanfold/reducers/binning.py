@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.intrinsics import at, rarely, static, truncate
 from fanfold.errors import CompileError
+from fanfold.reducers.ordering import as_numpy
 
 # Where a number goes that is in no bin, counted from the number of bins.
 UNDERFLOW, OVERFLOW, NAN = 0, 1, 2
@@ -87,16 +88,20 @@ class Axis:
             if self.for_float32 is None:
                 raise CompileError(TOO_NARROW)
             return self.for_float32.locate(number, bins)
-        if isinstance(number, (float, np.float64, np.uint64)):
+        if isinstance(number, (float, np.float64)):
             return self.for_float64.locate(np.float64(number), bins)
-        return self.for_integers.locate(type(self.for_integers.top)(number), bins)
+        number, cls = as_numpy(number), type(self.for_integers.top)
+        cell = self.for_integers.locate(cls(number), bins)
+        if isinstance(number, np.uint64) and cls is np.int64:
+            return np.int32(bins + OVERFLOW) if np.int64(number) < 0 else cell
+        return cell
 
     def search(self, number: Any) -> int:
         """`locate` in plain Python, by the edges themselves."""
         edges = self.narrow_edges if isinstance(number, np.float32) else self.edges
         if edges is None:
             raise CompileError(TOO_NARROW)
-        exact = edges.dtype.kind == "i" and not isinstance(number, float | np.floating | np.uint64)
+        exact = edges.dtype.kind == "i" and not isinstance(number, float | np.floating)
         convert = int if exact else float
         number = convert(number)
         if number != number:

@@ -18,11 +18,12 @@ from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.values import (
     PYTHON_FLOAT,
     AnyLayout,
-    canonical,
+    column_layouts,
     join,
     layout_of,
     map_leaves,
     object_array,
+    presented,
     rebuild,
     snapshot,
     stack,
@@ -45,8 +46,8 @@ class Collect(Reducer):
         runs = [run for _, run in sorted(part.runs, key=itemgetter(0))] if part else []
         if not runs:
             return _by_key(stack(layout, [], (0,)), np.empty(0, np.int32), gathered.shape)
-        arrays = [canonical(np.concatenate(pieces)) for pieces in zip(*runs, strict=True)]
-        values = rebuild(layout, iter(arrays), arrays[0].shape)
+        arrays = [np.concatenate(pieces) for pieces in zip(*runs, strict=True)]
+        values = rebuild(layout, map(presented, column_layouts(layout), arrays), arrays[0].shape)
         return _by_key(values, arrays[-1], gathered.shape)
 
     def tally(self) -> Tally:

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.emission import Slot, keep_least
 from fanfold.compiler.intrinsics import static
-from fanfold.compiler.types import ScalarLayout
+from fanfold.compiler.types import ScalarLayout, Type
 from fanfold.partials.formats import Rows
 from fanfold.reducers.base import Gathered, Shape
 from fanfold.reducers.columnwise import Columnwise
 from fanfold.reducers.ordering import numbers_of, python_number_of, word_of
-from fanfold.reducers.values import OBJECT, AnyLayout, object_array, per_key, scalar
+from fanfold.reducers.values import OBJECT, AnyLayout, fitted, object_array, per_key, presented, scalar
 
 
 class ExtremeCell:
@@ -76,13 +76,15 @@ class Extreme(Columnwise):
             return number if column.weak else column.type.dtype.type(number)
         rows, seen = least_rows(gathered.part(), gathered.keys, 1)
         numbers = numbers_of(rows[:, 0], column.type, self.greatest)
-        numbers[~seen] = self._unseen(column)
+        numbers[~seen] = 0
+        numbers = presented(column, numbers)
+        numbers[~seen] = self._unseen(Type(numbers.dtype.name))
         return numbers.reshape(gathered.shape)
 
-    def _unseen(self, column: ScalarLayout) -> Any:
+    def _unseen(self, type: Type) -> Any:
         """The value of its type that every other beats."""
-        low, high = (-math.inf, math.inf) if column.type.is_float else (column.type.low, column.type.high)
-        return column.type.dtype.type(low if self.greatest else high)
+        low, high = (-math.inf, math.inf) if type.is_float else (type.low, type.high)
+        return type.dtype.type(low if self.greatest else high)
 
     def cell(self) -> ExtremeCell:
         return ExtremeCell(self.greatest)
@@ -93,9 +95,11 @@ class Extreme(Columnwise):
         items = {key: scalar(column, cell.item) for key, cell in cells.items()}
         if not shape:
             return items[0]
+        column = fitted(column, items.values())
         if column is OBJECT:
             return object_array([items.get(key) for key in range(math.prod(shape))], shape)
-        return per_key(items, self._unseen(column), shape)
+        numbers = {key: column.type.dtype.type(item) for key, item in items.items()}
+        return per_key(numbers, self._unseen(column.type), shape)
 
     def __repr__(self) -> str:
         return "ff.max" if self.greatest else "ff.min"

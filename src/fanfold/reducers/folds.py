@@ -25,11 +25,13 @@ from fanfold.reducers.values import (
     OBJECT,
     AnyLayout,
     canonical,
+    column_layouts,
     conform,
     flatten,
     joined_layout,
     layout_of,
     map_leaves,
+    presented,
     rebuild,
     scalar,
     snapshot,
@@ -72,10 +74,10 @@ class UserReducer(Reducer):
         identity = self._identity_in(layout)
         if self.finisher is None and identity is not None:
             columns = (
-                canonical(np.where(part.present, column, unseen)).reshape(shape)
+                np.where(part.present, column, unseen).reshape(shape)
                 for column, unseen in zip(part.columns, flatten(layout, identity), strict=True)
             )
-            return rebuild(layout, columns, shape)
+            return rebuild(layout, map(presented, column_layouts(layout), columns), shape)
         stacked = rebuild(layout, (canonical(column[seen]) for column in part.columns), seen.shape)
         states = dict(zip(seen.tolist(), unstack(layout, stacked, len(seen)), strict=True))
         return self.deliver(states, layout, shape)

@@ -225,6 +225,8 @@ class _Fold(_Twin):
 
     def result(self, reading: _Reading) -> Any:
         combine, state = self.reducer.combine, self.reducer.identity
+        if state is None:
+            raise CompileError("inside a mapper, ff.reducer needs an identity that is not None")
         subtrees = np.empty((_TREE_DEPTH, len(columns(state))), np.int64)
         # The highest bit in which neighbouring positions differ is the level at which they meet.
         meetings = np.empty(_TREE_DEPTH, np.int64)

@@ -19,25 +19,29 @@ def is_float(number: Any) -> bool:
     return isinstance(number, (float, np.float32, np.float64))
 
 
+def as_numpy(number: Any) -> Any:
+    """Kernel language: a number as the NumPy scalar that holds it. For a Python int that may be np.uint64."""
+    return number if isinstance(number, np.generic) else np.array([number])[0]
+
+
 def word_of(number: Any, descending: bool = False) -> Any:
     """Kernel language: an np.int32 or np.int64 that sorts as the number does. NaN comes before all."""
+    number = as_numpy(number)
     word: Any
     if isinstance(number, np.float32):
         bits = number.view(np.int32)
         word = bits ^ ((bits >> 31) & _I32_HIGH)
         return _I32_LOW if number != number else ~word if descending else word
-    if isinstance(number, (float, np.float64)):
-        wide_bits = np.float64(number).view(np.int64)
+    if isinstance(number, np.float64):
+        wide_bits = number.view(np.int64)
         word = wide_bits ^ ((wide_bits >> 63) & _I64_HIGH)
         return _I64_LOW if number != number else ~word if descending else word
     if isinstance(number, np.uint64):
         word = number.view(np.int64) ^ _I64_LOW
     elif isinstance(number, np.uint32):
         word = number.view(np.int32) ^ _I32_LOW
-    elif isinstance(number, (int, np.int64)) and not isinstance(number, bool):
-        word = np.int64(number)
     else:
-        word = np.int32(number)
+        word = number if isinstance(number, np.int64) else np.int32(number)
     return ~word if descending else word
 
 
@@ -51,8 +55,8 @@ def number_of(word: Any, example: Any, descending: bool = False) -> Any:
     if isinstance(example, (float, np.float64)):
         number = (word ^ ((word >> 63) & _I64_HIGH)).view(np.float64)
         return cls(math.nan if number != number else number)
-    if isinstance(example, np.uint64):
-        return (word ^ _I64_LOW).view(np.uint64)
+    if isinstance(as_numpy(example), np.uint64):
+        return cls((word ^ _I64_LOW).view(np.uint64))
     if isinstance(example, np.uint32):
         return (word ^ _I32_LOW).astype(np.uint32)
     return cls(word)

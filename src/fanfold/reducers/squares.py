@@ -11,6 +11,7 @@ from fanfold.compiler.emission import Slot, add
 from fanfold.compiler.intrinsics import fma, rarely
 from fanfold.partials.formats import Digits
 from fanfold.reducers.base import Gathered
+from fanfold.reducers.ordering import as_numpy
 from fanfold.reducers.sums import SumCell
 
 # Between these, a float64's square neither overflows nor loses bits of its rounding error to underflow.
@@ -31,14 +32,15 @@ TERMS = (
 
 def add_square(slot: Slot, number: Any) -> None:
     """Kernel language: emit a number's square to the slot's children that TERMS names."""
+    number = as_numpy(number)
     if isinstance(number, np.float32):
         add(slot.child("squares"), np.float64(number) * np.float64(number))
-    elif isinstance(number, (float, np.float64)):
-        _add_float64_square(slot, np.float64(number))
+    elif isinstance(number, np.float64):
+        _add_float64_square(slot, number)
     elif isinstance(number, np.uint64):
         _add_uint64_square(slot, number)
-    elif isinstance(number, (int, np.int64)) and not isinstance(number, bool):
-        _add_uint64_square(slot, abs(np.int64(number)).view(np.uint64))
+    elif isinstance(number, np.int64):
+        _add_uint64_square(slot, abs(number).view(np.uint64))
     elif isinstance(number, np.uint32):
         add(slot.child("squares"), np.uint64(number) * np.uint64(number))
     else:

@@ -25,6 +25,7 @@ from fanfold.reducers.values import (
     joined_layout,
     map_leaves,
     per_key,
+    presented,
     rebuild,
     snapshot,
     stack,
@@ -104,7 +105,8 @@ class First(Reducer):
             return value_of(layout, [array[0] for array in arrays])
         for array in arrays:
             array[~seen] = 0
-        values = rebuild(layout, (array.reshape(gathered.shape) for array in arrays), gathered.shape)
+        shaped = (array.reshape(gathered.shape) for array in map(presented, column_layouts(layout), arrays))
+        values = rebuild(layout, shaped, gathered.shape)
         return _masked(values, seen.reshape(gathered.shape))
 
     def tally(self) -> Tally:

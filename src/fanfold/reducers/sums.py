@@ -13,12 +13,12 @@ import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.emission import Slot, add
-from fanfold.compiler.types import Layout, ScalarLayout, Type
+from fanfold.compiler.types import Layout, ScalarLayout
 from fanfold.errors import ArgumentError
 from fanfold.partials import exact, wide
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.columnwise import Columnwise, integer_sums
-from fanfold.reducers.values import AnyLayout, per_key
+from fanfold.reducers.values import PYTHON_INT, AnyLayout, per_key
 
 
 class SumCell:
@@ -71,7 +71,7 @@ class SumCell:
 class Sum(Columnwise):
     """The exact sum: a Python int, or a Python float that is rounded once."""
 
-    assumed: ClassVar[ScalarLayout] = ScalarLayout(Type.I64, weak=True)
+    assumed: ClassVar[ScalarLayout] = PYTHON_INT
 
     def step_column(self, slot: Slot, number: Any) -> bool:
         add(slot, number)

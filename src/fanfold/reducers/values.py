@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +29,8 @@ _SCALARS: dict[type, ScalarLayout] = {
     np.ulonglong: ScalarLayout(Type.U64, weak=False),
 }
 PYTHON_FLOAT = _SCALARS[float]
+PYTHON_INT = _SCALARS[int]
+PYTHON_LARGE_INT = ScalarLayout(Type.U64, weak=True)  # as a 64-bit mask leaves in a compiled mapper
 
 
 def layout_of(value: Any) -> AnyLayout:
@@ -140,7 +142,25 @@ def object_array(items: Sequence[Any], shape: Shape) -> NDArray[Any]:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
+def fitted(layout: AnyLayout, items: Collection[Any]) -> AnyLayout:
+    """The layout for an array of these items. Python integers take int64, or else uint64, if they all fit."""
+    if layout is OBJECT and items and all(type(item) is int for item in items):
+        low, high = min(items), max(items)
+        for candidate in PYTHON_INT, PYTHON_LARGE_INT:
+            if candidate.type.low <= low and high <= candidate.type.high:
+                return candidate
+    return layout
+
+
+def presented(layout: ScalarLayout, array: NDArray[Any]) -> NDArray[Any]:
+    """A device's column as results show it, in place: NaN is canonical, and integers are as `fitted`."""
+    if layout == PYTHON_LARGE_INT and array.max(initial=0) <= Type.I64.high:
+        return array.view(np.int64)
+    return canonical(array)
+
+
 def column_of(layout: AnyLayout, items: Sequence[Any]) -> NDArray[Any]:
+    layout = fitted(layout, items)
     if layout is OBJECT:
         return object_array(items, (len(items),))
     return canonical(np.array(items, layout.type.dtype))
