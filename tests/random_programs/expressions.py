@@ -107,8 +107,8 @@ class Expressions:
             # NumPy leaves a float that is out of range to the C compiler.
             tame = f"min(1e6, max(-1e6, float({text})))" if self.chance(0.85) else text
             return self.cast(f"{self.rng.choice(['int', 'int', 'round'])}({tame})", int, target)
-        if source is np.uint64 and target is int and self.chance(0.9):
-            text = f"{text} >> 33"
+        if source is np.uint64 and target is int:
+            text = f"np.int64({text} >> 33)"  # an int made from a uint64 is unsigned when compiled
         if source is int and target in SIGNED + UNSIGNED and self.chance(0.95):
             text = f"np.int64({text})" if self.chance(0.6) else f"{text} & 127"
         return f"{name_of(target)}({text})"

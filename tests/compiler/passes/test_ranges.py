@@ -28,6 +28,10 @@ def neighbours(i, *, a):
     return sum(a[j - 1] * a[j + 1] for j in range(1, len(a) - 1))
 
 
+def strided(i, *, a):
+    return sum(a[j] for j in range(0, len(a), 2)) + sum(a[j - 1] for j in range(1, len(a), 3))
+
+
 def pairs(i, *, a):
     return sum(a[j] * a[k] for j in range(min(len(a), 5)) for k in range(j + 1, len(a)))
 
@@ -61,7 +65,7 @@ def breaking(i, *, a):
 
 
 @pytest.mark.parametrize(
-    "mapper", [forward, backward, neighbours, pairs, triangle, guarded, wrapped, scanning, breaking]
+    "mapper", [forward, backward, neighbours, strided, pairs, triangle, guarded, wrapped, scanning, breaking]
 )
 def test_indexes_that_are_in_bounds_are_not_checked(mapper):
     kernel = optimized_job(mapper, ff.collect, [3, -1, 77], a=A)

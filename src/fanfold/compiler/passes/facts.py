@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, TypeAlias
 
 from fanfold.compiler import ir
@@ -16,7 +17,8 @@ _Sum: TypeAlias = dict[ir.Value | None, int]
 
 # Limits on the search for a proof, which keep its time small.
 _EXPANSION_DEPTH = 5
-_PROOF_STEPS = 3
+_PROOF_DEPTH = 4
+_PROOF_STEPS = 24
 _INEQUALITIES_PER_VALUE = 4
 
 
@@ -162,8 +164,18 @@ class Facts:
     # Proving inequalities
 
     def proves_order(self, a: ir.Value, b: ir.Value, *, strict: bool) -> bool:
-        """Whether a < b, or a <= b, follows for these integers."""
-        return self.is_not_negative(self.difference(b, a, strict), _PROOF_STEPS)
+        """Whether a < b, or a <= b, follows for these integers.
+
+        The search cancels values against sums that are not negative, until intervals settle what is left.
+        """
+        goals = [(self.difference(b, a, strict), 0)]
+        for goal, depth in islice(goals, _PROOF_STEPS):
+            terms = [(value, factor) for value, factor in goal.items() if value is not None and factor]
+            if goal[None] + sum(factor * self.interval(value)[factor < 0] for value, factor in terms) >= 0:
+                return True
+            if depth < _PROOF_DEPTH and len(goals) < _PROOF_STEPS:
+                goals += [(rest, depth + 1) for value, _ in terms for rest in self.cancelled(goal, value)]
+        return False
 
     def difference(self, b: ir.Value, a: ir.Value, less: int, times: int = 1) -> _Sum:
         """b - times * a - less"""
@@ -203,21 +215,12 @@ class Facts:
                 return a if b is start else b
         return None
 
-    def is_not_negative(self, goal: _Sum, steps: int) -> bool:
-        """Cancels values against sums that are not negative, until intervals settle what is left."""
-        terms = [(value, factor) for value, factor in goal.items() if value is not None and factor]
-        if goal[None] + sum(factor * self.interval(value)[factor < 0] for value, factor in terms) >= 0:
-            return True
-        if steps == 0 or len(terms) > 4:
-            return False
-        for value, factor in terms:
-            for known in (*self.inequalities.get(value, ()), *self.upper_bounds(value)):
-                times, remainder = divmod(factor, known[value]) if value in known else (0, 0)
-                if times > 0 and remainder == 0:
-                    rest = {term: goal.get(term, 0) - times * known.get(term, 0) for term in goal | known}
-                    if self.is_not_negative(rest, steps - 1):
-                        return True
-        return False
+    def cancelled(self, goal: _Sum, value: ir.Value) -> Iterator[_Sum]:
+        """Sums without the value, that the goal is no less than."""
+        for known in (*self.inequalities.get(value, ()), *self.upper_bounds(value)):
+            times, remainder = divmod(goal[value], known[value]) if value in known else (0, 0)
+            if times > 0 and remainder == 0:
+                yield {term: goal.get(term, 0) - times * known.get(term, 0) for term in goal | known}
 
     def upper_bounds(self, value: ir.Value) -> list[_Sum]:
         """Sums that the value's own definition keeps from being negative."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from fanfold.compiler import ir
 
 _Cells = dict[ir.Value, ir.Value]  # by index
+_MAX_CELLS = 64  # kept across a store, which has to look at each
 
 
 class Memory:
@@ -41,5 +42,6 @@ class Memory:
             return earlier.get(other) is value and earlier.get(index) is held
 
         self.earlier[local] = cells
-        self.cells[local] = {other: held for other, held in cells.items() if survives(other, held)}
+        recent = list(cells.items())[-_MAX_CELLS:]
+        self.cells[local] = {other: held for other, held in recent if survives(other, held)}
         self.cells[local][index] = value

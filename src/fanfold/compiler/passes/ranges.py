@@ -8,6 +8,7 @@ Once all hold, a few more rounds tighten them.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from fanfold.compiler.types import Type
 
 # No loop lives to take more steps than this, so a counter in a `while` loop needs no overflow check.
 _MAX_STEPS = 1 << 62
+_HOPEFUL_ROUNDS = 5
 _TIGHTENING_ROUNDS = 2
 _CHECKABLE = frozenset({"add", "sub", "mul"})
 
@@ -290,7 +292,10 @@ class _Analysis:
     def outermost_loop(self, loop: ir.Loop | ir.Spread) -> None:
         self.in_loop, self.proved = True, False
         rounds_left = _TIGHTENING_ROUNDS
-        while True:
+        self.guesses, self.orders = {}, {}
+        for round in itertools.count():
+            if round == _HOPEFUL_ROUNDS and not self.proved:
+                self.guesses = {carried: FULL[carried.type] for carried in self.guesses}
             self.refuted, self.tighter, self.loaded, self.drifts = False, {}, set(), {}
             self.loop(loop) if isinstance(loop, ir.Loop) else self.spread(loop)
             if self.refuted:
