@@ -40,6 +40,7 @@ class _Narrower(Rewriter):
         self.varying = varying
         self.candidates = candidates
         self.types = types
+        self.narrow: dict[ir.Value, ir.Value] = {}  # the 32-bit twins made here
         self.widened: set[ir.Value] = set()  # what has a narrower value behind it
         self.passed_over: dict[ir.Value, int] = {}  # how many operations in a row could have been narrowed
         self.locals: dict[ir.Buffer, ir.Local] = {
@@ -49,13 +50,15 @@ class _Narrower(Rewriter):
         }
 
     def as_type(self, value: ir.Value, type: Type) -> ir.Value:
-        return self.convert(self.value(value), type)
+        narrow = self.narrow.get(value)
+        return self.convert(narrow if narrow and type.bits <= 32 else self.value(value), type)
 
     def stand_in(self, narrow: ir.Value, value: ir.Value) -> None:
         if narrow is not value:
             self.replacements[value] = self.convert(narrow, value.type)
-            if narrow.type.bits <= 32:
+            if narrow.type.bits == 32 and value.type in WIDE:
                 self.widened.add(value)
+                self.narrow[value] = narrow
 
     def visit_op(self, op: ir.Op) -> None:
         type = self.types.get(op.result) or self.cheaper_type(op)
