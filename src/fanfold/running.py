@@ -12,9 +12,9 @@ from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.devices.protocol import RecordFailed
 from fanfold.devices.python import Python
 from fanfold.devices.selection import On, select
-from fanfold.errors import ArgumentError, InputError
+from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.inputs.reading import read
-from fanfold.inputs.source import Source
+from fanfold.inputs.source import UNKNOWN, Source
 from fanfold.planning.call import Call
 from fanfold.planning.plain import PlainWork
 from fanfold.reducers import NoValueError
@@ -43,7 +43,7 @@ class Run:
         self._devices = select(on)
         self._reading = read(inputs, compiled=not isinstance(self._devices, Python))
         self._progress = Progress(progress, self._reading.length)
-        self._work: CompiledWork | PlainWork | None = None  # stays None if no batch ever arrives
+        self._work: CompiledWork | PlainWork | None = None  # stays None for no records of no known type
         self._scheduler: Scheduler[Any] | None = None
         self._compile_seconds = 0.0
         self._position = 0  # every record before this has run
@@ -108,7 +108,13 @@ class Run:
         if source is None:
             return
         began = time.perf_counter()
-        self._work = self._plan(source)
+        try:
+            self._work = self._plan(source)
+        except CompileError:
+            # An empty list was taken for one of ints, which need not be what the mapper expects.
+            if UNKNOWN in source.types:
+                return
+            raise
         self._compile_seconds = time.perf_counter() - began
         self._progress.start()
         self._scheduler = Scheduler(self._work, self._progress.update)

@@ -45,7 +45,8 @@ def test_batches_may_differ_in_memory_layout(on):
     assert_same_bits(ff.mapreduce(same, ff.collect, ff.batches(parts), on=on), np.concatenate(parts))
 
 
-def test_lists_as_batches(on):
+def test_lists_and_ranges_as_batches(on):
+    assert ff.mapreduce(same, ff.sum, ff.batches([range(3), range(3, 9, 2)]), on=on) == 18
     assert ff.mapreduce(same, ff.sum, ff.batches([[], [0.5, 1.5], [], [2.0]]), on=on) == 4
 
 

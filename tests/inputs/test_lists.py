@@ -42,6 +42,7 @@ def test_rows(on, row):
 
 def test_an_empty_list(on):
     assert ff.mapreduce(lambda x: x, (ff.sum, ff.count), [], on=on) == (0, 0)
+    assert ff.mapreduce(lambda pair: pair[0] * pair[1], ff.sum, [], on=on) == 0
 
 
 @pytest.mark.parametrize(

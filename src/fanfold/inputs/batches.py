@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import Elements
+from fanfold.inputs.ranges import Integers
 from fanfold.inputs.source import SideBySide, Source
 
 
@@ -121,6 +122,8 @@ def _laid_out(source: Source) -> Source:
     match source:
         case Elements(array):
             return Elements(_canonical(array))
+        case Integers(start, step, length):
+            return Integers(start or np.int64(0), np.int64(1) if step is None else step, length)
         case SideBySide(sources):
             return replace(source, sources=tuple(map(_laid_out, sources)))
     return source

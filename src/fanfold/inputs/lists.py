@@ -13,7 +13,7 @@ from fanfold.compiler.intrinsics import at
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import array_source
 from fanfold.inputs.missing import refuse_masked
-from fanfold.inputs.source import Source
+from fanfold.inputs.source import UNKNOWN, Source
 
 _WAY_OUT = 'or run with on="python".'
 
@@ -26,7 +26,7 @@ class Numbers:
 
     @property
     def types(self) -> tuple[str, ...]:
-        return (type(self.array.dtype.type().item()).__name__,)
+        return (type(self.array[0].item()).__name__ if len(self.array) else UNKNOWN,)
 
     @property
     def length(self) -> int:

@@ -8,6 +8,9 @@ from typing import Any, Protocol
 
 from fanfold.errors import InputError
 
+# The type of the records of an empty list.
+UNKNOWN = "unknown"
+
 
 class Source(Protocol):
     @property
