@@ -10,7 +10,7 @@ Block: TypeAlias = tuple[np.uint32, np.uint32, np.uint32, np.uint32]
 _THREEFRY_ROTATIONS = ((10, 26), (11, 21), (13, 27), (23, 5), (6, 20), (17, 11), (25, 10), (18, 20))
 _THREEFRY_PARITY = np.uint32(0x1BD11BDA)
 
-_PHILOX_MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))
+_PHILOX_MULTIPLIERS = (np.uint32(0xD2511F53), np.uint32(0xCD9E8D57))
 _PHILOX_KEY_STEPS = (np.uint32(0x9E3779B9), np.uint32(0xBB67AE85))
 
 
@@ -21,6 +21,12 @@ def split(bits: np.uint64) -> Pair:
 
 def join(low: np.uint32, high: np.uint32) -> np.uint64:
     return np.uint64(low) | np.uint64(high) << 32
+
+
+def multiply(left: np.uint32, right: np.uint32) -> Pair:
+    """The low and the high word of the full product."""
+    # Two products with one use each stay in 32-bit SIMD lanes. Splitting one needs lanes twice as wide.
+    return left * right, np.uint32(np.uint64(left) * np.uint64(right) >> 32)
 
 
 def threefry(counter: Block, key: Block, rounds: int) -> Block:
@@ -60,8 +66,8 @@ def philox(counter: Block, key: Pair) -> Block:
     x0, x1, x2, x3 = counter
     k0, k1 = key
     for _ in range(10):
-        low0, high0 = split(np.uint64(x0) * _PHILOX_MULTIPLIERS[0])
-        low2, high2 = split(np.uint64(x2) * _PHILOX_MULTIPLIERS[1])
+        low0, high0 = multiply(x0, _PHILOX_MULTIPLIERS[0])
+        low2, high2 = multiply(x2, _PHILOX_MULTIPLIERS[1])
         x0, x1, x2, x3 = high2 ^ (x1 ^ k0), low2, high0 ^ (x3 ^ k1), low0
         k0 = k0 + _PHILOX_KEY_STEPS[0]
         k1 = k1 + _PHILOX_KEY_STEPS[1]

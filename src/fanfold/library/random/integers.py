@@ -6,7 +6,7 @@ import numpy as np
 
 from fanfold.compiler.intrinsics import rarely
 from fanfold.compiler.types import Type
-from fanfold.library.random.blocks import Pair, join, split
+from fanfold.library.random.blocks import Pair, join, multiply
 from fanfold.library.random.streams import Stream
 
 # For each dtype that can be drawn: its name, its least and greatest value, and the bits that a draw takes.
@@ -59,7 +59,7 @@ def _as_bits(words: Pair, count: Any) -> Any:
 def _multiply(left: Any, right: Any) -> tuple[Any, Any]:
     """The low and the high half of the full product."""
     if isinstance(left, np.uint32):
-        return split(np.uint64(left) * np.uint64(right))
+        return multiply(left, right)
     left_low, left_high = left & 0xFFFFFFFF, left >> 32
     right_low, right_high = right & 0xFFFFFFFF, right >> 32
     bottom = left_low * right_low
