@@ -192,3 +192,12 @@ def test_draining_starts_afresh():
         accumulator.feed(Span(*span))
         drained.append(accumulator.drain())
     assert [list(map(meaning, partial)) for partial in drained] == [run(program, [span]) for span in SPANS]
+
+
+def test_a_keyed_fold_of_different_constants():
+    k = Sketch()
+    weights = k.array(np.array([10, 200, 3000]))
+    fold = k.fold([Type.I64], lambda a, b: [k("add", a[0], k.load(weights, b[0]))], keys=1)
+    for number in range(3):
+        k.emit(fold, constant(Type.I64, number), key=constant(Type.I32, 0))
+    assert assert_agree(k, [(0, 1)]) == [{0: (3200,)}]

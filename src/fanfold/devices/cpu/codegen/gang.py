@@ -52,7 +52,7 @@ class Routine:
     arrays: dict[ir.Array, ArrayWords] = field(default_factory=dict)
     tables: dict[ir.Table, str] = field(default_factory=dict)
     sinks: dict[ir.Accumulator, Sink] = field(default_factory=dict)
-    hoisted: dict[ir.Value, Word] = field(default_factory=dict)
+    hoisted: dict[object, list[Word]] = field(default_factory=dict)
 
     def scratch(self, size: int) -> Word:
         return self.frame.slot(self.layout.reserve_bytes(size))

@@ -15,6 +15,7 @@ from fanfold.devices.cpu.frame import CACHE_LINE
 _SHUFFLED_STRIDE = 4
 _LONGEST_STRIDE = 1 << 40
 _PREFETCH_BYTES = 1024
+_STAGGER_BYTES = 4096
 
 
 def allocate(routine: Routine, local: ir.Local, lanes: int) -> Storage:
@@ -183,9 +184,11 @@ def _load_line(gang: Gang, load: ir.Load, offsets: Line) -> Word:
 def _fetch_ahead(gang: Gang, array: ir.Array, first: Word, stride: int) -> None:
     """A busy gang has too few loads in flight for the processor's own prefetcher to keep memory busy."""
     if 0 < stride <= CACHE_LINE and array not in gang.streamed:
+        # Large arrays start alike within their pages. Fetching them out of step measures a tenth faster.
+        distance = _PREFETCH_BYTES + _STAGGER_BYTES * (len(gang.streamed) % 2)
         gang.streamed.add(array)
         for offset in range(0, stride * gang.width, CACHE_LINE):
-            first.at(_PREFETCH_BYTES + offset).prefetch()
+            first.at(distance + offset).prefetch()
 
 
 def _load_strided(gang: Gang, first: Word, element: str, stride: int) -> Word:

@@ -79,11 +79,13 @@ def _is_invariant(gang: Gang, statement: ir.Statement) -> bool:
 
 def _hoist(gang: Gang, statement: ir.Statement) -> None:
     hoisted, results = gang.routine.hoisted, ir.results_of(statement)
-    if not all(result in hoisted for result in results):
+    # A statement is written again for masked gangs, and a fold's body for each emit, with other operands.
+    key = statement, *(gang.word(value).text for value in survey.free_values(ir.Block((statement,))))
+    if key not in hoisted:
         with gang.code.prologue():
             _run(replace(gang, width=1, mask=None, diverged=False), statement)
-        hoisted.update({result: replace(gang.words[result], invariant=True) for result in results})
-    gang.words.update({result: hoisted[result] for result in results})
+        hoisted[key] = [replace(gang.words[result], invariant=True) for result in results]
+    gang.words.update(zip(results, hoisted[key], strict=True))
 
 
 def _run_check(gang: Gang, check: ir.Check) -> None:

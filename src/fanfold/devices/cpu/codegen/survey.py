@@ -94,7 +94,7 @@ def _count_bits(block: ir.Block, varying: Set[ir.Value], weight: int, counts: Co
             case ir.Op(result=result) | ir.Load(result=result) if result in varying:
                 if result.type is not Type.BOOL:
                     # Wide integers are mostly indexes, which stay scalar.
-                    counts[result.type.bits] += weight * (1 if result.type is Type.I64 else 4)
+                    counts[result.type.bits] += weight * (1 if result.type in (Type.I64, Type.U64) else 4)
             case ir.If():
                 for arm in (statement.otherwise,) if statement.rare else ir.blocks_of(statement):
                     _count_bits(arm, varying, weight, counts)

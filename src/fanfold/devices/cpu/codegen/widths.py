@@ -15,6 +15,8 @@ _REGISTERS_PER_VALUE = 4
 _SHORT_LOOP = 40
 # Compile time grows with the instructions in a gang's code.
 _INSTRUCTIONS = 3000
+# In a body this short, what is done once a gang is much of the work.
+_TINY_BODY = 6
 _LOCAL_BYTES = 1 << 20
 
 
@@ -36,6 +38,13 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     )
     while registers > 1 and registers * instructions > _INSTRUCTIONS:
         registers //= 2
+    if (
+        bits == 64
+        and target.register_bits < 512
+        and len(hot) <= _TINY_BODY
+        and not any(map(ir.blocks_of, hot))
+    ):
+        registers *= 2
     width = min(target.register_bits // bits * registers, _WIDEST)
     local_bytes = sum(local.size * local.type.bits // 8 for local in survey.locals_of(body))
     while width > 1 and width * local_bytes > _LOCAL_BYTES:
