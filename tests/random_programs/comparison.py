@@ -14,7 +14,7 @@ from random_programs.mappers import ROW_LENGTH, random_number
 from random_programs.reference import FILE, SEED, Raised, define, run_record
 
 RECORDS = 75  # more than the widest gang, and a multiple of none
-_MAX_STEPS = 50_000
+_MAX_STEPS = 500_000
 _TRIES = 6  # to find a record of the kind wanted for a position
 
 

@@ -96,6 +96,7 @@ class _Generator(Builder):
     def fill(self, count, depth):
         kinds = [self.operation] * 8 + [self.checked, self.checked, self.access, self.access, self.emit]
         nested = [lambda: self.branch(depth + 1)] * 2 + [lambda: self.loop(depth + 1)] * 2
+        nested += [lambda: self.partly_undefined(depth + 1), lambda: self.scan(depth + 1)]
         for _ in range(count):
             self.rng.choice(kinds + nested if depth < 3 else kinds)()
 
@@ -209,3 +210,41 @@ class _Generator(Builder):
             ir.Loop(results, count, index, carried, initial, self.nested(depth, outputs, [index, *carried]))
         )
         self.pool += results
+
+    def partly_undefined(self, depth):
+        """As after a `return`: values from one arm, used only under the same condition."""
+        condition = self.pick(Type.BOOL)
+        results = tuple(ir.Value(self.rng.choice(_TYPES)) for _ in range(2))
+        then = self.nested(depth, lambda: [self.pick(result.type) for result in results])
+        otherwise = self.nested(depth, lambda: [ir.Undefined(result.type) for result in results])
+        self.append(ir.If(results, condition, then, otherwise))
+        self.append(
+            ir.If((), condition, self.nested(depth, lambda: self.emit() or (), results), ir.Block(()))
+        )
+
+    def scan(self, depth):
+        """A cursor that moves toward a limit, and comparisons near what the ranges can prove of it."""
+        rng = self.rng
+        start, limit = (self.op("and", self.pick(Type.I64), constant(Type.I64, 7)) for _ in "ab")
+        index, cursor, result = (ir.Value(Type.I64) for _ in range(3))
+
+        def compare(a, b):
+            nudged = self.op("add", a, constant(Type.I64, rng.choice([0, 0, 1, -1])))
+            return self.op(rng.choice(["lt", "le"]), nudged, b)
+
+        def outputs():
+            for a in (
+                cursor,
+                index,
+                self.op("add", start, index),
+                self.op("shr", cursor, constant(Type.I64, 1)),
+            ):
+                self.append(ir.Emit(self.accumulators[Type.BOOL], None, (compare(a, limit),)))
+            moved = self.op("add", cursor, constant(Type.I64, rng.randint(1, 2)))
+            return compare(moved, limit), moved
+
+        count = rng.choice([None, self.op("sub", self.op("max", limit, start), start)])
+        entered = compare(start, limit) if rng.random() < 0.7 else TRUE
+        loop = ir.Loop((result,), count, index, (cursor,), (start,), self.nested(depth, outputs, [cursor]))
+        self.pool.append(ir.Value(Type.I64))
+        self.append(ir.If((self.pool[-1],), entered, ir.Block((loop,), (result,)), ir.Block((), (start,))))
