@@ -1,5 +1,7 @@
 """Builds small kernels by hand, and compares what kernels mean."""
 
+import itertools
+
 import numpy as np
 from bits import assert_same_bits
 
@@ -107,7 +109,12 @@ def opcodes(where):
 
 def meaning(kernel, arguments, positions):
     """For each position, what it emits or how it fails, as text that tells -0.0 from 0.0."""
-    machine, outcomes = Machine(kernel, arguments), []
+    steps = itertools.count()
+
+    def poll():
+        assert next(steps) < 100_000, "the kernel does not end"
+
+    machine, outcomes = Machine(kernel, arguments, poll), []
     for position in positions:
         try:
             emissions = machine.record(position)
