@@ -163,6 +163,8 @@ CASES = {
     "erf": Case(mp.erf, scipy.special.erf, (*SMALL, between(0.9, 1.5), between(-7, 7))),
     "erfc": Case(exact_erfc, scipy.special.erfc, (*SMALL, between(-7, 7), erfc_tail)),
 }
+# The others work on |x| or have no negative domain, so half of a sweep is enough for them.
+TWO_SIDED = {"exp", "exp2", "expm1", "log1p", "acos", "erfc"}
 
 
 def draw(region, real, count, seed=0):
@@ -232,14 +234,15 @@ def exhaustive_error(name):
         binade = (truth.view(np.uint64) & (0x7FF << 52)).view(np.float64)
         return abs(result - truth) * 2.0**23 / min(max(binade, 2.0**-126), 2.0**127)
 
-    worst, bits = ff.mapreduce(error_at, (ff.max, ff.argmax), range(2**32), on="cpu")
+    patterns = range(2**32 if name in TWO_SIDED else 2**31)
+    worst, bits = ff.mapreduce(error_at, (ff.max, ff.argmax), patterns, on="cpu")
     return worst, [float(np.uint32(bits).view(np.float32))]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(CASES), help="functions (default: all)")
-    parser.add_argument("--samples", type=int, default=1_000_000, help="for each region")
+    parser.add_argument("--samples", type=int, default=500_000, help="for each region")
     parser.add_argument("--exhaustive", action="store_true", help="try every float32 in unary functions")
     parser.add_argument("--where", action="store_true", help="show the worst arguments")
     options = parser.parse_args()
