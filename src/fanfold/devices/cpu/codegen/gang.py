@@ -47,11 +47,12 @@ class Routine:
     checks: Mapping[ir.Check, int]
     failure_slots: int
     used: Set[ir.Value]  # values that something reads
+    watcher: int | None = None  # the slot of a `stalls.Watcher`'s function, if there is one
     arguments: dict[ir.Value, Word] = field(default_factory=dict)
     arrays: dict[ir.Array, ArrayWords] = field(default_factory=dict)
     tables: dict[ir.Table, str] = field(default_factory=dict)
     sinks: dict[ir.Accumulator, Sink] = field(default_factory=dict)
-    hoisted: dict[ir.Value, Word] = field(default_factory=dict)
+    hoisted: dict[object, list[Word]] = field(default_factory=dict)
 
     def scratch(self, size: int) -> Word:
         return self.frame.slot(self.layout.reserve_bytes(size))
@@ -67,6 +68,7 @@ class Escape:
 
     record: int
     label: str
+    owner: Word | None = None  # within a Spread, the position of the record that runs it
 
 
 @dataclass(frozen=True)

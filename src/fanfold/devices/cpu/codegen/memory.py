@@ -16,6 +16,7 @@ from fanfold.devices.cpu.frame import CACHE_LINE
 _SHUFFLED_STRIDE = 4
 _LONGEST_STRIDE = 1 << 40
 _PREFETCH_BYTES = 1024
+_STAGGER_BYTES = 4096
 _SMALLEST_PAGE = 4096
 
 _Memory = ir.Array | ir.Table | ir.Local
@@ -223,9 +224,11 @@ def _load_line(gang: Gang, buffer: _Memory, place: ir.Value, offsets: Line) -> W
 def _fetch_ahead(gang: Gang, array: ir.Array, first: Word, stride: int) -> None:
     """A busy gang has too few loads in flight for the processor's own prefetcher to keep memory busy."""
     if 0 < stride <= CACHE_LINE and array not in gang.streamed:
+        # Large arrays start alike within their pages. Fetching them out of step measures a tenth faster.
+        distance = _PREFETCH_BYTES + _STAGGER_BYTES * (len(gang.streamed) % 2)
         gang.streamed.add(array)
         for offset in range(0, stride * gang.width, CACHE_LINE):
-            first.at(_PREFETCH_BYTES + offset).prefetch()
+            first.at(distance + offset).prefetch()
 
 
 def _load_strided(gang: Gang, first: Word, element: str, stride: int) -> Word:
