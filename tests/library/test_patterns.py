@@ -108,3 +108,8 @@ def test_patterns_are_a_picklable_sequence():
 def test_bad_patterns(texts, cause):
     with pytest.raises(ff.Error, match=cause):
         ff.patterns(texts)
+
+
+def test_windows_run_in_lanes():
+    job = ff.Job(lambda window, patterns: sum(patterns.at(window)), ff.sum)
+    assert "in gangs of 1:" not in job.explain(ff.text(b"abc", 2), params={"patterns": ff.patterns(["ab"])})

@@ -53,7 +53,7 @@ def _parses_text(body: ir.Block, varying: Set[ir.Value]) -> bool:
     stepping = set(survey.free_values(body)) & varying  # the position, and what is a fixed way from it
     for each in survey.hot_statements(body):
         match each:
-            case ir.Op(result, "add", operands) if stepping.issuperset(varying & set(operands)):
+            case ir.Op(result, "add" | "sub", operands) if stepping.issuperset(varying & set(operands)):
                 stepping.add(result)
             case ir.Load(_, ir.Matches()):
                 return True
