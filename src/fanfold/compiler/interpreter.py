@@ -24,8 +24,11 @@ from fanfold.compiler.operations import evaluate, fit
 from fanfold.compiler.types import Number, Type
 
 Row: TypeAlias = tuple[Number, ...]
+# A row in which a text's bytes have taken the place of its address.
+CopiedRow: TypeAlias = tuple[Any, ...]
 # What a record emitted, in order: the accumulator, the key (0 if it has none) and the row.
-Emissions: TypeAlias = list[tuple[ir.Accumulator, int, Row]]
+# For an Intern these are the dictionary, the number and the key.
+Emissions: TypeAlias = list[tuple[ir.Accumulator, int, CopiedRow]]
 
 
 class CheckFailed(Exception):
@@ -50,6 +53,7 @@ class Machine:
         self.arrays: dict[ir.Array, _Memory] = {}
         self.locals: dict[ir.Local, dict[int, Number]] = {}
         self.emissions: Emissions = []
+        self.numbers: dict[ir.Dictionary, dict[CopiedRow, int]] = {}
         self.addresses = AddressSpace()
         self.random = random.Random(0)
         for parameter, argument in zip(kernel.arguments, arguments, strict=True):
@@ -107,7 +111,9 @@ class Machine:
                 accumulator = statement.accumulator
                 key = 0 if statement.key is None else int(self.read(statement.key))
                 assert accumulator.keys is None or 0 <= key < accumulator.keys, f"key {key} is out of range"
-                self.emissions.append((accumulator, key, self.read_all(statement.values)))
+                self.emissions.append((accumulator, key, self.copied(accumulator, statement.values)))
+            case ir.Intern():
+                self.values[statement.result] = self.intern(statement.dictionary, statement.values)
             case ir.If():
                 arm = statement.then if self.read(statement.condition) else statement.otherwise
                 self.values.update(zip(statement.results, self.run(arm, {}), strict=True))
@@ -115,6 +121,20 @@ class Machine:
                 self.loop(statement)
             case ir.Spread():
                 self.spread(statement)
+
+    def copied(self, accumulator: ir.Accumulator, values: Iterable[ir.Value]) -> CopiedRow:
+        row: list[Any] = list(self.read_all(values))
+        for place in accumulator.texts if isinstance(accumulator, ir.Append | ir.Dictionary) else ():
+            row[place] = self.addresses.text(row[place], row[place + 1])
+        return tuple(row)
+
+    def intern(self, dictionary: ir.Dictionary, values: Iterable[ir.Value]) -> int:
+        key, numbers = self.copied(dictionary, values), self.numbers.setdefault(dictionary, {})
+        if key not in numbers and len(numbers) == dictionary.capacity:
+            numbers.clear()
+        number = numbers.setdefault(key, len(numbers))
+        self.emissions.append((dictionary, number, key))
+        return number
 
     def compute(self, op: ir.Op) -> Number:
         operands = self.read_all(op.operands)

@@ -37,6 +37,11 @@ def _failure(failure: ir.Failure) -> str:
     return f"{name}({' '.join(repr(p) if isinstance(p, str) else _field(p) for p in failure.message)})"
 
 
+def _row(accumulator: ir.Append | ir.Dictionary) -> str:
+    places = enumerate(accumulator.types)
+    return ", ".join(f"text at {type}" if place in accumulator.texts else str(type) for place, type in places)
+
+
 class _Printer:
     def __init__(self, locations: bool) -> None:
         self.locations = locations
@@ -56,6 +61,9 @@ class _Printer:
                 self.declarations.append(f"argument {self.define([argument])}")
         for accumulator in kernel.accumulators:
             self.accumulator(accumulator, "  ")
+        for places in kernel.owners:
+            owned, owner = (self.names[kernel.accumulators[place]] for place in places)
+            self.lines.append(f"  {owner} owns {owned}")
         self.block(kernel.body, "  ")
         declarations = [f"  {declaration}" for declaration in self.declarations]
         return "\n".join([f"kernel {kernel.name}({position}):", *declarations, *self.lines, ""])
@@ -116,7 +124,9 @@ class _Printer:
                 stops = ", stops" if accumulator.stops else ""
                 self.lines.append(f"{head} = least {accumulator.keep} of ({row}){stops}")
             case ir.Append():
-                self.lines.append(f"{head} = append of ({', '.join(map(str, accumulator.types))})")
+                self.lines.append(f"{head} = append of ({_row(accumulator)})")
+            case ir.Dictionary():
+                self.lines.append(f"{head} = dictionary of {accumulator.capacity} of ({_row(accumulator)})")
             case ir.Fold():
                 left, right = self.define(accumulator.left), self.define(accumulator.right)
                 self.lines.append(f"{head} = fold of ({left}), ({right}):")
@@ -153,6 +163,10 @@ class _Printer:
                 key = "" if statement.key is None else f"[{self.value(statement.key)}]"
                 target = self.names.get(statement.accumulator, "$?")
                 return f"emit {target}{key} <- {self.values(statement.values)}"
+            case ir.Intern():
+                return (
+                    f"intern {self.names.get(statement.dictionary, '$?')} <- {self.values(statement.values)}"
+                )
             case ir.If():
                 return f"if {'rarely ' if statement.rare else ''}{self.value(statement.condition)}:"
             case ir.Loop():

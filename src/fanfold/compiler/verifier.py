@@ -28,7 +28,7 @@ def _row_types(accumulator: ir.Accumulator) -> tuple[Type, ...]:
     match accumulator:
         case ir.Sum():
             return (accumulator.type,)
-        case ir.Least() | ir.Append():
+        case ir.Least() | ir.Append() | ir.Dictionary():
             return accumulator.types
         case ir.Fold():
             return _types(accumulator.left)
@@ -85,6 +85,7 @@ class _Verifier:
         self.define(argument for argument in kernel.arguments if isinstance(argument, ir.Value))
         for accumulator in kernel.accumulators:
             self.accumulator(accumulator)
+        self.ownership()
         self.require_types("the position", [kernel.position], (Type.I64,))
         self.reachable = kernel.accumulators
         self.block(kernel.body, (kernel.position,), ())
@@ -98,10 +99,31 @@ class _Verifier:
                 single = accumulator.keys is None and accumulator.keep == 1
                 self.require(single, "a Least that stops is unkeyed and keeps one row")
                 self.require(accumulator.types[:1] == (Type.I64,), "a Least that stops has a position first")
+        elif isinstance(accumulator, ir.Append | ir.Dictionary):
+            self.columns(accumulator)
         elif isinstance(accumulator, ir.Fold):
             row = _row_types(accumulator)
             self.require_types("a Fold's right row", accumulator.right, row)
             self.block(accumulator.body, accumulator.left + accumulator.right, row)
+
+    def columns(self, accumulator: ir.Append | ir.Dictionary) -> None:
+        types, texts = accumulator.types, accumulator.texts
+        for place in texts:
+            is_view = types[place : place + 2] == (Type.I64, Type.I64) and place + 1 not in texts
+            self.require(is_view, "a text is two i64 columns")
+        if isinstance(accumulator, ir.Dictionary):
+            self.require(not any(type.is_float for type in types), "a Dictionary holds no floats")
+            self.require(1 <= accumulator.capacity <= Type.I32.high, "a capacity is a positive i32")
+
+    def ownership(self) -> None:
+        accumulators, owners = self.kernel.accumulators, self.kernel.owners
+        self.require(len(dict(owners)) == len(owners), "an accumulator has two owners")
+        for places in owners:
+            owned, owner = (accumulators[place] for place in places)
+            self.require(isinstance(owner, ir.Dictionary), "only a Dictionary owns accumulators")
+            assert isinstance(owner, ir.Dictionary)
+            fits = owned.keys is not None and owned.keys % owner.capacity == 0
+            self.require(fits or isinstance(owned, ir.Append), f"{owned.name} needs cells for each number")
 
     def define(self, values: Iterable[ir.Value]) -> None:
         for value in values:
@@ -144,6 +166,11 @@ class _Verifier:
             case ir.Check():
                 self.require_types("the condition", [statement.condition], (Type.BOOL,))
                 self.require_types("the operands", statement.operands, _operand_types(statement.failure))
+            case ir.Intern():
+                dictionary = statement.dictionary
+                self.require(dictionary in self.reachable, f"{dictionary.name} cannot be reached from here")
+                self.require_types("the key", statement.values, dictionary.types)
+                self.require_types("the key's number", [statement.result], (Type.I32,))
             case ir.Emit():
                 self.emit(statement)
             case ir.If():
@@ -194,6 +221,7 @@ class _Verifier:
     def emit(self, emit: ir.Emit) -> None:
         accumulator = emit.accumulator
         self.require(accumulator in self.reachable, f"{accumulator.name} cannot be reached from here")
+        self.require(not isinstance(accumulator, ir.Dictionary), "a Dictionary takes keys only by Intern")
         self.require((emit.key is None) == (accumulator.keys is None), "a key is given if there are keys")
         self.require(emit.key is None or emit.key.type in _INDEX_TYPES, "the key must be i32 or i64")
         self.require_types("the row", emit.values, _row_types(accumulator))

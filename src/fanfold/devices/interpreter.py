@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fanfold.compiler import ir
-from fanfold.compiler.interpreter import CheckFailed, ExactSum, Machine, Row, all_stop
+from fanfold.compiler.interpreter import CheckFailed, CopiedRow, ExactSum, Machine, Row, all_stop
 from fanfold.compiler.passes import optimize
 from fanfold.compiler.printer import format_kernel
 from fanfold.compiler.types import Type
 from fanfold.compiler.verifier import verify
 from fanfold.devices.protocol import CancelFlag, Cancelled, Partial, Plan, RecordFailed, Span
-from fanfold.partials.formats import Cells, Columns, Digits, Nodes, Part, Rows, Runs
+from fanfold.partials.formats import Cells, Columns, Digits, Interned, Keyed, Nodes, Owned, Part, Rows, Runs
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,16 @@ class _Accumulator:
         self.kernel = program.kernel
         self.arguments = program.plan.arguments
         self.cancel = cancel
-        self.states = {accumulator: _state_for(accumulator) for accumulator in self.kernel.accumulators}
+        self.empty()
+
+    def empty(self) -> None:
+        accumulators = self.kernel.accumulators
+        self.numbers: dict[ir.Dictionary, dict[CopiedRow, int]] = {}
+        self.states = {accumulator: _state_for(accumulator) for accumulator in accumulators}
+        for owned, owner in sorted(self.kernel.owners):
+            fillings = self.states[accumulators[owner]]
+            assert isinstance(fillings, _Fillings)
+            self.states[accumulators[owned]] = fillings.own(accumulators[owned])
 
     def poll(self) -> None:
         if self.cancel.value:
@@ -71,6 +80,7 @@ class _Accumulator:
     def feed(self, span: Span) -> None:
         arguments = self.arguments if span.arguments is None else span.arguments
         machine = Machine(self.kernel, arguments, self.poll)
+        machine.numbers = self.numbers
         for state in self.states.values():
             state.begin(span)
         stops = all_stop(self.kernel.accumulators)
@@ -90,7 +100,7 @@ class _Accumulator:
 
     def drain(self) -> Partial:
         partial = tuple(state.part() for state in self.states.values())
-        self.states = {accumulator: _state_for(accumulator) for accumulator in self.states}
+        self.empty()
         return partial
 
 
@@ -98,8 +108,13 @@ def _rows(columns: Columns) -> Iterator[Row]:
     return zip(*(column.tolist() for column in columns), strict=True)
 
 
-def _columns(rows: Sequence[Row], types: Sequence[Type]) -> Columns:
-    return tuple(np.array([row[i] for row in rows], type.dtype) for i, type in enumerate(types))
+def _columns(rows: Sequence[CopiedRow], types: Sequence[Type], texts: Sequence[int] = ()) -> Columns:
+    return tuple(
+        np.frombuffer(bytearray().join(row[i] for row in rows), np.uint8)
+        if i in texts
+        else np.array([row[i] for row in rows], type.dtype)
+        for i, type in enumerate(types)
+    )
 
 
 def _cell_count(accumulator: ir.Accumulator) -> int:
@@ -124,14 +139,14 @@ class _State:
 
 class _Sums(_State):
     def __init__(self, accumulator: ir.Sum) -> None:
-        self.accumulator = accumulator
+        self.accumulator, self.keys = accumulator, _cell_count(accumulator)
         self.sums: defaultdict[int, ExactSum] = defaultdict(lambda: ExactSum(accumulator.type))
 
     def add(self, machine: Machine, position: int, key: int, row: Row) -> None:
         self.sums[key].add(*row)
 
     def part(self) -> Digits:
-        empty, keys = ExactSum(self.accumulator.type), _cell_count(self.accumulator)
+        empty, keys = ExactSum(self.accumulator.type), self.keys
         digits, specials = np.zeros((empty.length, keys), np.int64), np.zeros(keys, np.uint8)
         for key, total in self.sums.items():
             digits[:, key], specials[key] = total.digits(), total.specials
@@ -140,7 +155,7 @@ class _Sums(_State):
 
 class _LeastRows(_State):
     def __init__(self, accumulator: ir.Least) -> None:
-        self.accumulator = accumulator
+        self.accumulator, self.keys = accumulator, _cell_count(accumulator)
         self.kept: defaultdict[int, list[Row]] = defaultdict(list)
 
     def add(self, machine: Machine, position: int, key: int, row: Row) -> None:
@@ -148,7 +163,7 @@ class _LeastRows(_State):
         self.kept[key] = sorted([*self.kept[key], row])[: self.accumulator.keep]
 
     def part(self) -> Rows:
-        keys, depth = _cell_count(self.accumulator), max(map(len, self.kept.values()), default=1)
+        keys, depth = self.keys, max(map(len, self.kept.values()), default=1)
         rows = np.zeros((keys, depth, len(self.accumulator.types)), np.int64)
         filled = np.zeros(keys, np.int64)
         for key, kept in self.kept.items():
@@ -158,7 +173,7 @@ class _LeastRows(_State):
 
 class _Appended(_State):
     def __init__(self, accumulator: ir.Append) -> None:
-        self.types = accumulator.types
+        self.types, self.texts = accumulator.types, accumulator.texts
         self.runs: list[tuple[int, list[Row]]] = []
 
     def begin(self, span: Span) -> None:
@@ -168,7 +183,7 @@ class _Appended(_State):
         self.runs[-1][1].append(row)
 
     def part(self) -> Runs:
-        return Runs(tuple((start, _columns(rows, self.types)) for start, rows in self.runs))
+        return Runs(tuple((start, _columns(rows, self.types, self.texts)) for start, rows in self.runs))
 
 
 class _Tree(_State):
@@ -197,16 +212,71 @@ class _Tree(_State):
 
 class _KeyedFolds(_State):
     def __init__(self, fold: ir.Fold) -> None:
-        self.fold = fold
+        self.fold, self.keys = fold, _cell_count(fold)
         self.cells: dict[int, Row] = {}
 
     def add(self, machine: Machine, position: int, key: int, row: Row) -> None:
         self.cells[key] = machine.combine(self.fold, self.cells[key], row) if key in self.cells else row
 
     def part(self) -> Cells:
-        keys, types = range(_cell_count(self.fold)), [value.type for value in self.fold.left]
+        keys, types = range(self.keys), [value.type for value in self.fold.left]
         rows = [self.cells.get(key, (0,) * len(types)) for key in keys]
         return Cells(np.array([key in self.cells for key in keys], np.bool_), _columns(rows, types))
+
+
+class _Fillings(_State):
+    """A dictionary. A number that comes to mean another key shows that the machine has emptied it."""
+
+    def __init__(self, dictionary: ir.Dictionary) -> None:
+        self.dictionary = dictionary
+        self.keys: list[CopiedRow] = []
+        self.owned: list[_Owned] = []
+        self.fillings: list[Interned] = []
+
+    def own(self, accumulator: ir.Accumulator) -> _State:
+        self.owned.append(_Owned(accumulator))
+        return self.owned[-1]
+
+    def add(self, machine: Machine, position: int, key: int, row: Row) -> None:
+        if key < len(self.keys) and self.keys[key] != row:
+            self.set_aside()
+        if key == len(self.keys):
+            self.keys.append(row)
+
+    def set_aside(self) -> None:
+        dictionary, count = self.dictionary, len(self.keys)
+        parts = tuple(owned.take(count, dictionary.capacity) for owned in self.owned)
+        self.fillings.append(Interned(count, _columns(self.keys, dictionary.types, dictionary.texts), parts))
+        self.keys = []
+
+    def part(self) -> Keyed:
+        if self.keys:
+            self.set_aside()
+        return Keyed(tuple(self.fillings))
+
+
+class _Owned(_State):
+    def __init__(self, accumulator: ir.Accumulator) -> None:
+        self.accumulator = accumulator
+        self.state = _state_for(accumulator)
+        self.span = Span(0, 0)
+
+    def begin(self, span: Span) -> None:
+        self.span = span
+        self.state.begin(span)
+
+    def add(self, machine: Machine, position: int, key: int, row: Row) -> None:
+        self.state.add(machine, position, key, row)
+
+    def take(self, count: int, capacity: int) -> Part:
+        state, self.state = self.state, _state_for(self.accumulator)
+        self.state.begin(self.span)
+        if isinstance(state, _Sums | _LeastRows | _KeyedFolds):
+            state.keys = state.keys // capacity * count
+        return state.part()
+
+    def part(self) -> Owned:
+        return Owned()
 
 
 def _state_for(accumulator: ir.Accumulator) -> _State:
@@ -217,5 +287,7 @@ def _state_for(accumulator: ir.Accumulator) -> _State:
             return _LeastRows(accumulator)
         case ir.Append():
             return _Appended(accumulator)
+        case ir.Dictionary():
+            return _Fillings(accumulator)
         case ir.Fold():
             return _Tree(accumulator) if accumulator.keys is None else _KeyedFolds(accumulator)

@@ -104,6 +104,8 @@ class _Analysis:
                     self.load(statement)
                 case ir.Store():
                     self.store(statement.buffer, self.facts.interval(statement.value))
+                case ir.Intern():
+                    self.facts.define(statement.result, Interval(0, statement.dictionary.capacity - 1))
                 case ir.Check():
                     if self.condition(statement) == FALSE:
                         return False

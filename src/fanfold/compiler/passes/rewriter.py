@@ -22,6 +22,7 @@ class Rewriter(Builder):
             ir.Store: self.visit_store,
             ir.Check: self.visit_check,
             ir.Emit: self.visit_emit,
+            ir.Intern: self.visit_intern,
             ir.If: self.visit_if,
             ir.Loop: self.visit_loop,
             ir.Spread: self.visit_spread,
@@ -66,6 +67,9 @@ class Rewriter(Builder):
     def visit_emit(self, emit: ir.Emit) -> None:
         key = emit.key and self.value(emit.key)
         self.append(ir.Emit(emit.accumulator, key, self.values(emit.values), emit.location))
+
+    def visit_intern(self, intern: ir.Intern) -> None:
+        self.append(replace(intern, values=self.values(intern.values)))
 
     def visit_if(self, branch: ir.If) -> None:
         then, otherwise = self.block(branch.then), self.block(branch.otherwise)

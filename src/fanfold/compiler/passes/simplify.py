@@ -228,6 +228,9 @@ class _Simplifier(Rewriter):
         key = emit.key and self.operand(emit.key)
         self.append(ir.Emit(emit.accumulator, key, tuple(map(self.operand, emit.values)), emit.location))
 
+    def visit_intern(self, intern: ir.Intern) -> None:
+        self.append(replace(intern, values=tuple(map(self.operand, intern.values))))
+
     # Branches
 
     def visit_if(self, branch: ir.If) -> None:

@@ -39,6 +39,8 @@ def _mark_block(block: ir.Block, varying: set[ir.Value], uniform: Set[ir.Value])
                 differs = statement.index in varying or ir.local_behind(statement.buffer) is not None
                 if differs and statement.result not in uniform:
                     varying.add(statement.result)
+            case ir.Intern():
+                varying.add(statement.result)
             case ir.If():
                 _mark_if(statement, varying, uniform)
             case ir.Loop():
