@@ -21,5 +21,9 @@ class MissingFileError(InputError, FileNotFoundError):
     """There is no such file, or no file matches a glob."""
 
 
+class SpillError(Error, OSError):
+    """Keys past the memory budget cannot be kept on disk."""
+
+
 class DeviceError(Error, RuntimeError):
     """A device is unknown, missing or unable to run a job."""

@@ -19,9 +19,10 @@ class Slot(NamedTuple):
     key: Any  # the cell, an integer below `keys`; 0 if there are no keys
     position: int  # the record's number
     ordinal: int  # how many values the record emitted before this one
+    interned: Any = None  # if a dictionary owns what is here: the row that it was given, and its capacity
 
     def child(self, name: str | int) -> Slot:
-        return Slot((*self.path, name), self.keys, self.key, self.position, self.ordinal)
+        return Slot((*self.path, name), self.keys, self.key, self.position, self.ordinal, self.interned)
 
 
 def _compiled_only() -> NoReturn:
@@ -38,7 +39,7 @@ def keep_least(slot: Slot, row: tuple[Any, ...], keep: int = 1, stops: bool = Fa
     _compiled_only()
 
 
-def append(slot: Slot, row: tuple[Any, ...]) -> None:
+def append(slot: Slot, row: tuple[Any, ...], cells: int = 1, keep: int = 0, descending: bool = False) -> None:
     """Emit a row of scalars and texts to an `ir.Append`. That has no keys: put the slot's key in the row."""
     _compiled_only()
 

@@ -167,6 +167,10 @@ class Append:
     types: tuple[Type, ...]
     keys: None = None
     texts: tuple[int, ...] = ()  # the columns that are a text's address; the next one is its length
+    # The rest are for the host, and only if a Dictionary owns it. Its rows are then put in order as tuples.
+    cells: int = 1  # for each of the dictionary's keys
+    keep: int = 0  # if not 0, only this many of the least rows of each key matter
+    descending: bool = False  # whether texts sort in reverse
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -124,7 +124,10 @@ class _Printer:
                 stops = ", stops" if accumulator.stops else ""
                 self.lines.append(f"{head} = least {accumulator.keep} of ({row}){stops}")
             case ir.Append():
-                self.lines.append(f"{head} = append of ({_row(accumulator)})")
+                cells = f", {accumulator.cells} cells" if accumulator.cells > 1 else ""
+                kept = f", keep {accumulator.keep}" if accumulator.keep else ""
+                order = ", descending" if accumulator.descending else ""
+                self.lines.append(f"{head} = append of ({_row(accumulator)}){cells}{kept}{order}")
             case ir.Dictionary():
                 self.lines.append(f"{head} = dictionary of {accumulator.capacity} of ({_row(accumulator)})")
             case ir.Fold():

@@ -1,5 +1,5 @@
 """Partial results: flat, device-independent buffers that merge exactly."""
 
-from fanfold.partials.merging import decided_at, merge
+from fanfold.partials.whole import decided_at, merge
 
 __all__ = ["decided_at", "merge"]

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Number
+
+if TYPE_CHECKING:
+    from fanfold.partials.spilling import Stored
 
 # A text is two columns: all its bytes end to end as uint8, then each row's length as int64.
 Columns: TypeAlias = tuple[NDArray[Any], ...]
@@ -69,6 +72,11 @@ class Interned:
     count: int
     keys: Columns
     parts: tuple[Part, ...]
+    ordered: bool = False  # true only of what `fillings.merged` makes
+
+
+# Ordered fillings on disk, each with its first key. All the keys of one are below those of the next.
+Run: TypeAlias = "tuple[tuple[tuple[int | bytes, ...], Stored[Interned]], ...]"
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,7 @@ class Keyed:
     """An `ir.Dictionary` with all that it owns. A key may be in several fillings."""
 
     fillings: tuple[Interned, ...]
+    runs: tuple[Run, ...] = ()
 
 
 @dataclass(frozen=True)

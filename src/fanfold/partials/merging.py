@@ -1,4 +1,4 @@
-"""Partials merged exactly: in any order and any grouping, they finish to the same value."""
+"""Parts merged exactly: in any order and any grouping, they finish to the same value."""
 
 from __future__ import annotations
 
@@ -7,35 +7,14 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Number
 from fanfold.partials import tree
 from fanfold.partials.formats import Cells, Columns, Combine, Digits, Nodes, Part, Rows, Runs
 
-Partial: TypeAlias = tuple[Part, ...]
 Row: TypeAlias = tuple[Number, ...]
-
-
-def merge(accumulators: Sequence[ir.Accumulator], partials: Sequence[Partial], combine: Combine) -> Partial:
-    """The partials of disjoint spans as one, leaving them as they were. Of none, the empty partial."""
-    if len(partials) == 1 and not any(isinstance(part, Nodes) for part in partials[0]):
-        return partials[0]
-    return tuple(
-        _merge_parts(accumulator, [partial[number] for partial in partials], combine)
-        for number, accumulator in enumerate(accumulators)
-    )
-
-
-def decided_at(accumulators: Sequence[ir.Accumulator], partial: Partial) -> int | None:
-    """The position after which no record can change the value, if there is one yet."""
-    positions = []
-    for accumulator, part in zip(accumulators, partial, strict=True):
-        stops = isinstance(accumulator, ir.Least) and accumulator.stops
-        if not (stops and isinstance(part, Rows) and part.filled[0]):
-            return None
-        positions.append(int(part.rows[0, 0, 0]))
-    return max(positions, default=None)
 
 
 def row_combiner(fold: ir.Fold, combine: Combine) -> tree.CombinePairs[Row]:
@@ -64,45 +43,68 @@ def _vacant(part: Rows) -> Any:
     return np.arange(part.rows.shape[1]) >= part.filled[:, None]
 
 
-def _merge_parts(accumulator: ir.Accumulator, parts: list[Any], combine: Combine) -> Part:
+def merge_parts(accumulator: ir.Accumulator, parts: list[Any], combine: Combine) -> Part:
     keys = accumulator.keys or 1
     match accumulator:
         case ir.Sum():
-            return _merge_digits(parts, keys)
+            return merge_digits(parts, keys)
         case ir.Least():
-            return _merge_rows(accumulator, parts, keys)
+            return merge_rows(accumulator, parts, keys)
         case ir.Append():
             return Runs(tuple(run for part in parts for run in part.runs))
         case ir.Fold(keys=None):
             nodes = itertools.chain.from_iterable(part.nodes.items() for part in parts)
             return Nodes(tree.coalesce(nodes, row_combiner(accumulator, combine)))
         case ir.Fold():
-            return _merge_cells(accumulator, parts, keys, combine)
+            return merge_cells(accumulator, parts, keys, combine)
+    raise AssertionError("a dictionary is merged with all that it owns")
 
 
-def _merge_digits(parts: list[Digits], keys: int) -> Digits:
+def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int64]] = ()) -> Digits:
+    """If there are `places`, they say where each part's keys go."""
     specials = np.zeros(keys, np.uint8)
-    for part in parts:
-        specials |= part.specials
-    parts = [part for part in parts if len(part.digits)]
+    moves = list(itertools.zip_longest(parts, places))
+    for part, where in moves:
+        if part.specials.any():
+            specials[slice(None) if where is None else where] |= part.specials
+    moves = [(part if where is None else _trimmed(part), where) for part, where in moves]
+    moves = [(part, where) for part, where in moves if len(part.digits)]
+    parts = [part for part, _ in moves]
     low = min((part.low for part in parts), default=0)
     rows = max((part.low + len(part.digits) - low for part in parts), default=0)
     # Digits are split to make room only when they might overflow, so repeated merging does not add rows.
     largest = sum(max(int(part.digits.max()), -int(part.digits.min())) for part in parts)
     crowded = largest >= 1 << 63
     digits = np.zeros((rows + crowded, keys), np.int64)
-    for part in parts:
+    for part, where in moves:
         start, stop = part.low - low, part.low - low + len(part.digits)
         if crowded:
             halves = part.digits.astype(np.int32)  # signed, so that a small negative digit carries nothing
-            digits[start:stop] += halves
-            digits[start + 1 : stop + 1] += (part.digits >> ir.DIGIT_BITS) + (halves < 0)
+            _add(digits[start:stop], where, halves.astype(np.int64))
+            _add(digits[start + 1 : stop + 1], where, (part.digits >> ir.DIGIT_BITS) + (halves < 0))
         else:
-            digits[start:stop] += part.digits
+            _add(digits[start:stop], where, part.digits)
     return Digits(low, digits[:-1] if crowded and not digits[-1].any() else digits, specials)
 
 
-def _merge_rows(least: ir.Least, parts: list[Rows], keys: int) -> Rows:
+def _trimmed(part: Digits) -> Digits:
+    start, stop = 0, len(part.digits)
+    while start < stop and not part.digits[start].any():
+        start += 1
+    while start < stop and not part.digits[stop - 1].any():
+        stop -= 1
+    return Digits(part.low + start, part.digits[start:stop], part.specials)
+
+
+def _add(totals: NDArray[np.int64], places: NDArray[np.int64] | None, digits: NDArray[np.int64]) -> None:
+    if places is None:
+        totals += digits
+        return
+    for total, row in zip(totals, digits, strict=True):
+        np.add.at(total, places, row)
+
+
+def merge_rows(least: ir.Least, parts: list[Rows], keys: int) -> Rows:
     parts = [part for part in parts if part.filled.any()]
     if not parts:
         return Rows(np.zeros((keys, 0, len(least.types)), np.int64), np.zeros(keys, np.int64))
@@ -128,7 +130,7 @@ def _lesser(a: Rows, b: Rows) -> Rows:
     return Rows(np.where(take_b[:, None, None], b.rows, a.rows), a.filled | b.filled)
 
 
-def _merge_cells(fold: ir.Fold, parts: list[Cells], keys: int, combine: Combine) -> Cells:
+def merge_cells(fold: ir.Fold, parts: list[Cells], keys: int, combine: Combine) -> Cells:
     present = np.zeros(keys, bool)
     columns = tuple(np.zeros(keys, value.type.dtype) for value in fold.left)
     for part in parts:

@@ -43,7 +43,7 @@ class CompiledWork:
         return arguments
 
     def merge(self, left: Partial, right: Partial) -> Partial:
-        return partials.merge(self._outline.accumulators, (left, right), self._combine)
+        return partials.merge(self._outline.accumulators, (left, right), self._combine, self._outline.owners)
 
     def decided_at(self, partial: Partial) -> int | None:
         return partials.decided_at(self._outline.accumulators, partial)

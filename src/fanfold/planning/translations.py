@@ -58,8 +58,12 @@ def translated(roots: Roots, nested: Overloads) -> tuple[Translated, Arguments]:
 def _translate(roots: Roots, nested: Overloads) -> Translated:
     translation = translate(roots, {**OVERLOADS, **nested})
     accumulators = translation.kernel.accumulators
-    outline = Outline(translation.emitted, accumulators, translation.paths, translation.folded)
-    stops = bool(accumulators) and all(isinstance(each, ir.Least) and each.stops for each in accumulators)
+    owners = translation.kernel.owners
+    outline = Outline(translation.emitted, accumulators, translation.paths, translation.folded, owners)
+    # Under a reducer that stops, a dictionary holds only the text of a `first`.
+    followers = {place for pair in owners for place in pair} if owners and roots.reducer.stops else ()
+    deciders = [each for place, each in enumerate(accumulators) if place not in followers]
+    stops = bool(deciders) and all(isinstance(each, ir.Least) and each.stops for each in deciders)
     return Translated(translation, outline, cost_of(translation.kernel), stops)
 
 

@@ -38,11 +38,13 @@ class Outline:
         accumulators: Sequence[ir.Accumulator],
         paths: Sequence[Path],
         folded: Mapping[Path, Layout],
+        owners: Sequence[tuple[int, int]] = (),
     ) -> None:
         self.emitted = emitted
         self.accumulators = accumulators
         self.numbers = {path: number for number, path in enumerate(paths)}
         self.folded = folded
+        self.owners = owners
         # The warning, if any, for each user reducer whose laws have been checked.
         self.verdicts: dict[object, str | None] = {}
 

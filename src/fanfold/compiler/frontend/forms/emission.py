@@ -153,12 +153,20 @@ def _keep_least(trace: Trace, slot: Symbol, row: Symbol, keep: Symbol = _ONE, st
 
 
 @FORMS.of(emission.append)
-def _append(trace: Trace, slot: Symbol, row: Symbol) -> Symbol:
+def _append(
+    trace: Trace,
+    slot: Symbol,
+    row: Symbol,
+    cells: Symbol = _ONE,
+    keep: Symbol = _NO,
+    descending: Symbol = _NO,
+) -> Symbol:
     path, name, _, _ = _place(trace, slot)
     values, texts = _row(trace, row)
-    return _emit(
-        trace, path, ir.Append(name, tuple(value.type for value in values), texts=texts), None, values
-    )
+    options: Any = sequences.constant_of(trace, Tuple((cells, keep, descending)), "a number of rows to keep")
+    types = tuple(value.type for value in values)
+    new = ir.Append(name, types, None, texts, int(options[0]), int(options[1]), bool(options[2]))
+    return _emit(trace, path, new, None, values)
 
 
 @FORMS.of(emission.intern)

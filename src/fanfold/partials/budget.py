@@ -1,0 +1,58 @@
+"""How much memory a job's keys may take before they go to disk."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+from fanfold.errors import InputError
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])i?)?b?\s*", re.IGNORECASE)
+_LEAST = 1 << 16
+_ASSUMED = 4 << 30  # on a system that does not say what it has
+
+
+def memory_budget() -> int:
+    """FANFOLD_MEMORY in bytes or, if that is not set, half of what this process may use."""
+    setting = os.environ.get("FANFOLD_MEMORY")
+    if not setting:
+        return _usable_memory() // 2
+    match = _SIZE.fullmatch(setting)
+    if match is None:
+        raise InputError(f"FANFOLD_MEMORY must be a size such as 512M or 2GiB, not {setting!r}.")
+    size = int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()))
+    if size < _LEAST:
+        raise InputError(f"FANFOLD_MEMORY must be at least 64K, and {setting!r} is {size} bytes.")
+    return size
+
+
+@functools.cache
+def _usable_memory() -> int:
+    try:
+        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        physical = _ASSUMED
+    return min(physical, cgroup_limit(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")) or physical)
+
+
+def cgroup_limit(membership: Path, root: Path) -> int | None:
+    """The tightest memory limit of a process's cgroups and their ancestors."""
+    files = []
+    for line in _read(membership).splitlines():
+        controllers, _, group = line.partition(":")[2].partition(":")
+        path = PurePosixPath(group.lstrip("/"))
+        for folder in path, *path.parents:
+            if not controllers:
+                files += root / folder / "memory.max", root / folder / "memory.high"
+            elif "memory" in controllers.split(","):
+                files.append(root / "memory" / folder / "memory.limit_in_bytes")
+    return min((int(text) for text in map(_read, files) if text.isdigit()), default=None)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""

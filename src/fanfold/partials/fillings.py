@@ -1,0 +1,205 @@
+"""Fillings of a dictionary merged into one whose keys are in order, and that cut up again."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fanfold.compiler import ir
+from fanfold.partials import merging, sorting
+from fanfold.partials.formats import Cells, Combine, Digits, Interned, Part, Rows, Runs
+from fanfold.partials.spilling import size_of
+from fanfold.partials.texts import Column, Integers, joined, packed, viewed
+
+# A key's columns, as Python compares them.
+Key: TypeAlias = tuple[int | bytes, ...]
+
+
+@dataclass(frozen=True)
+class Ownership:
+    """A dictionary, and the accumulators that it owns with their places in the kernel."""
+
+    dictionary: ir.Dictionary
+    owned: dict[int, ir.Accumulator]
+    combine: Combine
+    dictionaries: int  # in the kernel, which share the memory budget
+
+    @classmethod
+    def of(
+        cls,
+        accumulators: Sequence[ir.Accumulator],
+        owners: Sequence[tuple[int, int]],
+        place: int,
+        combine: Combine,
+    ) -> Ownership:
+        dictionary = accumulators[place]
+        assert isinstance(dictionary, ir.Dictionary)
+        owned = {each: accumulators[each] for each, owner in sorted(owners) if owner == place}
+        return cls(dictionary, owned, combine, sum(isinstance(each, ir.Dictionary) for each in accumulators))
+
+    def cells_of(self, accumulator: ir.Accumulator) -> int:
+        if isinstance(accumulator, ir.Append):
+            return accumulator.cells
+        assert accumulator.keys is not None
+        return accumulator.keys // self.dictionary.capacity
+
+
+def merged(ownership: Ownership, fillings: Sequence[Interned]) -> Interned:
+    """Its keys are in order, and so are the rows of an Append, in one run."""
+    if len(fillings) == 1 and fillings[0].ordered:
+        return fillings[0]
+    dictionary = ownership.dictionary
+    tables = [each.keys for each in fillings] or [_no_rows(dictionary)]
+    keys, places = sorting.distinct(joined(tables, dictionary.texts))
+    count = len(keys[0])
+    bounds = list(itertools.pairwise(itertools.accumulate((each.count for each in fillings), initial=0)))
+    parts = []
+    for number, accumulator in enumerate(ownership.owned.values()):
+        cells = ownership.cells_of(accumulator)
+        moves = [
+            (each.parts[number], _cells_at(places[start:stop], cells))
+            for each, (start, stop) in zip(fillings, bounds, strict=True)
+            if each.count
+        ]
+        parts.append(_merged_part(accumulator, moves, count * cells, ownership.combine))
+    return Interned(count, packed(keys), tuple(parts), ordered=True)
+
+
+def _no_rows(table: ir.Dictionary | ir.Append) -> tuple[NDArray[Any], ...]:
+    dtypes = (np.uint8 if place in table.texts else type.dtype for place, type in enumerate(table.types))
+    return tuple(np.empty(0, dtype) for dtype in dtypes)
+
+
+def _cells_at(places: Integers, cells: int) -> Integers:
+    return places if cells == 1 else (places[:, None] * cells + np.arange(cells)).ravel()
+
+
+def _merged_part(
+    accumulator: ir.Accumulator, moves: list[tuple[Any, Integers]], keys: int, combine: Combine
+) -> Part:
+    """Each part comes with the new place of each of its keys."""
+    match accumulator:
+        case ir.Sum():
+            return merging.merge_digits([part for part, _ in moves], keys, [places for _, places in moves])
+        case ir.Least():
+            return _merged_rows(accumulator, moves, keys)
+        case ir.Fold():
+            return _merged_cells(accumulator, moves, keys, combine)
+    assert isinstance(accumulator, ir.Append)
+    return _merged_runs(accumulator, moves, keys)
+
+
+def _merged_rows(least: ir.Least, moves: list[tuple[Rows, Integers]], keys: int) -> Rows:
+    moves = [(part, places) for part, places in moves if part.filled.any()]
+    filled = np.zeros(keys, np.int64)
+    for part, places in moves if least.keep > 1 else ():
+        filled[places] += part.filled
+    depth = min(max(filled.max(initial=0), 1), least.keep)
+    rows = np.zeros((keys, depth, len(least.types)), np.int64)
+    filled[:] = 0
+    for number, (part, places) in enumerate(moves):
+        if number:
+            earlier = Rows(rows.take(places, axis=0), filled.take(places))
+            part = merging.merge_rows(least, [earlier, part], len(places))
+        kept = part.rows[:, :depth]
+        rows[places, : kept.shape[1]], filled[places] = kept, part.filled
+    return Rows(rows, filled)
+
+
+def _merged_cells(fold: ir.Fold, moves: list[tuple[Cells, Integers]], keys: int, combine: Combine) -> Cells:
+    total = merging.merge_cells(fold, [], keys, combine)
+    for number, (part, places) in enumerate(moves):
+        if number:
+            earlier = Cells(total.present[places], tuple(column[places] for column in total.columns))
+            part = merging.merge_cells(fold, [earlier, part], len(places), combine)
+        for ours, theirs in zip((total.present, *total.columns), (part.present, *part.columns), strict=True):
+            ours[places] = theirs
+    return total
+
+
+def _merged_runs(append: ir.Append, moves: list[tuple[Runs, Integers]], keys: int) -> Runs:
+    runs = []
+    for part, places in moves:
+        narrow = places.astype(np.int32 if keys < 2**31 else np.int64)
+        runs += [(start, (narrow.take(table[0]), *table[1:])) for start, table in part.runs]
+    runs.sort(key=lambda run: run[0])  # which often leaves only the keys to be sorted
+    columns = joined([table for _, table in runs] or [_no_rows(append)], append.texts)
+    del runs
+    order = sorting.order_of(columns, keep=append.keep, descending=append.descending)
+    for place, column in enumerate(columns):
+        columns[place] = column[order]
+    return Runs(((0, packed(columns)),))
+
+
+class Ordered:
+    """A merged filling, to be searched and cut."""
+
+    def __init__(self, ownership: Ownership, filling: Interned) -> None:
+        self._filling = filling
+        self._keys = viewed(filling.keys, ownership.dictionary.texts)
+        self._parts: list[tuple[Any, int]] = [
+            (
+                viewed(part.runs[0][1], accumulator.texts)
+                if isinstance(part, Runs) and isinstance(accumulator, ir.Append)
+                else part,
+                ownership.cells_of(accumulator),
+            )
+            for part, accumulator in zip(filling.parts, ownership.owned.values(), strict=True)
+        ]
+
+    def key(self, row: int) -> Key:
+        return tuple([column.item(row) for column in self._keys])
+
+    def count_below(self, key: Key) -> int:
+        return bisect.bisect_left(range(self._filling.count), key, key=self.key)
+
+    def cut(self, start: int, stop: int) -> Interned:
+        if stop - start == self._filling.count:
+            return self._filling
+        parts = tuple(_cut(part, start * cells, stop * cells) for part, cells in self._parts)
+        return Interned(stop - start, packed(column[start:stop] for column in self._keys), parts, True)
+
+    def blocks(self, size: int, stop: int) -> Iterator[tuple[Key, Interned]]:
+        """The keys before `stop` in blocks of about `size` bytes, or of one key. Each has its first key."""
+        appended = [(part, cells) for part, cells in self._parts if isinstance(part, list)]
+        fixed = size_of(tuple(part for part, _ in self._parts)) // max(self._filling.count, 1)
+
+        def bytes_before(row: int) -> int:
+            tables = ((table, _rows_before(table, row * cells)) for table, cells in appended)
+            return fixed * row + sum(_bytes_before(*pair) for pair in [(self._keys, row), *tables])
+
+        start = 0
+        while start < stop:
+            end = bisect.bisect_left(range(stop), bytes_before(start) + size, start + 1, key=bytes_before)
+            yield self.key(start), self.cut(start, end)
+            start = end
+
+
+def _rows_before(table: list[Any], key: int) -> int:
+    return int(table[0].searchsorted(table[0].dtype.type(key)))
+
+
+def _bytes_before(table: list[Column], row: int) -> int:
+    return sum(
+        row * column.itemsize if isinstance(column, np.ndarray) else 8 * row + column.offsets.item(row)
+        for column in table
+    )
+
+
+def _cut(part: Any, start: int, stop: int) -> Part:
+    keys = slice(start, stop)
+    match part:
+        case Digits():
+            return Digits(part.low, part.digits[:, keys], part.specials[keys])
+        case Rows():
+            return Rows(part.rows[keys], part.filled[keys])
+        case Cells():
+            return Cells(part.present[keys], tuple(column[keys] for column in part.columns))
+    rows = slice(_rows_before(part, start), _rows_before(part, stop))
+    return Runs(((0, (part[0][rows] - start, *packed(column[rows] for column in part[1:]))),))

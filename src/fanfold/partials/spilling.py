@@ -1,0 +1,165 @@
+"""Arrays set aside in temporary files. The files have no names, so none can be left behind."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import mmap
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fanfold.errors import SpillError
+
+T = TypeVar("T")
+
+_ALIGNMENT = 64
+
+
+class _Pages(mmap.mmap):
+    """A mapping of one of these files, whose pages can be dropped at any time."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Extent:
+    offset: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+
+class SpillFile:
+    """Written by any thread, and only at its end. It is gone once nothing refers to it or maps it."""
+
+    def __init__(self) -> None:
+        import tempfile  # slow to load, and seldom needed
+
+        self._folder = os.environ.get("TMPDIR") or None
+        with self._reporting():
+            self._file = tempfile.TemporaryFile(buffering=0, prefix="fanfold-", dir=self._folder)
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self._size = 0
+
+    def store(self, value: T) -> Stored[T]:
+        """Write out the arrays of numbers in nested tuples and dataclasses."""
+        return Stored(self, _replacing(np.ndarray, self._write, value))
+
+    def _write(self, array: NDArray[Any], alignment: int = _ALIGNMENT) -> Any:
+        if array.dtype.hasobject or not array.size:
+            return array.copy()
+        rest = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        with self._lock, self._reporting():
+            offset = self._file.seek(self._size + -self._size % alignment)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+            self._size = offset + array.nbytes
+        return _Extent(offset, array.dtype, array.shape)
+
+    def _read(self, extent: _Extent) -> NDArray[Any]:
+        array = np.empty(extent.shape, extent.dtype)
+        rest = array.reshape(-1).view(np.uint8).data
+        with self._lock, self._reporting():
+            self._file.seek(extent.offset)
+            while rest:
+                if not (count := self._file.readinto(rest)):
+                    raise OSError("the file has been cut short")
+                rest = rest[count:]
+        return array
+
+    def _pages(self) -> NDArray[np.uint8]:
+        if not self._size:
+            return np.empty(0, np.uint8)
+        with self._reporting():
+            return np.frombuffer(_Pages(self._file.fileno(), self._size, access=mmap.ACCESS_READ), np.uint8)
+
+    def mapped(self, stored: Iterable[Stored[T]]) -> list[T]:
+        """Values stored here, as views of one mapping. They take no memory until they are read."""
+        pages = self._pages()
+
+        def view(extent: _Extent) -> NDArray[Any]:
+            return np.ndarray(extent.shape, extent.dtype, pages, extent.offset)
+
+        return [_replacing(_Extent, view, each.skeleton) for each in stored]
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            import tempfile
+
+            raise SpillError(
+                f"the job's keys are past its memory budget, and cannot be kept in "
+                f"{self._folder or tempfile.gettempdir()}: {error.strerror or error}. "
+                "Free some space, set TMPDIR to another folder, or raise FANFOLD_MEMORY."
+            ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Stored(Generic[T]):
+    """A value whose arrays are in a file or, once it has been pickled, in memory again."""
+
+    file: SpillFile | None
+    skeleton: Any
+
+    def load(self) -> T:
+        value: T = self.skeleton if self.file is None else _replacing(_Extent, self.file._read, self.skeleton)
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stored, (None, self.load())
+
+
+def concatenated_on_disk(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """Like np.concatenate, for one array or more of one type, holding only one at a time."""
+    file, rows = SpillFile(), 0
+    for array in arrays:
+        file._write(array, alignment=1)
+        rows += len(array)
+        release(array)
+    return np.ndarray((rows, *array.shape[1:]), array.dtype, file._pages())
+
+
+def release(value: Any) -> None:
+    """Give back the memory that reading has taken, for the mapped arrays in nested tuples and dataclasses."""
+
+    def drop(array: Any) -> None:
+        while isinstance(array, np.ndarray | memoryview):
+            array = array.base if isinstance(array, np.ndarray) else array.obj
+        if isinstance(array, _Pages) and hasattr(mmap, "MADV_DONTNEED"):
+            array.madvise(mmap.MADV_DONTNEED)
+
+    for array in arrays_in(value):
+        drop(array)
+
+
+def arrays_in(value: Any) -> Iterator[NDArray[Any]]:
+    if isinstance(value, np.ndarray):
+        yield value
+    elif type(value) is tuple or _is_record(value):
+        for item in value if type(value) is tuple else vars(value).values():
+            yield from arrays_in(item)
+
+
+def size_of(value: Any) -> int:
+    return sum(array.nbytes for array in arrays_in(value))
+
+
+def _is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def _replacing(cls: type, function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, cls):
+        return function(value)
+    if type(value) is tuple:
+        return tuple([_replacing(cls, function, item) for item in value])
+    if _is_record(value):
+        return type(value)(**{name: _replacing(cls, function, item) for name, item in vars(value).items()})
+    return value
