@@ -90,6 +90,10 @@ def test_a_mask_of_all_64_bits(agrees):
     agrees(split_mix, range(20), rounds=3)
 
 
+def test_an_int_from_a_uint64_joins_a_negative_constant(agrees):
+    agrees(lambda n: int(n) if n else -1, np.uint64([0, 7]))
+
+
 def test_a_mask_that_is_a_param(agrees):
     agrees(lambda x, mask: (x * x * x) & mask, [2**40 + 3, -(2**50) - 1], mask=2**32 - 1)
 

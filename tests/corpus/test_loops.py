@@ -89,6 +89,12 @@ def test_long_bodies_with_far_jumps(agrees):
     agrees(namespace["mapper"], range(4))
 
 
+def test_deeply_nested_loops(agrees):
+    loops = "".join(f"{' ' * depth}for _ in range(n):\n" for depth in range(1, 15))
+    exec(f"def mapper(n):\n total = 0\n{loops}{' ' * 15}total += 0.5; yield total", namespace := {})
+    agrees(namespace["mapper"], range(2))
+
+
 def test_variables_swap(agrees):
     def fibonacci(n):
         a, b = 0, 1

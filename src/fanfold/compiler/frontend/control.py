@@ -6,6 +6,7 @@ which it does and the state that it arrives with. `break`, `return` and `or` all
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from fanfold.compiler.builder import FALSE, TRUE
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.joins import STACK, Join, Side, defined_in, same_value
 from fanfold.compiler.frontend.limits import MAX_NESTING
-from fanfold.compiler.frontend.symbols import Address, Symbol
+from fanfold.compiler.frontend.symbols import Address, Dict, Scalar, Symbol, Tuple
 from fanfold.compiler.frontend.trace import State, Trace, Unreachable, usable
 from fanfold.compiler.types import Type
 
@@ -229,9 +230,25 @@ class _Carried:
         if header is not None and (arriving is None or same_value(header, arriving)):
             return header
         assert arriving is not None
-        value = ir.Value(arriving.type, name)
+        return self._new(arriving.type, name)
+
+    def _new(self, type: Type, name: str) -> ir.Value:
+        value = ir.Value(type, name)
         self.values.add(value)
         return value
+
+    def as_before(self, symbol: Symbol, earlier: Symbol | None, were_carried: set[ir.Value]) -> Symbol:
+        """Carry at once the numbers that the same loop carried when it was last traced.
+
+        Otherwise each loop would be traced twice for every tracing of the one around it.
+        """
+        match symbol, earlier:
+            case Scalar(value, weak, ()), Scalar(old) if old in were_carried:
+                return Scalar(self._new(value.type, old.name), weak)
+            case ((Tuple() | Dict() as new), (Tuple(olds) | Dict(_, olds))) if len(new.items) == len(olds):
+                items = (self.as_before(*pair, were_carried) for pair in zip(new.items, olds, strict=True))
+                return new if new is earlier else dataclasses.replace(new, items=tuple(items))
+        return symbol
 
 
 def loop(
@@ -249,7 +266,8 @@ def loop(
     entry, born, location = trace.state, trace.serial, trace.builder.location
     index = ir.Value(Type.I64)
     carried, owned = _Carried(), set[Address]()
-    header = entry
+    earlier, were_carried = trace.headers.get(again, ({}, set()))
+    header = {key: carried.as_before(symbol, earlier.get(key), were_carried) for key, symbol in entry.items()}
 
     def join_header(side: Side) -> State:
         carried.incoming = {}
@@ -273,6 +291,7 @@ def loop(
             "a loop whose variables keep changing type", "Give each its final type before the loop."
         )
     updates = carried.incoming
+    trace.headers[again] = header, carried.values
 
     entry_side = Side(dict(entry))
     join_header(entry_side)

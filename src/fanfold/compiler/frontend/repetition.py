@@ -33,7 +33,7 @@ def repeat(trace: Trace, count: ir.Value, again: Hashable, body: Callable[[ir.Va
 
     if steps <= 0:
         return leave(trace, again)
-    if steps <= UNROLL_STEPS:
+    if steps <= UNROLL_STEPS and again not in trace.headers:
         with trace.aside() as first:
             exits = attempt(trace, functools.partial(body, int64(0)))
         if steps == 1 or size_of(first) * steps <= UNROLL_STATEMENTS:

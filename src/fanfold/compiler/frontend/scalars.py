@@ -159,8 +159,12 @@ def to_python_number(trace: Trace, scalar: Scalar) -> Scalar:
 def join_layouts(a: Scalar, b: Scalar) -> ScalarLayout:
     """The type of a number where paths join. A constant that a small integer type cannot hold widens it."""
     layout = promote(layout_of_scalar(a), layout_of_scalar(b))
-    if layout.type.is_integer and not layout.weak:
-        for number in (number_of(a.value), number_of(b.value)):
-            if number is not None and not layout.type.low <= number <= layout.type.high:
-                return promote(layout, ScalarLayout(Type.I64 if number <= Type.I64.high else Type.U64, False))
+    for number in (number_of(a.value), number_of(b.value)):
+        if (
+            layout.type.is_integer
+            and number is not None
+            and not layout.type.low <= number <= layout.type.high
+        ):
+            wide = ScalarLayout(Type.I64 if number <= Type.I64.high else Type.U64, layout.weak)
+            return wide if layout.weak else promote(layout, wide)
     return layout

@@ -92,6 +92,8 @@ class Trace:
     serial: int = 0
     instructions: int = 0
     nesting: int = 0
+    # For each loop that was not unrolled, the state at its header and the values there that it carried.
+    headers: dict[Hashable, tuple[State, set[ir.Value]]] = field(default_factory=dict)
     rare: set[ir.Value] = field(default_factory=set)
     locals: dict[tuple[Address, Type, Scope], ir.Local] = field(default_factory=dict)
     constant_texts: dict[bytes, Any] = field(default_factory=dict)
