@@ -145,9 +145,13 @@ class Run:
 
     def _close(self) -> None:
         self._progress.close()
+        if isinstance(self._work, PlainWork):
+            self._work.close()
         if self._supply is not None:
             self._supply.close()
             self._supply = None
+        if self._pieces is not None:
+            self._pieces.close()
 
     def _plan(self, source: Source) -> CompiledWork | PlainWork:
         if isinstance(self._devices, Python):

@@ -153,6 +153,17 @@ def test_a_failing_record_is_named_by_its_place_in_its_file(on):
     assert pieces.closed
 
 
+def test_the_lowest_failure_is_reported_whatever_order_pieces_run_in():
+    job = Job(lambda x: 1 // int(x), ff.sum)
+    for seed in range(60):
+        values = np.ones(200_000, np.int64)
+        failing = np.random.default_rng(seed).integers(0, len(values), 4)
+        values[failing] = 0
+        with pytest.raises(ZeroDivisionError) as caught:
+            job(cut(values, seed), on=ff.cpu(6))
+        assert caught.value.__notes__[0].startswith(f"in record {failing.min()} ")
+
+
 def test_few_pieces_are_alive_at_once():
     alive, most, lock = set(), [0], threading.Lock()
 

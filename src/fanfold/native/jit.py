@@ -8,7 +8,7 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -26,7 +26,7 @@ _library_numbers = itertools.count()
 _dropped: list[Any] = []
 
 
-class Target(Protocol):
+class Target(Hashable, Protocol):
     """A processor to compile for."""
 
     @property

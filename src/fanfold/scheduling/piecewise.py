@@ -100,6 +100,7 @@ class PiecewiseScheduler(Scheduler[P]):
                 return None
         size = min(self._span_size(worker, live), live.stop - start)
         worker.start, stop = self.ledger.claim(worker, size, worker.program.grain, start)
+        worker.cancel.value = 0  # its last span may have been beyond the limit, but this one is not
         return Span(worker.start, stop, live.arguments)
 
     def _span_size(self, worker: Worker[P], live: Live) -> int:

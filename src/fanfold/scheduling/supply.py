@@ -138,4 +138,3 @@ class Supply:
         del self._bind  # it refers back to the job, whose arrays should not wait for the cycle collector
         if isinstance(self._listed, Generator):
             self._listed.close()
-        self._pieces.close()

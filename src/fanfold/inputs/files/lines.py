@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,36 +17,21 @@ from fanfold.inputs.files import encodings
 from fanfold.inputs.files.encodings import UTF8
 from fanfold.inputs.files.extents import Extent, extent
 from fanfold.inputs.files.listing import FilePieces, Records
-from fanfold.inputs.files.paths import File, find, names_in
+from fanfold.inputs.files.paths import File
 from fanfold.inputs.files.scanning import scan, utf8_fault
 from fanfold.inputs.files.streams import Stream, peeked, without_prefix
-from fanfold.inputs.pieces import InPieces, Pieces, Unreadable
+from fanfold.inputs.pieces import Pieces, Unreadable
 from fanfold.inputs.source import Source
 from fanfold.library.text import Bytes, Str
 
-PIECE_BYTES = 1 << 21
+PIECE_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 28
 _USUAL_LINE_BYTES = 1 << 12  # how far past a range's end its last line is first looked for
 _CONTAINERS = {b"PK\x03\x04": "a zip archive or a spreadsheet", b"PAR1\x15": "Parquet, which ff.table reads"}
 
 
-@dataclass(frozen=True)
-class Lines(InPieces):
-    paths: tuple[str, ...]
-    encoding: str | None
-
-    def open(self, *, compiled: bool) -> Pieces:
-        return FilePieces(find(self.paths, "ff.lines"), _Lines(self.encoding, compiled))
-
-
-def lines(paths: Any, encoding: str | None = None) -> Lines:
-    """Each line of the files, without its ending: `bytes`, or `str` if an encoding is given.
-
-    `paths` is a path, a glob or a list of them. Compressed files and pipes are streamed.
-    """
-    return Lines(
-        names_in(paths, "ff.lines"), None if encoding is None else encodings.checked_encoding(encoding)
-    )
+def lines_of(files: Sequence[File], encoding: str | None, *, compiled: bool) -> Pieces:
+    return FilePieces(files, _Lines(encoding, compiled))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +95,9 @@ class _Lines(Records):
             return waiting.rfind(b"\n") + 1
         size = waiting.find(b"\n", max(seen, PIECE_BYTES - 1)) + 1
         if len(waiting) > MAX_LINE_BYTES:
-            if (size - 1 if size else len(waiting)) - waiting.rfind(
-                b"\n", 0, PIECE_BYTES - 1
-            ) > MAX_LINE_BYTES + 1:
-                del waiting[waiting.rfind(b"\n", 0, PIECE_BYTES - 1) + 1 :]
+            final = waiting.rfind(b"\n", 0, PIECE_BYTES - 1) + 1
+            if (size - 1 if size else len(waiting)) - final > MAX_LINE_BYTES:
+                del waiting[final:]
                 raise encodings.Undecodable(_too_long())
         return size
 

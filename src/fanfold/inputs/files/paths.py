@@ -100,8 +100,10 @@ def _file(name: str, caller: str) -> File:
         )
     if not os.access(name, os.R_OK):
         raise InputError(f"{caller} cannot read {name!r}: permission denied.")
-    path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
     regular = stat.S_ISREG(status.st_mode)
+    path = os.path.realpath(name)
+    if not (regular and os.path.exists(path)):  # such as /dev/stdin, which leads to no name
+        path = os.path.abspath(name)
     return File(name, path, status.st_size if regular else 0, status.st_mtime_ns, status.st_ino, regular)
 
 

@@ -20,6 +20,7 @@ from fanfold.inputs.files.paths import File
 Stream: TypeAlias = Iterator[bytes | None]
 
 HEAD_BYTES = 1 << 16  # how much is looked at to tell what a file is
+_MAGIC_BYTES = 10
 _CHUNK_BYTES = 1 << 18
 _PATIENCE_SECONDS = 0.05
 
@@ -78,13 +79,13 @@ def _awaited(descriptor: int) -> Stream:
 def peeked(stream: Stream) -> Generator[None, None, tuple[bytes, Stream]]:
     """Use with `yield from`. Gives the first bytes, and a stream whose first chunk starts with them.
 
-    A slow pipe is waited on only until it has sent a line.
+    A slow pipe is waited on only until it has sent a line, or as much as any magic number.
     """
     taken = b""
     try:
         for chunk in stream:
             taken += chunk or b""
-            if len(taken) >= HEAD_BYTES or (chunk is None and b"\n" in taken):
+            if len(taken) >= HEAD_BYTES or (chunk is None and (len(taken) >= _MAGIC_BYTES or b"\n" in taken)):
                 break
             if chunk is None:
                 yield None

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,50 +11,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.addresses import address_of, padded
-from fanfold.errors import ArgumentError, InputError
+from fanfold.compiler.intrinsics import static
 from fanfold.inputs.files import encodings
 from fanfold.inputs.files.extents import Extent, extent
 from fanfold.inputs.files.listing import FilePieces, Records
-from fanfold.inputs.files.paths import File, find, names_in
+from fanfold.inputs.files.paths import File
 from fanfold.inputs.files.streams import Stream, peeked, without_prefix
-from fanfold.inputs.pieces import InPieces, Piece, Pieces
+from fanfold.inputs.pieces import Piece, Pieces
 from fanfold.inputs.source import Source
 from fanfold.library.text import Bytes
 
 PIECE_BYTES = 1 << 22
-MAX_WIDTH = 1 << 20
 
 
-@dataclass(frozen=True, eq=False)
-class Text(InPieces):
-    paths: tuple[str, ...]
-    data: Any  # in place of paths
-    width: int
-
-    def open(self, *, compiled: bool) -> Pieces:
-        windows = _Windows(self.width, compiled)
-        if self.data is None:
-            return FilePieces(find(self.paths, "ff.text"), windows)
-        return _InMemory(_as_array(self.data), windows)
+def windows_of_files(files: Sequence[File], width: int, *, compiled: bool) -> Pieces:
+    return FilePieces(files, _Windows(width, compiled))
 
 
-def text(paths_or_bytes: Any, width: int) -> Text:
-    """The next `width` bytes at each offset, or fewer at the end of a file.
-
-    Give a path, a glob or a list of them; or the bytes themselves, in any object that holds bytes.
-    """
-    if isinstance(width, bool) or not hasattr(width, "__index__"):
-        raise ArgumentError(f"ff.text needs an integer for width, not {type(width).__name__}.")
-    if not 1 <= width <= MAX_WIDTH:
-        raise InputError(f"ff.text needs a width from 1 to {MAX_WIDTH:,}, not {width}.")
-    try:
-        with memoryview(paths_or_bytes) as view:
-            holds_bytes = view.itemsize == 1 and view.ndim == 1
-    except (TypeError, ValueError):
-        return Text(names_in(paths_or_bytes, "ff.text"), None, operator.index(width))
-    if not holds_bytes:
-        raise ArgumentError("ff.text needs an array of one axis, whose elements are single bytes.")
-    return Text((), paths_or_bytes, operator.index(width))
+def windows_of_bytes(data: Any, width: int, *, compiled: bool) -> Pieces:
+    return _InMemory(_as_array(data), _Windows(width, compiled))
 
 
 def _as_array(data: Any) -> NDArray[np.uint8]:
@@ -67,15 +41,17 @@ class Views:
     """A window at each of the first `length` offsets of the data."""
 
     data: NDArray[np.uint8]
-    size: np.int64
-    width: np.int64
+    size: np.int32
+    width: int
     length: int
     extent: Extent | None
     types = ("bytes",)
 
     def record(self, position: int) -> tuple[Any, ...]:
         offset = np.int64(position)
-        return (Bytes(address_of(self.data, offset), min(self.width, self.size - offset)),)
+        # No window is empty. Saying so lets the compiler drop checks, and often the size with them.
+        size = max(min(self.size - np.int32(offset), np.int32(static(self.width))), np.int32(1))
+        return (Bytes(address_of(self.data, offset), np.int64(size)),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +107,7 @@ class _Windows(Records):
     def _over(self, data: NDArray[np.uint8], length: int, part: Extent | None) -> Source:
         if not self.compiled:
             return Slices(data.tobytes(), self.width, length)
-        return Views(padded(data), np.int64(data.size), np.int64(self.width), length, part)
+        return Views(padded(data), np.int32(data.size), self.width, length, part)
 
 
 @dataclass(frozen=True, eq=False)
