@@ -2,12 +2,21 @@
 
 from fanfold import math
 from fanfold.devices.selection import cpu, python
-from fanfold.errors import ArgumentError, CompileError, DeviceError, Error, InputError, MissingFileError
+from fanfold.errors import (
+    ArgumentError,
+    CompileError,
+    DeviceError,
+    Error,
+    InputError,
+    MissingExtraError,
+    MissingFileError,
+    SpillError,
+)
 from fanfold.inputs.batches import batches
 from fanfold.inputs.constants import const
-from fanfold.inputs.files.lines import lines
-from fanfold.inputs.files.text import text
+from fanfold.inputs.files.named import lines, text
 from fanfold.inputs.products import product
+from fanfold.inputs.tables.table import table
 from fanfold.inputs.trials import trials
 from fanfold.job import Job, mapreduce
 from fanfold.library.patterns import Patterns, patterns
@@ -25,6 +34,7 @@ from fanfold.reducers import (
     collect,
     count,
     first,
+    group,
     histogram,
     max,
     mean,
@@ -34,6 +44,7 @@ from fanfold.reducers import (
     sum,
     top,
 )
+from fanfold.results import KeyedResult
 from fanfold.scheduling.report import Report, Result
 
 __all__ = [
@@ -44,13 +55,16 @@ __all__ = [
     "Histogram",
     "InputError",
     "Job",
+    "KeyedResult",
     "LawWarning",
+    "MissingExtraError",
     "MissingFileError",
     "NoValueError",
     "Patterns",
     "Reducer",
     "Report",
     "Result",
+    "SpillError",
     "Stats",
     "all",
     "any",
@@ -63,6 +77,7 @@ __all__ = [
     "count",
     "cpu",
     "first",
+    "group",
     "histogram",
     "lines",
     "mapreduce",
@@ -76,6 +91,7 @@ __all__ = [
     "reducer",
     "stats",
     "sum",
+    "table",
     "text",
     "top",
     "trials",

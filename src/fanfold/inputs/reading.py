@@ -13,13 +13,16 @@ from fanfold.compiler.snapshot import Snapshot
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import Elements, array_source, as_array
 from fanfold.inputs.batches import Batches, BatchReader
+from fanfold.inputs.keyed import in_pieces_if_spilled, keyed_source
 from fanfold.inputs.lists import list_source
 from fanfold.inputs.mapped import MappedRows, large_memmaps
 from fanfold.inputs.pieces import InPieces, Piece, PieceReader, Pieces, placed
 from fanfold.inputs.products import Product, product_source
 from fanfold.inputs.ranges import range_source
 from fanfold.inputs.source import SideBySide, Source, common_length, side_by_side
+from fanfold.inputs.tables.table import is_table
 from fanfold.inputs.trials import Trials
+from fanfold.results import KeyedResult
 
 _LONGEST_PATH = 4096
 _WHOLE = frozenset({np.ndarray, range, Trials, Product, list})
@@ -38,9 +41,11 @@ def as_source(value: Any, *, compiled: bool) -> Source:
             return product_source([as_source(factor, compiled=compiled) for factor in value.inputs])
         case Snapshot():
             return as_source(value.value, compiled=compiled)
+        case KeyedResult():
+            return keyed_source(value, compiled=compiled)
         case list() | tuple():
             return list_source(value) if compiled else Elements(value)
-    if not isinstance(value, str | np.generic) and not _names_a_file(value):
+    if not isinstance(value, str | np.generic) and not _names_a_file(value) and not is_table(value):
         if (array := as_array(value)) is not None:
             return array_source(array, compiled=compiled)
         if isinstance(value, Sequence):
@@ -60,6 +65,8 @@ def _why_not(value: Any) -> str:
             return "ff.batches is read once, in order, so it cannot be part of another input."
         case InPieces():
             return "files are read a piece at a time, so they cannot be part of another input."
+        case _ if is_table(value):
+            return f"a {kind} is not an input as it is. Pass ff.table(...) of it, or some of its columns."
         case str() | bytes() | os.PathLike():
             return (
                 f"a {kind} is not an input. To read a file, pass ff.lines(path), ff.text(path, width) or "
@@ -114,8 +121,8 @@ class PiecewiseReading(ABC):
         if self.length is not None and position != self.length:
             raise _unequal(position)
 
-    def put_back(self) -> None:  # noqa: B027
-        pass
+    def put_back(self) -> None:
+        self.pieces.close()
 
     def where(self, position: int) -> None:  # noqa: B027
         """Only the holder of the pieces knows."""
@@ -125,6 +132,7 @@ def read(inputs: Sequence[Any], *, compiled: bool) -> Reading:
     if not inputs:
         raise ArgumentError("a job needs at least one input, such as an array, a range or ff.trials(n).")
     if not _WHOLE.issuperset(map(type, inputs)):
+        inputs = list(map(in_pieces_if_spilled, inputs))
         streams = [each for each in inputs if isinstance(each, Batches | InPieces)]
         if len(streams) == 1 and isinstance(streams[0], InPieces):
             return _OnePieced(inputs, compiled)

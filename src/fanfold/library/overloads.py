@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler.intrinsics import Converted
-from fanfold.library import arrays, builtins, math_module, operators, patterns, text, ufuncs
+from fanfold.library import arrays, builtins, dates, math_module, operators, patterns, text, ufuncs
 from fanfold.library import math as elementary
 from fanfold.library.lookup import conversion
 
@@ -67,8 +67,10 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     # Lookup tables
     **dict.fromkeys(map(Converted, (dict, set, frozenset)), conversion.table_for),
     **dict.fromkeys(map(Converted, (list, tuple)), conversion.table_for_sequence),
+    Converted("fanfold.results.mapping.KeyedResult"): operator.attrgetter("lookup_table"),
     Converted(patterns.Patterns): patterns.searcher_for,
     # Python
+    **dates.OVERLOADS,
     **{function: _named(builtins, function.__name__) for function in _BUILTINS},
     next: builtins.next_,
     list.sort: builtins.sort,

@@ -128,23 +128,32 @@ def concatenated_on_disk(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
 
 def release(value: Any) -> None:
     """Give back the memory that reading has taken, for the mapped arrays in nested tuples and dataclasses."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        for pages in _mappings_in(value):
+            pages.madvise(mmap.MADV_DONTNEED)
 
-    def drop(array: Any) -> None:
-        while isinstance(array, np.ndarray | memoryview):
-            array = array.base if isinstance(array, np.ndarray) else array.obj
-        if isinstance(array, _Pages) and hasattr(mmap, "MADV_DONTNEED"):
-            array.madvise(mmap.MADV_DONTNEED)
 
-    for array in arrays_in(value):
-        drop(array)
+def is_mapped(value: Any) -> bool:
+    return next(_mappings_in(value), None) is not None
+
+
+def _mappings_in(value: Any) -> Iterator[_Pages]:
+    owner: Any
+    for owner in arrays_in(value):
+        while isinstance(owner, np.ndarray | memoryview):
+            owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+        if isinstance(owner, _Pages):
+            yield owner
 
 
 def arrays_in(value: Any) -> Iterator[NDArray[Any]]:
     if isinstance(value, np.ndarray):
         yield value
-    elif type(value) is tuple or _is_record(value):
-        for item in value if type(value) is tuple else vars(value).values():
+    elif type(value) is tuple:
+        for item in value:
             yield from arrays_in(item)
+    elif type(value) is dict or _is_record(value):
+        yield from arrays_in(tuple((value if type(value) is dict else vars(value)).values()))
 
 
 def size_of(value: Any) -> int:

@@ -33,6 +33,13 @@ class Texts:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the bytes of texts that were sliced away."""
+        return Texts, (
+            np.append(self.content, np.zeros(TEXT_PADDING, np.uint8)),
+            self.offsets - self.offsets[0],
+        )
+
     @property
     def lengths(self) -> Integers:
         return np.diff(self.offsets)
@@ -52,7 +59,7 @@ class Texts:
         if whole.isascii():
             decoded = whole.decode()
             return [decoded[start:stop] for start, stop in bounds]
-        return [whole[start:stop].decode(errors="surrogatepass") for start, stop in bounds]
+        return [whole[start:stop].decode() for start, stop in bounds]
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Texts:
         """A slice shares the bytes, and an array of row numbers copies them."""

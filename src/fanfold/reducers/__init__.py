@@ -4,6 +4,7 @@ from fanfold.reducers.base import NoValueError, Outline, Reducer, Tally, finish
 from fanfold.reducers.collection import Collect
 from fanfold.reducers.extremes import MAX, MIN, ArgExtreme
 from fanfold.reducers.folds import reducer
+from fanfold.reducers.grouping import group
 from fanfold.reducers.groups import as_reducer
 from fanfold.reducers.histograms import Histogram, histogram
 from fanfold.reducers.keyed import by_key
@@ -44,6 +45,7 @@ __all__ = [
     "count",
     "finish",
     "first",
+    "group",
     "histogram",
     "max",
     "mean",

@@ -49,6 +49,14 @@ class Outline:
         self.verdicts: dict[object, str | None] = {}
 
 
+class Block(NamedTuple):
+    """Some consecutive hashed keys. They are the first axis of the shape of what is finished under them."""
+
+    first: int  # how many keys come before them
+    width: int  # the columns of a key
+    nested: dict[Path, Any]  # what the dictionaries under them have finished; the same for every block
+
+
 class Gathered(NamedTuple):
     """The share of a partial that was emitted through one slot."""
 
@@ -57,16 +65,22 @@ class Gathered(NamedTuple):
     combine: Combine
     path: Path = ()
     shape: Shape = ()
+    block: Block | None = None
 
     @property
     def keys(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def gives_columns(self) -> bool:
+        """Whether the keys are hashed ones alone. Any part of the result may then be a `Column`."""
+        return self.block is not None and len(self.shape) == 1
+
     def child(self, name: str | int) -> Gathered:
-        return Gathered(self.outline, self.partial, self.combine, (*self.path, name), self.shape)
+        return Gathered(self.outline, self.partial, self.combine, (*self.path, name), self.shape, self.block)
 
     def keyed(self, shape: Shape) -> Gathered:
-        return Gathered(self.outline, self.partial, self.combine, self.path, self.shape + shape)
+        return Gathered(self.outline, self.partial, self.combine, self.path, self.shape + shape, self.block)
 
     def part(self, *names: str) -> Any:
         """The part here, or further down. None if the kernel can never emit to it."""
@@ -86,6 +100,13 @@ class Tally(ABC):
 
     def cover(self, start: int, stop: int) -> None:  # noqa: B027
         """Note that all that was added came from this span, now over. It keeps merged tallies small."""
+
+    def trust(self) -> None:  # noqa: B027
+        """Skip the checks of a user's reducer, which the tallies of other hashed keys are to make."""
+
+    def decided_at(self) -> int | None:
+        """For a reducer that stops: the position after which nothing can matter, if there is one yet."""
+        return None
 
     @abstractmethod
     def merge(self, other: Self) -> None:
@@ -134,7 +155,7 @@ def keyed_slot(slot: Slot, size: int, index: Any) -> Slot:
     if keys > MAX_CELLS:
         raise CompileError(f"keys times emitted elements make {keys} cells, and the limit is {MAX_CELLS}")
     key = index if slot.keys is None else slot.key * np.int32(size) + index
-    return Slot(slot.path, keys, key, slot.position, slot.ordinal)
+    return Slot(slot.path, keys, key, slot.position, slot.ordinal, slot.interned)
 
 
 def positive_integer(number: Any, what: str, limit: int) -> int:

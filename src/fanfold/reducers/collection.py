@@ -14,7 +14,10 @@ from numpy.typing import NDArray
 from fanfold.compiler.emission import Slot, append
 from fanfold.compiler.intrinsics import columns
 from fanfold.compiler.types import Layout
+from fanfold.partials.texts import Integers, joined
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
+from fanfold.reducers.interning import cells_of
+from fanfold.reducers.rows import appended_rows, column_for, no_rows, texts_of
 from fanfold.reducers.values import (
     PYTHON_FLOAT,
     AnyLayout,
@@ -28,6 +31,7 @@ from fanfold.reducers.values import (
     snapshot,
     stack,
 )
+from fanfold.results.columns import Column, Fields, Ragged, as_array
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,25 +40,47 @@ class Collect(Reducer):
 
     def step(self, slot: Slot, value: Any) -> bool:
         row = columns(value)
-        # Even a value with no numbers needs a column, to be counted.
-        append(slot, row if slot.keys is None and len(row) > 0 else (*row, slot.key))
+        if slot.interned is not None:
+            # A dictionary's fillings merge in any order, so each row says where it belongs.
+            append(slot, (slot.key, slot.position, np.int32(slot.ordinal), *row), cells_of(slot))
+        else:
+            # Even a value with no numbers needs a column, to be counted.
+            append(slot, row if slot.keys is None and len(row) > 0 else (*row, slot.key))
         return False
 
     def finish(self, gathered: Gathered, layout: Layout | None) -> Any:
         layout = layout or PYTHON_FLOAT
+        if gathered.block is not None:
+            offsets, row = collected_rows(gathered, layout)
+            arrays = _ragged(column_for(layout, iter(row), offsets.item(-1)), offsets)
+            return arrays if gathered.gives_columns else object_array(arrays.items(), gathered.shape)
         part = gathered.part()
         runs = [run for _, run in sorted(part.runs, key=itemgetter(0))] if part else []
-        if not runs:
-            return _by_key(stack(layout, [], (0,)), np.empty(0, np.int32), gathered.shape)
-        arrays = [np.concatenate(pieces) for pieces in zip(*runs, strict=True)]
-        values = rebuild(layout, map(presented, column_layouts(layout), arrays), arrays[0].shape)
-        return _by_key(values, arrays[-1], gathered.shape)
+        found: list[Any] = (
+            joined(runs, texts_of(gathered)) if runs else [*no_rows(layout), np.empty(0, np.int32)]
+        )
+        values = rebuild(layout, map(presented, column_layouts(layout), found), (len(found[0]),))
+        return _by_key(values, found[-1], gathered.shape)
 
     def tally(self) -> Tally:
-        return _CollectTally()
+        return CollectTally()
 
     def __repr__(self) -> str:
         return "ff.collect"
+
+
+def collected_rows(gathered: Gathered, layout: Layout) -> tuple[Integers, list[Any]]:
+    """Under hashed keys: where each key's values start, and their columns."""
+    found = appended_rows(gathered, skip=2)
+    return (np.zeros(gathered.keys + 1, np.int64), no_rows(layout)) if found is None else found
+
+
+def _ragged(values: Column, offsets: Integers) -> Column:
+    """Each key's values as arrays, in a result that mirrors them."""
+    if type(values) is not Fields:
+        return Ragged(offsets, values, as_array)
+    fields = tuple(_ragged(field, offsets) for field in values.columns)
+    return Fields(fields, values.cls, values.names, len(offsets) - 1)
 
 
 def _by_key(values: Any, keys: NDArray[Any], shape: Shape) -> Any:
@@ -67,7 +93,7 @@ def _by_key(values: Any, keys: NDArray[Any], shape: Shape) -> Any:
     return object_array(shares, shape)
 
 
-class _CollectTally(Tally):
+class CollectTally(Tally):
     def __init__(self) -> None:
         self.layout: AnyLayout | None = None
         self.entries: list[tuple[int, int, Any]] = []
@@ -81,9 +107,10 @@ class _CollectTally(Tally):
         self.layout = join(self.layout, other.layout)
         self.entries += other.entries
 
-    def result(self, shape: Shape = ()) -> Any:
+    def values(self) -> list[Any]:
         self.entries.sort(key=itemgetter(0))
-        values = stack(
-            self.layout or PYTHON_FLOAT, [value for *_, value in self.entries], (len(self.entries),)
-        )
+        return [value for *_, value in self.entries]
+
+    def result(self, shape: Shape = ()) -> Any:
+        values = stack(self.layout or PYTHON_FLOAT, self.values(), (len(self.entries),))
         return _by_key(values, np.array([key for _, key, _ in self.entries], np.int32), shape)

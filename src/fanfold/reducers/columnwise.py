@@ -11,9 +11,17 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from fanfold.compiler.emission import Slot, add
-from fanfold.compiler.intrinsics import columns, static
-from fanfold.compiler.types import ArrayLayout, DictLayout, Layout, ScalarLayout, TupleLayout
-from fanfold.errors import ArgumentError
+from fanfold.compiler.intrinsics import StandIn, columns, static
+from fanfold.compiler.types import (
+    ArrayLayout,
+    DictLayout,
+    Layout,
+    ScalarLayout,
+    StandInLayout,
+    TextLayout,
+    TupleLayout,
+)
+from fanfold.errors import ArgumentError, CompileError
 from fanfold.partials import exact, wide
 from fanfold.reducers.base import Gathered, NoValueError, Reducer, Shape, Tally, keyed_slot
 from fanfold.reducers.values import (
@@ -29,6 +37,8 @@ from fanfold.reducers.values import (
     rebuild,
     sequences_join,
 )
+
+TAKES_NUMBERS = "takes numbers, and the mapper emits text or a date"
 
 
 class Cell(Protocol):
@@ -61,6 +71,14 @@ class Columnwise(Reducer):
         self, cells: Mapping[int, Any], column: AnyLayout, counts: Mapping[int, int], shape: Shape
     ) -> Any: ...
 
+    def step_object(self, slot: Slot, value: Any) -> bool:
+        """Kernel language: as `step_column`, for a text or a date."""
+        raise CompileError(f"{static(self.name)} {TAKES_NUMBERS}")
+
+    @property
+    def name(self) -> str:
+        return repr(self)
+
     def is_empty(self, gathered: Gathered, count: Any) -> bool:
         """Whether a column has had no value. Asked only of a reducer with no identity."""
         return bool(count == 0)
@@ -83,6 +101,8 @@ class Columnwise(Reducer):
             items = tuple(value.values())
         elif isinstance(value, (tuple, list)):
             items = tuple(value)
+        elif isinstance(value, StandIn):
+            return self.step_object(slot, value)
         else:
             return self.step_column(slot, value)
         settled = True
@@ -114,10 +134,10 @@ class Columnwise(Reducer):
         return _ColumnTally(self)
 
 
-def _columns(gathered: Gathered, layout: Layout, count: Any) -> Iterator[tuple[Gathered, ScalarLayout, Any]]:
+def _columns(gathered: Gathered, layout: Layout, count: Any) -> Iterator[tuple[Gathered, Any, Any]]:
     """Where `Columnwise.step` sent each column, with its layout and its count."""
     match layout:
-        case ScalarLayout():
+        case ScalarLayout() | TextLayout() | StandInLayout():
             yield gathered, layout, count
         case ArrayLayout() if (size := math.prod(layout.shape)) > UNROLLED_ELEMENTS:
             inner = gathered.keyed(layout.shape)
@@ -154,6 +174,11 @@ class _ColumnTally(Tally):
         for cell, item in zip(self.cells[key], items, strict=True):
             settled &= cell.add(position, item)
         return settled
+
+    def decided_at(self) -> int | None:
+        if not self.cells or not all(cell.found for cell in self.cells[0]):
+            return None
+        return max((int(cell.found_at) for cell in self.cells[0]), default=None)
 
     def _admit(self, layout: AnyLayout) -> None:
         if self.layout is not None and not _alike(self.layout, layout):

@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.emission import Slot, keep_least
-from fanfold.compiler.intrinsics import static
-from fanfold.compiler.types import ScalarLayout, Type
+from fanfold.compiler.intrinsics import columns, static
+from fanfold.compiler.types import Layout, ScalarLayout, Type
 from fanfold.partials.formats import Rows
 from fanfold.reducers.base import Gathered, Shape
 from fanfold.reducers.columnwise import Columnwise
 from fanfold.reducers.ordering import numbers_of, python_number_of, word_of
+from fanfold.reducers.rows import column_for, keep_rows, kept_rows, no_rows, sortable, unsorted
 from fanfold.reducers.values import OBJECT, AnyLayout, fitted, object_array, per_key, presented, scalar
+from fanfold.results.columns import Numbers
 
 
 class ExtremeCell:
@@ -66,11 +68,27 @@ class Extreme(Columnwise):
         keep_least(slot, (word_of(number, static(self.greatest)),))
         return False
 
+    def step_object(self, slot: Slot, value: Any) -> bool:
+        greatest = static(self.greatest)
+        keep_rows(slot, tuple([sortable(column, greatest) for column in columns(value)]), 1, greatest)
+        return False
+
     def is_empty(self, gathered: Gathered, count: Any) -> bool:
         part = gathered.part()
-        return part is None or not part.filled[0]
+        return kept_rows(gathered) is None if part is None else not part.filled[0]
 
-    def finish_column(self, gathered: Gathered, column: ScalarLayout, count: Any) -> Any:
+    def _finish_objects(self, gathered: Gathered, layout: Layout) -> Any:
+        offsets, row = kept_rows(gathered) or (np.zeros(gathered.keys + 1, np.int64), no_rows(layout))
+        found = column_for(layout, iter(unsorted(layout, row, self.greatest)), offsets.item(-1))
+        if gathered.gives_columns or not gathered.shape:
+            return found if gathered.shape else found.item(0)
+        objects = np.full(gathered.keys, None)
+        objects[np.diff(offsets) > 0] = found.items()
+        return objects.reshape(gathered.shape)
+
+    def finish_column(self, gathered: Gathered, column: Layout, count: Any) -> Any:
+        if not isinstance(column, ScalarLayout):
+            return self._finish_objects(gathered, column)
         if not gathered.shape:
             number = python_number_of(gathered.part().rows.item(0), column.type, self.greatest)
             return number if column.weak else column.type.dtype.type(number)
@@ -79,7 +97,7 @@ class Extreme(Columnwise):
         numbers[~seen] = 0
         numbers = presented(column, numbers)
         numbers[~seen] = self._unseen(Type(numbers.dtype.name))
-        return numbers.reshape(gathered.shape)
+        return Numbers(numbers, column.weak) if gathered.gives_columns else numbers.reshape(gathered.shape)
 
     def _unseen(self, type: Type) -> Any:
         """The value of its type that every other beats."""
@@ -113,11 +131,20 @@ class ArgExtreme(Extreme):
         keep_least(slot, (word_of(number, static(self.greatest)), slot.position))
         return False
 
-    def finish_column(self, gathered: Gathered, column: ScalarLayout, count: Any) -> Any:
-        if not gathered.shape:
+    def step_object(self, slot: Slot, value: Any) -> bool:
+        greatest = static(self.greatest)
+        keep_rows(
+            slot, (*[sortable(column, greatest) for column in columns(value)], slot.position), 1, greatest
+        )
+        return False
+
+    def finish_column(self, gathered: Gathered, column: Layout, count: Any) -> Any:
+        if not gathered.shape and isinstance(column, ScalarLayout):
             return gathered.part().rows.item(1)
-        rows, seen = least_rows(gathered.part(), gathered.keys, 2)
-        return np.where(seen, rows[:, 1], -1).reshape(gathered.shape)
+        positions = np.full(gathered.keys, -1)
+        if kept := kept_rows(gathered):
+            positions[np.diff(kept[0]) > 0] = kept[1][-1]
+        return positions.reshape(gathered.shape) if gathered.shape else positions.item()
 
     def tally_column(
         self, cells: Mapping[int, ExtremeCell], column: AnyLayout, counts: Mapping[int, int], shape: Shape

@@ -16,11 +16,13 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.emission import Slot, fold
 from fanfold.compiler.types import Layout
-from fanfold.errors import ArgumentError
+from fanfold.errors import ArgumentError, CompileError
 from fanfold.partials import tree
 from fanfold.partials.merging import row_combiner
 from fanfold.reducers.base import Gathered, NoValueError, Reducer, Shape, Tally
+from fanfold.reducers.columnwise import TAKES_NUMBERS
 from fanfold.reducers.laws import SAMPLES, LawWarning, check_laws
+from fanfold.reducers.rows import column_for, is_object
 from fanfold.reducers.values import (
     OBJECT,
     AnyLayout,
@@ -39,6 +41,9 @@ from fanfold.reducers.values import (
     unstack,
     value_of,
 )
+from fanfold.results.building import column_of, concatenated
+from fanfold.results.columns import Column
+from fanfold.results.mapping import chunks_of
 
 _PENDING_NODES = 1024
 
@@ -50,6 +55,8 @@ class UserReducer(Reducer):
     finisher: Callable[[Any], Any] | None
 
     def step(self, slot: Slot, value: Any) -> bool:
+        if is_object(value):
+            raise CompileError(f'a compiled ff.reducer {TAKES_NUMBERS}: use ff.group, or on="python"')
         fold(slot, value, self.combine, self.identity)
         return False
 
@@ -71,6 +78,8 @@ class UserReducer(Reducer):
         seen = np.flatnonzero(part.present)
         if rows := [tuple(column.item(key) for column in part.columns) for key in seen[:SAMPLES]]:
             self._check(gathered, combine, rows, rows)
+        if gathered.gives_columns:
+            return self._finished_column(column_for(layout, map(np.copy, part.columns), gathered.keys))
         identity = self._identity_in(layout)
         if self.finisher is None and identity is not None:
             columns = (
@@ -81,6 +90,12 @@ class UserReducer(Reducer):
         stacked = rebuild(layout, (canonical(column[seen]) for column in part.columns), seen.shape)
         states = dict(zip(seen.tolist(), unstack(layout, stacked, len(seen)), strict=True))
         return self.deliver(states, layout, shape)
+
+    def _finished_column(self, states: Column) -> Column:
+        if self.finisher is None or not len(states):
+            return states
+        chunks = (map(snapshot, chunk.items()) for chunk in chunks_of(states))
+        return concatenated([column_of(list(map(self._finished, chunk))) for chunk in chunks])
 
     def _identity_in(self, layout: AnyLayout) -> Any:
         """The identity with the states' types. None if it is None, or past their range."""
@@ -183,6 +198,9 @@ class _FoldTally(Tally):
             self.samples.append(_copied(value))
         return snapshot(value)
 
+    def trust(self) -> None:
+        self.checked = True
+
     def deliver(self, states: dict[int, Any], shape: Shape) -> Any:
         reducer = self.reducer
         identities = [] if reducer.identity is None else [reducer.identity]
@@ -190,9 +208,8 @@ class _FoldTally(Tally):
         states = {key: conform(layout, state) for key, state in sorted(states.items())}
         if states and not self.checked:
             results = list(states.values())[:SAMPLES]
-            _warn(
-                check_laws(self._combine_copies, reducer.identity, self.samples, results, keyed=bool(shape))
-            )
+            keyed = isinstance(self, _KeyedTally)
+            _warn(check_laws(self._combine_copies, reducer.identity, self.samples, results, keyed=keyed))
             self.checked = True
         return reducer.deliver(states, layout, shape)
 

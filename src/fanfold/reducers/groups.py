@@ -20,7 +20,8 @@ _ARGUMENTS = {
     "top": "ff.top(10)",
     "histogram": "ff.histogram(100, range=(0, 1))",
     "reducer": "ff.reducer(combine, identity)",
-    "by_key": "ff.by_key(ff.sum, keys=n)",
+    "by_key": "ff.by_key(ff.sum)",
+    "group": "ff.group(function)",
 }
 # Names that a reducer has elsewhere in Python.
 _SYNONYMS = {
@@ -115,9 +116,17 @@ class _GroupTally(Tally):
             raise ArgumentError(f"{_MISMATCH}: {tuple(value)} is not {names}")
         return [value[name] for name in names]
 
+    def decided_at(self) -> int | None:
+        positions = [position for tally in self.tallies if (position := tally.decided_at()) is not None]
+        return max(positions) if len(positions) == len(self.tallies) else None
+
     def cover(self, start: int, stop: int) -> None:
         for tally in self.tallies:
             tally.cover(start, stop)
+
+    def trust(self) -> None:
+        for tally in self.tallies:
+            tally.trust()
 
     def merge(self, other: Self) -> None:
         for mine, theirs in zip(self.tallies, other.tallies, strict=True):

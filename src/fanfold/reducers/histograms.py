@@ -18,10 +18,12 @@ from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.partials import wide
 from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Shape, Tally, keyed_slot, positive_integer
 from fanfold.reducers.binning import FLOWS, Axis, axis_of_edges, even_axis
-from fanfold.reducers.columnwise import Columnwise
+from fanfold.reducers.columnwise import TAKES_NUMBERS, Columnwise
+from fanfold.reducers.rows import is_object
 from fanfold.reducers.squares import SquaresCell, add_square, square_terms
 from fanfold.reducers.sums import Count, Sum, SumCell
 from fanfold.reducers.values import AnyLayout, column_layouts, flatten, join, layout_of, per_key
+from fanfold.results.columns import Constant
 
 _SUM = Sum()
 
@@ -92,6 +94,8 @@ class Binner(Reducer):
         return isinstance(self.contents, _Weights)
 
     def step(self, slot: Slot, value: Any) -> bool:
+        if is_object(value):
+            raise CompileError(f"ff.histogram {TAKES_NUMBERS}")
         numbers = columns(value)
         if len(numbers) != len(self.axes) + static(self.weighted):
             raise CompileError(self.mismatch(len(numbers)))
@@ -119,7 +123,12 @@ class Binner(Reducer):
 
     def finish(self, gathered: Gathered, layout: Layout | None) -> Histogram:
         weight = column_layouts(layout)[-1] if layout else None
-        return self.pack(self.contents.finish(gathered.keyed((self.cells,)), weight), layout)
+        result = self.pack(self.contents.finish(gathered.keyed((self.cells,)), weight), layout)
+        return (
+            result
+            if gathered.block is None
+            else result._replace(edges=Constant(result.edges, gathered.shape[0]))
+        )
 
     def pack(self, contents: Any, layout: AnyLayout | None) -> Histogram:
         sums, squares = contents if self.weighted else (contents, contents.astype(np.float64))

@@ -1,4 +1,4 @@
-"""`by_key`."""
+"""`by_key`, and its dense form: integer keys below a bound."""
 
 from __future__ import annotations
 
@@ -15,9 +15,12 @@ from fanfold.compiler.types import Layout, TupleLayout
 from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Shape, Tally, keyed_slot, positive_integer
 from fanfold.reducers.groups import as_reducer
+from fanfold.reducers.hashed import Hashed
+from fanfold.reducers.hashed_tallies import NOT_A_PAIR
 
-_NOT_A_PAIR = "under ff.by_key a mapper emits (key, value) pairs: to count keys, emit (key, 1)"
-_NOT_AN_INTEGER = "a key of ff.by_key(..., keys=...) must be an integer: convert it with int()"
+_NOT_AN_INTEGER = (
+    "a key of ff.by_key(..., keys=...) must be an integer: convert it with int(), or leave out keys="
+)
 _WRONG_AXES = "a key of ff.by_key must have one integer for each axis of keys="
 
 
@@ -30,7 +33,7 @@ class ByKey(Reducer):
 
     def step(self, slot: Slot, value: Any) -> bool:
         if not isinstance(value, (tuple, list)) or len(value) != 2:
-            raise CompileError(_NOT_A_PAIR)
+            raise CompileError(NOT_A_PAIR)
         key, item = value
         indexes = key if isinstance(key, (tuple, list, np.ndarray)) else (key,)
         if static(len(indexes)) != len(self.shape):
@@ -67,14 +70,14 @@ class ByKey(Reducer):
         return f"ff.by_key({self.reducer!r}, keys={self.shape[0] if len(self.shape) == 1 else self.shape})"
 
 
-def by_key(reducer: Any, keys: int | tuple[int, ...] | None = None) -> ByKey:
-    """Reduces (key, value) pairs key by key. Keys are integers below `keys`, or tuples below that shape."""
+def by_key(reducer: Any, keys: int | tuple[int, ...] | None = None) -> ByKey | Hashed:
+    """Reduces (key, value) pairs key by key, to a KeyedResult.
+
+    With `keys`, the keys are integers below that, or tuples below that shape, and the results are arrays.
+    """
     inner = as_reducer(reducer)
     if keys is None:
-        raise ArgumentError(
-            "ff.by_key needs keys=: the number of integer keys, or the shape that tuple keys lie below. "
-            "Keys that are not known in advance are not supported yet."
-        )
+        return Hashed(inner)
     sizes = keys if isinstance(keys, tuple | list) and keys else (keys,)
     keyed = ByKey(inner, tuple(positive_integer(size, "keys=", MAX_CELLS) for size in sizes))
     if keyed.cells > MAX_CELLS:
@@ -89,7 +92,7 @@ class _KeyedTally(Tally):
 
     def add(self, position: int, value: Any, key: int = 0) -> bool:
         if not isinstance(value, tuple | list) or len(value) != 2:
-            raise ArgumentError(_NOT_A_PAIR)
+            raise ArgumentError(NOT_A_PAIR)
         indexes = value[0] if isinstance(value[0], tuple | list | np.ndarray) else value[:1]
         if len(indexes) != len(self.keyed.shape):
             raise ArgumentError(_WRONG_AXES)
@@ -99,6 +102,9 @@ class _KeyedTally(Tally):
             key = key * size + operator.index(self.keyed._checked(index, axis, size))
         self.inner.add(position, value[1], key)
         return False
+
+    def trust(self) -> None:
+        self.inner.trust()
 
     def merge(self, other: Self) -> None:
         self.inner.merge(other.inner)

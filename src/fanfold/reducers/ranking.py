@@ -10,24 +10,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from fanfold.compiler.emission import Slot, keep_least
+from fanfold.compiler.emission import Slot
 from fanfold.compiler.intrinsics import columns, static
 from fanfold.compiler.types import Layout
 from fanfold.errors import CompileError
-from fanfold.partials.merging import sorted_rows
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally, positive_integer
-from fanfold.reducers.ordering import is_float, numbers_of, word_of
+from fanfold.reducers.ordering import is_float
+from fanfold.reducers.rows import column_for, keep_rows, kept_rows, no_rows, sortable, unsorted
 from fanfold.reducers.values import (
+    PYTHON_FLOAT,
     AnyLayout,
-    column_layouts,
     conform,
     join,
     layout_of,
     object_array,
-    rebuild,
     snapshot,
-    unstack,
 )
+from fanfold.results.columns import Ragged, as_list
 
 MAX_KEPT = 1 << 20
 MAX_COLUMNS = 63  # the signs of zeros are the bits of one word
@@ -42,7 +41,7 @@ class Top(Reducer):
     def step(self, slot: Slot, value: Any) -> bool:
         numbers = columns(value)
         if not 1 <= len(numbers) <= MAX_COLUMNS:
-            raise CompileError(f"ff.top orders values of 1 to {MAX_COLUMNS} numbers")
+            raise CompileError(f"ff.top orders values of 1 to {MAX_COLUMNS} numbers or texts")
         row: tuple[Any, ...] = ()
         signs = np.int64(0)
         has_floats = False
@@ -52,27 +51,24 @@ class Top(Reducer):
                 has_floats = True
                 signs |= np.int64((number == 0) & np.signbit(number)) << place
                 number = abs(number) if number == 0 else number
-            row = (*row, word_of(number, True))
+            row = (*row, sortable(number, True))
         # Equal rows of integers cannot be told apart; those with floats keep their order.
-        keep_least(slot, (*row, slot.position, slot.ordinal, signs) if has_floats else row, static(self.k))
+        row = (*row, slot.position, slot.ordinal, signs) if has_floats else row
+        keep_rows(slot, row, static(self.k), True)
         return False
 
     def finish(self, gathered: Gathered, layout: Layout | None) -> Any:
-        part = gathered.part()
-        if part is None or not part.filled.any():
-            return _lists([[] for _ in range(gathered.keys)], gathered.shape)
-        part = sorted_rows(part, self.k)
-        rows = part.rows[np.arange(part.rows.shape[1]) < part.filled[:, None]]
-        arrays = []
-        for place, column in enumerate(column_layouts(layout)):
-            arrays.append(numbers_of(rows[:, place], column.type, descending=True))
-            if column.type.is_float:
-                arrays[-1][rows[:, -1] >> place & 1 == 1] = -0.0
-        values = unstack(layout, rebuild(layout, iter(arrays), (len(rows),)), len(rows))
-        ends = part.filled.cumsum().tolist()
-        return _lists(
-            [values[start:end] for start, end in zip([0, *ends], ends, strict=False)], gathered.shape
-        )
+        layout = layout or PYTHON_FLOAT
+        kept = kept_rows(gathered, self.k)
+        offsets, found = np.zeros(gathered.keys + 1, np.int64), no_rows(layout)
+        if kept is not None:
+            offsets, found = kept[0], unsorted(layout, kept[1], descending=True)
+            signs: Any = kept[1][-1]
+            for place, column in enumerate(found):
+                if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+                    column[signs >> place & 1 == 1] = -0.0
+        lists = Ragged(offsets, column_for(layout, iter(found), offsets.item(-1)), as_list)
+        return lists if gathered.gives_columns else _lists(lists.items(), gathered.shape)
 
     def tally(self) -> Tally:
         return _TopTally(self.k)
@@ -94,13 +90,14 @@ def _lists(lists: list[list[Any]], shape: Shape) -> Any:
     return object_array(lists, shape) if shape else lists[0]
 
 
-def _rank(value: Any) -> tuple[Any, ...]:
+def rank_of(value: Any) -> tuple[Any, ...]:
+    """A key that sorts any emitted values as Python sorts tuples, with NaN above all."""
     if isinstance(value, np.ndarray | np.number | np.bool_ | np.void):
         value = value.tolist()
     if isinstance(value, dict):
         value = list(value.values())
     if type(value) is list or isinstance(value, tuple):
-        return 0, tuple(map(_rank, value))
+        return 0, tuple(map(rank_of, value))
     return (1,) if isinstance(value, float) and math.isnan(value) else (0, value)
 
 
@@ -113,7 +110,7 @@ class _TopTally(Tally):
     def add(self, position: int, value: Any, key: int = 0) -> bool:
         self.layout = join(self.layout, layout_of(value))
         entries = self.entries[key]
-        entries.append((_rank(value), position, snapshot(value)))
+        entries.append((rank_of(value), position, snapshot(value)))
         if len(entries) > 2 * self.k + 16:
             self._prune(entries)
         return False

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,8 +17,7 @@ from fanfold.compiler.intrinsics import columns, static
 from fanfold.compiler.types import Layout, ScalarLayout
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.columnwise import Columnwise, integer_sums
-from fanfold.reducers.extremes import least_rows
-from fanfold.reducers.ordering import numbers_of, word_of
+from fanfold.reducers.rows import column_for, has_text, keep_rows, kept_rows, no_rows, sortable, unsorted
 from fanfold.reducers.values import (
     PYTHON_FLOAT,
     AnyLayout,
@@ -37,13 +38,16 @@ class _SearchCell:
     def __init__(self, sought: bool) -> None:
         self.sought = sought
         self.found = False
+        self.found_at = 0
 
     def add(self, position: int, item: Any) -> bool:
-        self.found = self.found or bool(item) == self.sought
+        if not self.found and bool(item) == self.sought:
+            self.found, self.found_at = True, position
         return self.found
 
     def merge(self, other: Self) -> None:
-        self.found |= other.found
+        if other.found and not (self.found and self.found_at < other.found_at):
+            self.found, self.found_at = True, other.found_at
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +64,9 @@ class Search(Columnwise):
         if found:
             keep_least(slot, (slot.position,), 1, True)
         return found
+
+    def step_object(self, slot: Slot, value: Any) -> bool:
+        return self.step_column(slot, value)
 
     def finish_column(self, gathered: Gathered, column: ScalarLayout, count: Any) -> Any:
         part = gathered.part()
@@ -90,24 +97,27 @@ class First(Reducer):
     """The first value of the lowest record that emits, or None. Under keys, arrays masked where unseen."""
 
     def step(self, slot: Slot, value: Any) -> bool:
-        words = tuple([word_of(number) for number in columns(value)])
-        keep_least(slot, (slot.position, slot.ordinal, *words), 1, slot.keys is None)
+        row = (slot.position, slot.ordinal, *[sortable(column) for column in columns(value)])
+        if not has_text(row):
+            keep_least(slot, row, 1, slot.keys is None)
+            return slot.keys is None
+        keep_rows(slot, row)
+        if slot.keys is None:
+            keep_least(slot.child("found"), (slot.position,), 1, True)
         return slot.keys is None
 
     def finish(self, gathered: Gathered, layout: Layout | None) -> Any:
         layout = layout or PYTHON_FLOAT
-        types = [column.type for column in column_layouts(layout)]
-        rows, seen = least_rows(gathered.part(), gathered.keys, 2 + len(types))
-        if not gathered.shape and not seen[0]:
-            return None
-        arrays = [numbers_of(rows[:, 2 + number], type) for number, type in enumerate(types)]
+        kept = kept_rows(gathered)
+        found = no_rows(layout) if kept is None else unsorted(layout, kept[1][2:])
+        if gathered.gives_columns:
+            return column_for(layout, iter(found), gathered.keys)
         if not gathered.shape:
-            return value_of(layout, [array[0] for array in arrays])
-        for array in arrays:
-            array[~seen] = 0
-        shaped = (array.reshape(gathered.shape) for array in map(presented, column_layouts(layout), arrays))
-        values = rebuild(layout, shaped, gathered.shape)
-        return _masked(values, seen.reshape(gathered.shape))
+            return None if kept is None else copy.deepcopy(column_for(layout, iter(found), 1).item(0))
+        seen = np.zeros(gathered.keys, bool) if kept is None else np.diff(kept[0]) > 0
+        values = rebuild(layout, map(presented, column_layouts(layout), found), (np.count_nonzero(seen),))
+        seen = seen.reshape(gathered.shape)
+        return _masked(map_leaves(functools.partial(_scattered, seen), values), seen)
 
     def tally(self) -> Tally:
         return _FirstTally()
@@ -118,6 +128,12 @@ class First(Reducer):
 
     def __repr__(self) -> str:
         return "ff.first"
+
+
+def _scattered(seen: NDArray[np.bool_], rows: NDArray[Any]) -> NDArray[Any]:
+    array = np.zeros(seen.shape + rows.shape[1:], rows.dtype)
+    array[seen] = rows
+    return array
 
 
 def _masked(values: Any, seen: NDArray[np.bool_]) -> Any:
@@ -137,6 +153,9 @@ class _FirstTally(Tally):
         if key not in self.firsts or position < self.firsts[key][0]:
             self.firsts[key] = position, snapshot(value)
         return True
+
+    def decided_at(self) -> int | None:
+        return self.firsts[0][0] if self.firsts else None
 
     def merge(self, other: Self) -> None:
         for key, (position, value) in other.firsts.items():

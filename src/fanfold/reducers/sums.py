@@ -18,7 +18,7 @@ from fanfold.errors import ArgumentError
 from fanfold.partials import exact, wide
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.columnwise import Columnwise, integer_sums
-from fanfold.reducers.values import PYTHON_INT, AnyLayout, per_key
+from fanfold.reducers.values import PYTHON_INT, AnyLayout, object_array, per_key
 
 
 class SumCell:
@@ -79,7 +79,7 @@ class Sum(Columnwise):
 
     def finish_column(self, gathered: Gathered, column: ScalarLayout, count: Any) -> Any:
         if not column.type.is_float:
-            return integer_sums(gathered.part(), gathered.shape)
+            return _unbounded_sums(gathered)
         if not gathered.shape:
             return exact.read(gathered.part()).rounded()
         return wide.floats([(gathered.part(), 0)], gathered.keys).reshape(gathered.shape)
@@ -96,6 +96,17 @@ class Sum(Columnwise):
 
     def __repr__(self) -> str:
         return "ff.sum"
+
+
+def _unbounded_sums(gathered: Gathered) -> Any:
+    """Under hashed keys each sum is a Python int, and so may be of any size."""
+    try:
+        return integer_sums(gathered.part(), gathered.shape)
+    except OverflowError:
+        if not gathered.gives_columns:
+            raise
+    sums = [exact.read(gathered.part(), key).as_integer() for key in range(gathered.keys)]
+    return object_array(sums, gathered.shape)
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fanfold.compiler.types import ArrayLayout, DictLayout, ScalarLayout, TupleLayout, Type, type_of_dtype
+from fanfold.compiler.types import (
+    ArrayLayout,
+    DictLayout,
+    ScalarLayout,
+    StandInLayout,
+    TextLayout,
+    TupleLayout,
+    Type,
+    type_of_dtype,
+)
 from fanfold.reducers.base import Shape
 
 # Plain Python can emit anything, so here a layout, or any part of one, may also be OBJECT.
@@ -86,7 +95,7 @@ def _promoted(a: Any, b: Any) -> Type:
 
 def column_layouts(layout: AnyLayout) -> list[AnyLayout]:
     match layout:
-        case TupleLayout() | DictLayout():
+        case TupleLayout() | DictLayout() | StandInLayout():
             return [column for item in layout.items for column in column_layouts(item)]
         case ArrayLayout():
             return [ScalarLayout(layout.type, weak=False)] * math.prod(layout.shape)
@@ -108,8 +117,12 @@ def flatten(layout: AnyLayout, value: Any) -> list[Any]:
 
 
 def rebuild(layout: AnyLayout, columns: Iterator[Any], shape: Shape = (), *, whole: bool = False) -> Any:
-    """A value made of columns that each have this shape. If `whole`, large arrays come ready made."""
+    """A value made of columns of this shape. If `whole`, large arrays and stand-ins come ready made."""
     match layout:
+        case StandInLayout() if not whole:
+            fields = [np.ravel(rebuild(item, columns, shape)) for item in layout.items]
+            objects = layout.cls.restored(*fields).tolist()  # type: ignore[attr-defined]
+            return object_array(objects, shape) if shape else objects[0]
         case TupleLayout():
             return sequence(layout.cls, [rebuild(item, columns, shape, whole=whole) for item in layout.items])
         case DictLayout():
@@ -152,10 +165,12 @@ def fitted(layout: AnyLayout, items: Collection[Any]) -> AnyLayout:
     return layout
 
 
-def presented(layout: ScalarLayout, array: NDArray[Any]) -> NDArray[Any]:
+def presented(layout: ScalarLayout | TextLayout, array: Any) -> NDArray[Any]:
     """A device's column as results show it, in place: NaN is canonical, and integers are as `fitted`."""
+    if isinstance(layout, TextLayout):
+        return object_array(array.tolist(layout.cls), (len(array),))
     if layout == PYTHON_LARGE_INT and array.max(initial=0) <= Type.I64.high:
-        return array.view(np.int64)
+        array = array.view(np.int64)
     return canonical(array)
 
 
@@ -221,8 +236,8 @@ def conform(layout: AnyLayout, value: Any) -> Any:
 
 def canonical(array: NDArray[Any]) -> NDArray[Any]:
     """Gives every NaN the same bits, in place."""
-    if array.dtype.kind == "f":
-        array[np.isnan(array)] = math.nan
+    if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
+        array[missing] = math.nan
     return array
 
 
