@@ -176,7 +176,10 @@ class Run:
         """Run up to the moment or the end of the batch, whichever is first, and see if that is enough."""
         assert self._scheduler is not None
         start, stop = self._position, min(moment, self._source_end)
-        self._scheduler.advance(stop, self._arguments)
+        try:
+            self._scheduler.advance(stop, self._arguments)
+        finally:
+            self._reading.check()  # a file that has shrunk is the cause, whatever the mapper made of it
         if self._supply is not None and self._scheduler.ledger.end < stop:
             stop = self._source_end = self._scheduler.ledger.end
         decided_at = self._scheduler.ledger.decided_at

@@ -141,6 +141,8 @@ def test_records_that_cannot_be_trusted_neither_decide_nor_take_the_blame(on):
         ff.mapreduce(lambda x: x == 30, ff.any, tens({3: "check"}), on=on)
     with pytest.raises(ff.InputError, match="changed"):
         ff.mapreduce(lambda x: 1 // (int(x) - 30), ff.sum, tens({3: "check"}), on=on)
+    with pytest.raises(ff.InputError, match="changed"):
+        ff.mapreduce(lambda x, y: x == 30, ff.any, tens({}), tens({3: "check"}), on=on)
 
 
 @pytest.mark.parametrize("on", DEVICES)
@@ -193,6 +195,21 @@ def test_pieces_load_at_the_same_time():
             return super().load()
 
     assert ff.mapreduce(lambda x: x, ff.sum, Chunks([Meeting(np.arange(5))] * 3), on=ff.cpu(3)) == 30
+
+
+def test_one_piece_of_heavy_records_is_shared_out(monkeypatch):
+    from fanfold.devices.cpu.program import CpuAccumulator
+
+    feed, together, seen = CpuAccumulator.feed, threading.Barrier(3, timeout=20), set()
+
+    def meet_and_feed(accumulator, span):
+        if accumulator not in seen:
+            seen.add(accumulator)
+            together.wait()
+        feed(accumulator, span)
+
+    monkeypatch.setattr(CpuAccumulator, "feed", meet_and_feed)
+    assert ff.mapreduce(lambda x: x + 1, ff.sum, Chunks([Chunk(np.arange(3))]), on=ff.cpu(3)) == 6
 
 
 def test_an_endless_listing_is_stopped():

@@ -50,11 +50,12 @@ class Piece(ABC):
 
 class Unreadable(Exception):
     """From `Piece.load`: the record after `records` is faulty. They run, and then the job fails with an
-    InputError that gives the record's place and this cause.
+    InputError that gives the record's place and this cause, or just the cause if that `is_placed` already.
     """
 
-    def __init__(self, records: Source, cause: str) -> None:
-        super().__init__(records, cause)
+    def __init__(self, records: Source, cause: str, is_placed: bool = False) -> None:
+        super().__init__(records, cause, is_placed)
+        self.is_placed = is_placed
         self.records = records
         self.cause = cause
 
@@ -134,6 +135,8 @@ def placed(source: Source, first: int, piece: Piece | None) -> Placed:
 
 
 def unreadable_error(unreadable: Unreadable, piece: Piece, position: int, origin: int) -> InputError:
+    if unreadable.is_placed:
+        return InputError(unreadable.cause)
     return InputError(f"{piece.where(position - origin) or f'record {position}'}: {unreadable.cause}")
 
 
@@ -157,8 +160,6 @@ class PieceReader:
 
     def reach(self, position: int) -> bool:
         """Make `batch` the piece that holds this position. False if the records end there."""
-        if self.batch.piece is not None:
-            self.batch.piece.check(self.batch.source)
         if self._listed is None:
             self._listed = self._pieces.listed(0)
         while position >= self.batch.length:
@@ -178,6 +179,10 @@ class PieceReader:
         except Unreadable as unreadable:
             self.batch = placed(unreadable.records, first, piece)
             self._error = unreadable_error(unreadable, piece, self.batch.length, self._origin)
+
+    def check(self) -> None:
+        if self.batch.piece is not None:
+            self.batch.piece.check(self.batch.source)
 
     def where(self, position: int) -> str | None:
         return None if self.batch.piece is None else self.batch.piece.where(position - self._origin)

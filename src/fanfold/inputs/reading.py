@@ -101,6 +101,9 @@ class Reading(Protocol):
     def where(self, position: int) -> str | None:
         """The place in a file of a record of the latest stretch."""
 
+    def check(self) -> None:
+        """Raises if the records of the latest stretch cannot be trusted."""
+
 
 class PiecewiseReading(ABC):
     """A pass in which the workers load the pieces. `first` is only there to be compiled against."""
@@ -126,6 +129,9 @@ class PiecewiseReading(ABC):
 
     def where(self, position: int) -> None:  # noqa: B027
         """Only the holder of the pieces knows."""
+
+    def check(self) -> None:  # noqa: B027
+        """The workers check their own pieces."""
 
 
 def read(inputs: Sequence[Any], *, compiled: bool) -> Reading:
@@ -160,6 +166,9 @@ class _Whole:
 
     def where(self, position: int) -> None:
         return None
+
+    def check(self) -> None:
+        pass
 
 
 class _OnePieced(PiecewiseReading):
@@ -247,6 +256,11 @@ class _InBatches:
     def where(self, position: int) -> str | None:
         places = [reader.where(position) for reader in self._readers if isinstance(reader, PieceReader)]
         return " and ".join(filter(None, places)) or None
+
+    def check(self) -> None:
+        for reader in self._readers:
+            if isinstance(reader, PieceReader):
+                reader.check()
 
     def _batch_source(self, batch: Any) -> Source:
         parts = batch if isinstance(batch, tuple) and batch else [batch]

@@ -8,7 +8,7 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -128,3 +128,16 @@ class Library:
 
     def integer(self, symbol: str) -> int:
         return ctypes.c_int64.from_address(self._tracker[symbol]).value
+
+
+def lasting(source: Callable[[], str], *symbols: str) -> Library:
+    """Code for this processor, compiled once however many threads ask, and never freed, even at exit."""
+    with _lock:
+        return _lasting(source, symbols)
+
+
+@functools.cache
+def _lasting(source: Callable[[], str], symbols: tuple[str, ...]) -> Library:
+    library = Library(compile_object(source(), host()), symbols)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    return library

@@ -6,12 +6,14 @@ import lzma
 import os
 import pickle
 import random
+import subprocess
 import sys
 import tarfile
 import threading
 import zipfile
 
 import pytest
+from scripts import PATIENCE, command
 
 import fanfold as ff
 from fanfold.inputs.files import lines as lines_module
@@ -78,7 +80,7 @@ def test_pieces_may_end_at_any_byte(write, piece_bytes, compress, size, on):
 
 
 def test_pieces_of_the_real_size(write):
-    data = ragged(0, 20_000) * 100
+    data = ragged(0, 20_000) * 110
     assert len(data) > 2 * lines_module.PIECE_BYTES
     sizes = list(map(len, expected(data)))
     for path in (
@@ -287,3 +289,30 @@ def test_a_pipe_is_streamed(pipe, piece_bytes, compress, on):
 def test_a_job_is_decided_while_its_pipe_stays_open(pipe, compress, on):
     path = pipe(compress(b"a\nbbb\ncc"), stays=True)
     assert ff.mapreduce(lambda line: len(line) == 3, ff.any, ff.lines(path), on=on)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/stdin")
+def test_standard_input_and_ctrl_c_while_it_is_silent():
+    script = command("""
+        import signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        job = ff.Job(len, ff.sum)
+        job(ff.lines("/dev/null"))
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            job(ff.lines("/dev/stdin"))
+        except KeyboardInterrupt:
+            print("interrupted", flush=True)
+        print(job(ff.lines("/dev/stdin")))
+    """)
+    with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        assert child.stdout.readline() == b"interrupted\n"
+        assert child.communicate(b"abc\nde", timeout=PATIENCE)[0] == b"5\n"
+
+
+def test_the_progress_bar_counts_stored_bytes(write, piece_bytes, capsys):
+    piece_bytes(100)
+    files = [write(b"abc\n" * 100), write(gzip.compress(b"abc\n" * 900), "more.gz")]
+    total = sum(file.stat().st_size for file in files)
+    ff.mapreduce(len, ff.sum, ff.lines(files), progress=True)
+    assert f"| {total}/{total} [" in capsys.readouterr().err

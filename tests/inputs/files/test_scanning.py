@@ -42,7 +42,7 @@ def test_utf8_is_judged_as_python_does():
         memory[:] = 0x80
         memory[: len(data)] = list(data)
         is_faulty = data.decode(errors="ignore").encode() != data
-        assert scanning._native().is_faulty(memory.ctypes.data, len(data)) == is_faulty, data
+        assert scanning._validator()(memory.ctypes.data, len(data)) == is_faulty, data
     every = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000)])).encode()
     data = before_guard_page(every)
-    assert not scanning._native().is_faulty(data.ctypes.data, data.size)
+    assert not scanning._validator()(data.ctypes.data, data.size)

@@ -99,20 +99,22 @@ _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 _SA_SIGINFO, _SA_ONSTACK = 0x4, 0x0800_0000
 
 
+def _source() -> str:
+    return _SOURCE.format(
+        slots=_SLOTS,
+        page=mmap.PAGESIZE,
+        protection=mmap.PROT_READ | mmap.PROT_WRITE,
+        flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED | _MAP_NORESERVE,
+        signal=int(signal.SIGBUS),
+        action_flags=_SA_SIGINFO | _SA_ONSTACK,
+    )
+
+
 class _Handler:
     def __init__(self) -> None:
         from fanfold.native import jit
 
-        source = _SOURCE.format(
-            slots=_SLOTS,
-            page=mmap.PAGESIZE,
-            protection=mmap.PROT_READ | mmap.PROT_WRITE,
-            flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED | _MAP_NORESERVE,
-            signal=int(signal.SIGBUS),
-            action_flags=_SA_SIGINFO | _SA_ONSTACK,
-        )
-        library = jit.Library(jit.compile_object(source, jit.host()), ["install", "locate"])
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # a signal may come even as Python exits
+        library = jit.lasting(_source, "install", "locate")
         address = ctypes.c_void_p()
         library.function("locate", ctypes.c_void_p)(ctypes.byref(address))
         self.slots = (ctypes.c_uint64 * _SLOT_SIZE * _SLOTS).from_address(address.value or 0)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
-from typing import NamedTuple
+from ctypes import c_int64, c_void_p
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,13 +29,13 @@ def scan(data: NDArray[np.uint8]) -> Scan:
         return Scan(starts, True, True)
     starts = np.empty(data.size + _BLOCK, np.uint32)  # only the pages that are written cost anything
     starts[0] = 0
-    status = _native().scan(data.ctypes.data, data.size, starts.ctypes.data + starts.itemsize)
+    status = _scanner()(data.ctypes.data, data.size, starts.ctypes.data + starts.itemsize)
     return Scan(starts[: (status >> 2) + 2], bool(status & _HAS_CR), bool(status & _HAS_NON_ASCII))
 
 
 def utf8_fault(data: NDArray[np.uint8]) -> UnicodeDecodeError | None:
     """The data must be padded."""
-    if data.size < _LEAST_NATIVE or _native().is_faulty(data.ctypes.data, data.size):
+    if data.size < _LEAST_NATIVE or _validator()(data.ctypes.data, data.size):
         try:
             str(data.data, "utf-8")
         except UnicodeDecodeError as error:
@@ -43,17 +43,19 @@ def utf8_fault(data: NDArray[np.uint8]) -> UnicodeDecodeError | None:
     return None
 
 
-class _Native:
-    def __init__(self) -> None:
-        from fanfold.native import jit
+@functools.cache
+def _scanner() -> Any:
+    from fanfold.native import jit
 
-        source = "\n".join([_DECLARATIONS, _scan_source(), _validation_source()])
-        self._library = jit.Library(jit.compile_object(source, jit.host()), ["scan", "is_faulty"])
-        self.scan = self._library.function("scan", ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
-        self.is_faulty = self._library.function("is_faulty", ctypes.c_void_p, ctypes.c_int64)
+    return jit.lasting(_scan_source, "scan").function("scan", c_void_p, c_int64, c_void_p)
 
 
-_native = functools.cache(_Native)
+@functools.cache
+def _validator() -> Any:
+    from fanfold.native import jit
+
+    return jit.lasting(_validation_source, "is_faulty").function("is_faulty", c_void_p, c_int64)
+
 
 _DECLARATIONS = """
 declare i64 @llvm.cttz.i64(i64, i1)
@@ -75,7 +77,7 @@ def _scan_source() -> str:
   %bits{n + 1} = and i64 %bits{n}, %less{n}"""
         for n in range(_AT_ONCE)
     )
-    return f"""
+    return f"""{_DECLARATIONS}
 define i32 @scan(ptr %data, i64 %size, ptr %starts) nounwind "min-legal-vector-width"="512" {{
 entry:
   br label %block
