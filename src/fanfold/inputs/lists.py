@@ -54,7 +54,7 @@ class Tuples:
             values = values + field.record(position)
         if self.cls is tuple:
             return (values,)
-        return (self.cls(*values),)
+        return (tuple.__new__(self.cls, values),)
 
 
 def list_source(items: Sequence[Any]) -> Source:

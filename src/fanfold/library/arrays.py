@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.intrinsics import at, is_constant, static, tabulate
+from fanfold.compiler.intrinsics import at, elementwise, is_constant, static, tabulate
 from fanfold.errors import CompileError
 from fanfold.library.builtins import sort as sort_list
 
@@ -22,15 +22,21 @@ def elements(a: Any) -> Iterator[Any]:
             yield from elements(row)
 
 
+def _axis_of(a: Any, axis: Any) -> Any:
+    if isinstance(axis, tuple):
+        raise CompileError("a compiled mapper takes one axis at a time, not a tuple of them")
+    place = static(axis)
+    if not -a.ndim <= place < a.ndim:
+        raise CompileError(f"axis {place} is out of bounds for an array of dimension {a.ndim}")
+    return place % a.ndim
+
+
 def _along(reduce: Callable[[Any], Any], a: Any, axis: int | None, keepdims: bool) -> Any:
     a = np.asarray(a)
     keeps = static(keepdims)
     if axis is None:
         return np.full((1,) * a.ndim, reduce(a)) if keeps else reduce(a)
-    place = static(axis)
-    if not -a.ndim <= place < a.ndim:
-        raise CompileError(f"axis {place} is out of bounds for an array of dimension {a.ndim}")
-    place %= a.ndim
+    place = _axis_of(a, axis)
     lines = a.transpose([*range(place), *range(place + 1, a.ndim), place])
 
     def reduce_line(*indexes: int) -> Any:
@@ -93,9 +99,17 @@ def std(a: Any, axis: int | None = None, *, ddof: int = 0, keepdims: bool = Fals
     return np.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
-def norm(x: Any, *, axis: int | None = None, keepdims: bool = False) -> Any:
+def norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = False) -> Any:
+    order = static(ord)
+
     def length(line: Any) -> Any:
         cls = line.dtype.type if line.dtype.kind == "f" else np.float64
+        if order is not None and (line.ndim != 1 or order not in (1, 2, np.inf)):
+            raise CompileError(
+                "np.linalg.norm() in a compiled mapper takes an ord of 1, 2 or inf, of vectors"
+            )
+        if order in (1, np.inf):
+            return sum_(abs(cls(line))) if order == 1 else max_(abs(cls(line)))
         total = cls(0)
         for element in elements(line):
             total += cls(element) ** 2
@@ -225,10 +239,13 @@ def concatenate(arrays: Any) -> Any:
     return np.array([row for array in arrays for row in np.array(array)])
 
 
-def cumsum(a: Any) -> Any:
-    totals = ravel(a).astype(_total_class(np.asarray(a), None))
-    for index in range(1, len(totals)):
-        totals[index] += totals[index - 1]
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    a = ravel(a) if axis is None else np.asarray(a)
+    place = _axis_of(a, 0 if axis is None else axis)
+    totals = a.astype(_total_class(a, dtype))
+    lines = totals.transpose([place, *range(place), *range(place + 1, a.ndim)])
+    for index in range(1, len(lines)):
+        lines[index] += lines[index - 1]
     return totals
 
 
@@ -241,6 +258,12 @@ def sort(a: Any) -> Any:
 
 
 def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    if side not in ("left", "right"):
+        raise ValueError("side must be 'left' or 'right'")
+    return elementwise(lambda each: _place_of(a, each, side), v)
+
+
+def _place_of(a: Any, v: Any, side: str) -> Any:
     low, high = 0, len(a)
     while low < high:
         middle = (low + high) >> 1

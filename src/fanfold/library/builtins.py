@@ -47,7 +47,10 @@ def zip_(*sequences: Any, strict: bool = False) -> Iterator[tuple[Any, ...]]:
             count += 1
     else:
         count = len(first)
-        for index in range(min((count, *lengths))):
+        steps = range(count)
+        for length in lengths:
+            steps = steps[:length]  # unlike min(), has no branch to hide that params decide the count
+        for index in steps:
             yield at(first, index), *[at(other, index) for other in others]
     if strict and any(length != count for length in lengths):
         raise ValueError("zip() arguments have different lengths")

@@ -107,7 +107,8 @@ def where(condition: Any, x: Any, y: Any, /) -> Any:
     return elementwise(choose, condition, x, y)
 
 
-def clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    a_min, a_max = min if a_min is None else a_min, max if a_max is None else a_max
     raised = a if a_min is None else np.maximum(a_min, np.asarray(a))
     return raised if a_max is None else np.minimum(a_max, np.asarray(raised))
 

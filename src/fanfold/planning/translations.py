@@ -11,6 +11,7 @@ from typing import Any
 from fanfold.compiler import ir
 from fanfold.compiler.frontend import Roots, Translation, translate
 from fanfold.devices.protocol import Arguments
+from fanfold.errors import CompileError
 from fanfold.library.overloads import OVERLOADS
 from fanfold.planning.call import Overloads
 from fanfold.reducers import Outline
@@ -50,7 +51,11 @@ def translated(roots: Roots, nested: Overloads) -> tuple[Translated, Arguments]:
             return entry, arguments
     entry = _translate(roots, nested)
     arguments = entry.translation.bind(roots)
-    assert arguments is not None, "a translation must fit the roots that it was made from"
+    if arguments is None:
+        raise CompileError(
+            "something that the mapper reads changed its type or shape while the job was being compiled, "
+            "as a property with side effects may. Read it before the job, and pass it in params."
+        )
     _remember(key, entry)
     return entry, arguments
 

@@ -126,6 +126,8 @@ def view(trace: Trace, array: Array, index: Symbol) -> Array:
                 start, step, count = slice_indexes(trace, part, length)
                 shape.append(count)
                 strides.append(trace.op("mul", stride, step))
+            elif isinstance(part, Scalar) and part.type is Type.BOOL and array.cls is np.ndarray:
+                raise Refusal("a bool as an index, which NumPy takes for a mask", "Convert it with int().")
             else:
                 start = checked_index(
                     trace, part, length, f"axis {axis} with " if array.cls is np.ndarray else ""
@@ -295,7 +297,7 @@ def elementwise(trace: Trace, function: Callable[..., Symbol], *operands: Symbol
 
 
 def transpose(array: Array, axes: Sequence[int]) -> Array:
-    if sorted(axis % len(array.shape) for axis in axes) != list(range(len(array.shape))):
+    if sorted(axis + len(array.shape) * (axis < 0) for axis in axes) != list(range(len(array.shape))):
         raise Refusal(f"the axes {tuple(axes)} for {describe(array)}", "Name each axis once.")
     shape, strides = (tuple(part[axis] for axis in axes) for part in (array.shape, array.strides))
     return replace(array, shape=shape, strides=strides)

@@ -6,6 +6,7 @@ import functools
 import inspect
 import operator
 from types import FunctionType
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,10 @@ def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
             )
         case Tuple(items, cls) if name in getattr(cls, "_fields", ()):
             return usable(items[cls._fields.index(name)])  # type: ignore[attr-defined]
+        case Tuple(items, cls) if name in (names := getattr(cls, "__match_args__", ())):  # sys.float_info
+            return usable(items[names.index(name)])
+        case Tuple(_, cls) if name == "_replace" and hasattr(cls, "_fields"):
+            return Method(Known(replace_fields), owner)
         case Records(fields, ndim):
             if ndim and name not in fields.keys and name in ("shape", "ndim", "size"):
                 shape = Tuple(tuple(_shape(trace, _first_array(owner)).items[:ndim]))
@@ -66,6 +71,11 @@ def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
         ) is not None:
             return found
     return _class_attribute(trace, owner, name)
+
+
+def replace_fields(record: Any, /, **changes: Any) -> Any:
+    """Every NamedTuple has a `_replace` of its own. This stands for them all."""
+    return record._replace(**changes)
 
 
 def bound(trace: Trace, symbol: Symbol, exception: type[Exception], message: str) -> Symbol:
@@ -141,6 +151,25 @@ def _class_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
 
 def set_attribute(trace: Trace, owner: Symbol, name: str, value: Symbol) -> None:
     owner = present(trace, owner)
+    if isinstance(owner, Ref) and isinstance(owner.cls.__setattr__, FunctionType):
+        trace.call(get_attribute(trace, owner, "__setattr__"), Known(name), value)
+    else:
+        set_as_object(trace, owner, name, value)
+
+
+def set_as_object(trace: Trace, owner: Symbol, name: str, value: Symbol) -> None:
+    """`object.__setattr__`."""
+    raw = inspect.getattr_static(class_of(owner), name, None)
+    if isinstance(raw, property):
+        if raw.fset is None:
+            trace.fail(AttributeError, f"property {name!r} of {describe(owner)} has no setter")
+        setter = host.member(
+            trace, Known(class_of(owner)), (name, "set"), operator.attrgetter(f"{name}.fset")
+        )
+        trace.call(setter, owner, value)
+        return
+    if inspect.isdatadescriptor(raw) and not inspect.ismemberdescriptor(raw):
+        raise Refusal(f"an assignment to the attribute {name!r} of {describe(owner)}", PLAIN_DATA)
     attributes = trace.contents(owner.address) if isinstance(owner, Ref) else None
     if not (isinstance(owner, Ref) and isinstance(attributes, Dict)):
         raise Refusal(

@@ -255,15 +255,17 @@ def _construct(trace: Trace, cls: Any, arguments: Sequence[Symbol], keywords: Ke
         return {name: variables[name] for name in constructor.__code__.co_varnames[1 : len(variables)]}
 
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        if not cls.__new__.__module__.startswith("namedtuple_"):  # a subclass's own
+            return call(
+                trace,
+                attributes.get_attribute(trace, Known(cls), "__new__"),
+                (Known(cls), *arguments),
+                keywords,
+            )
         return Tuple(tuple(fields_from(cls.__new__).values()), cls)
     if cls.__new__ is not object.__new__ or cls.__module__.partition(".")[0] in _FOREIGN_PACKAGES:
         return None
     instance = Ref(trace.allocate(Dict((), ())), cls)
-    if dataclasses.is_dataclass(cls) and cls.__dataclass_params__.init:  # type: ignore[union-attr]
-        # Its generated __init__ goes through object.__setattr__ if it is frozen.
-        trace.state[instance.address] = Dict.of(fields_from(cls.__init__))  # type: ignore[misc]
-        if hasattr(cls, "__post_init__"):
-            trace.call(attributes.get_attribute(trace, instance, "__post_init__"))
-    elif cls.__init__ is not object.__init__:
+    if cls.__init__ is not object.__init__:
         call(trace, attributes.get_attribute(trace, instance, "__init__"), arguments, keywords)
     return instance

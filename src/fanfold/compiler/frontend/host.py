@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import operator
 from collections.abc import Hashable
+from enum import Enum
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -41,7 +43,7 @@ _MAX_DICT = 256
 _MAX_DEPTH = 64
 _BY_IDENTITY = (
     type(None), type(...), type, ModuleType, type(len), type(str.upper), np.ufunc, type(np.sum),
-    FloatFunction,
+    FloatFunction, Enum, type(dataclasses._HAS_DEFAULT_FACTORY),  # type: ignore[attr-defined]
 )  # fmt: skip
 _UNCHANGING_PACKAGES = {"builtins", "math", "operator", "_operator", "numpy", "functools"}
 
@@ -96,7 +98,7 @@ def member(trace: Trace, owner: Known | Live, key: Hashable, fetch: Fetch) -> Sy
     holder = owner.value
     module = holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
     is_fixed = is_library(module) or (module or "").partition(".")[0] in _UNCHANGING_PACKAGES
-    if is_fixed or not isinstance(holder, ModuleType | type | FunctionType):
+    if is_fixed or not isinstance(holder, ModuleType | type | FunctionType | Enum):
         return from_constant(trace, fetch(holder))
     return read(trace, ROOT, (id(holder), key), lambda _: fetch(holder))
 
@@ -156,7 +158,7 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             return _array(trace, reads.add(index, ".bytes", lambda data: np.frombuffer(data, np.uint8)), cls)
         case tuple() | list() if _is_long_and_numeric(value):
             reads.guard(index, lambda other: type(other) is cls and _is_long_and_numeric(other))
-            return _array(trace, reads.add(index, ".array", np.array), cls)
+            return _array(trace, reads.add(index, ".array", _packed), cls)
         case tuple() | list():
             length = len(value)
             reads.guard(index, lambda other: type(other) is cls and len(other) == length)
@@ -182,6 +184,14 @@ def _is_long_and_numeric(items: Any) -> bool:
         and not hasattr(items, "_fields")
         and set(map(type, items)) <= {bool, int, float}
     )
+
+
+def _packed(items: Any) -> Any:
+    """Left to itself, NumPy would make floats of integers on both sides of 2 ** 63."""
+    array = np.array(items)
+    if array.dtype.kind == "f" and float not in map(type, items):
+        return np.array(items, np.uint64 if min(items) >= 0 else object)
+    return array
 
 
 def _number(trace: Trace, index: int) -> Symbol:

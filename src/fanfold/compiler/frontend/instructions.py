@@ -47,7 +47,7 @@ INSTRUCTIONS: dict[str, Handler] = {
     "binary": lambda trace, frame, stack, sign: operators.binary(trace, sign, *_pop(stack, 2)),
     "not": lambda trace, frame, stack, _: Scalar(trace.op("not", sequences.truth(trace, stack.pop())), True),
     "is": lambda trace, frame, stack, _: Scalar(sequences.is_same(trace, *_pop(stack, 2)), True),
-    "in": lambda trace, frame, stack, _: operators.contains(trace, stack.pop(), stack.pop()),
+    "in": lambda trace, frame, stack, _: operators.contains(trace, _members(stack.pop()), stack.pop()),
     "item": lambda trace, frame, stack, _: sequences.get_item(trace, *_pop(stack, 2)),
     "tuple": lambda trace, frame, stack, count: Tuple(_pop(stack, count)),
     "set": lambda trace, frame, stack, count: Tuple(_pop(stack, count), set),
@@ -68,6 +68,10 @@ def _pop(stack: Stack, count: int) -> tuple[Any, ...]:
     items = tuple(stack[len(stack) - count :])
     del stack[len(stack) - count :]
     return items
+
+
+def _members(container: Symbol) -> Symbol:
+    return Tuple(container.items) if isinstance(container, Tuple) and container.cls is set else container
 
 
 def _constant(trace: Trace, symbol: Symbol, what: str = "a dict key") -> Any:

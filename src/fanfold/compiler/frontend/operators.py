@@ -110,6 +110,9 @@ def _in_place(trace: Trace, sign: str, target: Symbol, operand: Symbol) -> Symbo
     if isinstance(target, Ref) and target.cls is list and sign == "+":
         sequences.extend(trace, target, sequences.items_of(trace, operand))
         return target
+    name = f"__i{_SPECIAL_METHODS[sign]}__"
+    if hasattr(getattr(class_of(target), name, None), "__code__"):
+        return trace.call(trace.call(Known(getattr), Known(class_of(target)), Known(name)), target, operand)
     result = binary(trace, sign, target, operand)
     if isinstance(target, Ref) and target.cls is list:
         trace.call(Known(operator.setitem), target, from_constant(trace, slice(None)), result)

@@ -25,6 +25,17 @@ from fanfold.compiler.types import ScalarLayout, Type
 def repeat(trace: Trace, count: ir.Value, again: Hashable, body: Callable[[ir.Value], Exits]) -> Exits:
     """`body(index)` leaves for `again` to go on, and so does the whole when it has run `count` times."""
     steps = number_of(count)
+    if steps is None:
+        # A loop that makes a list has to be unrolled, which it can be if only arguments decide its count.
+        frame = trace.frame
+        try:
+            with trace.aside() as rolled:
+                exits = loop(trace, count, again, body, may_unroll=True)
+        except ListGrew:
+            trace.frame, steps = frame, trace.pin(count)
+        else:
+            trace.builder.statements += rolled
+            return exits
     if steps is None or steps > MAX_FORCED_UNROLL:
         return loop(trace, count, again, body)
 

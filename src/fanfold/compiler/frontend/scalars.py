@@ -117,7 +117,7 @@ def _require_float_fits(trace: Trace, scalar: Scalar, type: Type) -> None:
 
 def cast(trace: Trace, symbol: Symbol, type: Type, *, weak: bool = False) -> Scalar:
     if type.is_float and isinstance(symbol, Known) and isinstance(symbol.value, int):
-        too_large = symbol.value.bit_length() > 1023
+        too_large = abs(symbol.value) >= 2**1024 - 2**970
         symbol = literal(
             math.copysign(math.inf, -(symbol.value < 0) or 1) if too_large else float(symbol.value)
         )

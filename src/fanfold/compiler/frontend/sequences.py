@@ -78,6 +78,8 @@ def pinned(trace: Trace, symbol: Symbol) -> Symbol:
 def _as_sequence(trace: Trace, symbol: Symbol) -> Symbol:
     """What iterating goes over, for things that only hold constants or other symbols."""
     match symbol := present(trace, symbol):
+        case Tuple(_, cls) if cls is set:  # its items may repeat, and have no order
+            raise Refusal("this use of a set that the mapper makes", "It serves only for `in`: use a tuple.")
         case Dict(keys):
             return from_constant(trace, keys)
         case Known(frozenset() | set() as members):
@@ -220,6 +222,7 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
         return Range(start, trace.op("add", start, trace.op("mul", count, step)), step)
     part = constant_of(trace, index, "a slice of a list or tuple")
     assert isinstance(part, slice)
+    arrays.slice_indexes(trace, index, int64(0))  # for its checks
     items = items_of(trace, container)[part]
     return new_list(trace, items) if class_of(container) is list else Tuple(items)
 

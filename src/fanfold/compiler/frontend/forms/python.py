@@ -89,6 +89,26 @@ def _getattr(trace: Trace, owner: Symbol, name: Symbol, default: Symbol | None =
         return default
 
 
+@FORMS.of(object.__setattr__)
+def _setattr(trace: Trace, owner: Symbol, name: Symbol, value: Symbol, /) -> Symbol:
+    attributes.set_as_object(trace, owner, str(sequences.constant_of(trace, name, "a name")), value)
+    return NONE
+
+
+@FORMS.of(tuple.__new__)
+def _new_tuple(trace: Trace, cls: Symbol, items: Symbol, /) -> Symbol:
+    kind: Any = sequences.constant_of(trace, cls, "a class")
+    return Tuple(sequences.items_of(trace, items), kind)
+
+
+@FORMS.of(attributes.replace_fields)
+def _replace(trace: Trace, record: Any, /, **changes: Symbol) -> Symbol:
+    fields = dict(zip(record.cls._fields, record.items, strict=True))
+    if unknown := changes.keys() - fields.keys():
+        raise Refusal(f"the unknown field {min(unknown)!r}", f"The fields are {', '.join(fields)}.")
+    return Tuple(tuple((fields | changes).values()), record.cls)
+
+
 @FORMS.of(hasattr)
 def _hasattr(trace: Trace, owner: Symbol, name: Symbol) -> Symbol:
     absent = Known(object())
