@@ -207,3 +207,33 @@ def test_structured_params(agrees):
 )
 def test_params_of_any_memory_layout(agrees, matrix):
     agrees(lambda i, m: (m[i, 1], m[i].sum(), m[:, i].sum()), range(3), m=matrix)
+
+
+@pytest.mark.parametrize("rows", [ROWS, LONG_ROWS.astype(np.float32)], ids=["small", "long"])
+def test_arrays_added_to_a_zero(agrees, rows):
+    def totals(row, others):
+        force = 0.0
+        for other in others:
+            force += other - row
+        return force, sum(row * k for k in range(100)), sum(others)
+
+    agrees(totals, rows, others=rows)
+
+
+def test_assignment_through_a_mask(agrees):
+    def rectified(m):
+        local = m.copy()
+        local[local < 0] = 0
+        return local
+
+    agrees(rectified, MATRICES)
+
+
+def test_a_reshaped_column_is_a_view(agrees):
+    def mapper(n):
+        local = np.zeros((4, 4))
+        local[:, :1].reshape(-1)[1] = n
+        local[:, ::2].reshape(-1)[5] = 7
+        return local
+
+    agrees(mapper, range(3))

@@ -141,3 +141,14 @@ def test_an_index_out_of_range_raises(fails):
     fails(IndexError, 3, lambda n: [1, 2, n][n], NUMBERS)
     fails(IndexError, 5, lambda n: (1, 2)[2] if n == 5 else 0, NUMBERS)
     fails(IndexError, 11, lambda n: ([0.5] * 10)[-n], NUMBERS)
+
+
+def test_reversed_sees_changes(agrees):
+    def carry(n):
+        digits, total = [n, 2, 3], 0
+        for place, digit in enumerate(reversed(digits)):
+            digits[0] += place
+            total = total * 10 + digit
+        return total
+
+    agrees(carry, NUMBERS)

@@ -67,7 +67,13 @@ def next_(iterator: Any, default: Any = _NOTHING, /) -> Any:
 
 
 def reversed_(sequence: Any) -> Any:
-    return sequence[::-1]
+    return _backward(sequence) if isinstance(sequence, list) else sequence[::-1]
+
+
+def _backward(items: list[Any]) -> Iterator[Any]:
+    """Unlike a slice, this sees changes made on the way."""
+    for index in range(len(items) - 1, -1, -1):
+        yield items[index]
 
 
 def map_(function: Callable[..., Any], *iterables: Any) -> Iterator[Any]:

@@ -66,7 +66,7 @@ def fmax(a: Any, b: Any) -> Any:
 
 
 def square(x: Any) -> Any:
-    return x * x
+    return np.int8(x) if isinstance(x, np.bool_) else x * x
 
 
 def reciprocal(x: Any) -> Any:

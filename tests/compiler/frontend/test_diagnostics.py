@@ -26,8 +26,9 @@ def payoff(name):
 
 
 def test_the_whole_message():
+    line = payoff.__code__.co_firstlineno + 1
     assert refusal(payoff).splitlines() == [
-        f"test_diagnostics.py:{payoff.__code__.co_firstlineno + 1}: cannot compile a call of np.median() in payoff()",
+        f"test_diagnostics.py:{line}: cannot compile a call of np.median() in payoff()",
         "    vol = np.median(TABLE[:name])",
         "          ^^^^^^^^^^^^^^^^^^^^^^^",
         "A compiled mapper can call plain Python functions, and the common ones of math and NumPy. Or run",
@@ -156,6 +157,8 @@ def nested_mapper_writes_outside(n):
         (lambda n: np.random.normal(), "ff.trials()"),
         (lambda n: print(n), "a call of print()"),
         (lambda n: np.fft.fft(TABLE), "fft()"),
+        (lambda n: TABLE == None, "None where a real number is needed"),  # noqa: E711
+        (lambda n: isinstance(n, 3), "isinstance() with a number"),
         (lambda n: n * 1j, "two floats"),
         (lambda n: complex(n, 1), "two floats"),
         (lambda n: range(n), "emitting a range"),

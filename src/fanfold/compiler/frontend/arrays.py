@@ -309,10 +309,12 @@ def reshape(trace: Trace, array: Array, shape: Sequence[int]) -> Array:
     new = [size // rest if length == -1 and rest else length for length in shape]
     if math.prod(new) != size or list(shape).count(-1) > 1 or min(new, default=0) < 0:
         raise Refusal(f"a reshape from {old} to {tuple(shape)}", "The number of elements must not change.")
-    unit = _ONE
-    if len(old) == 1:
-        unit = array.strides[0]
-    elif [trace.pin(stride) for stride in array.strides] != storage.packed_strides(old):
-        array = storage.copy_array(trace, array, array.type)
+    axes = [axis for axis, length in enumerate(old) if length != 1]
+    unit = array.strides[axes[-1]] if axes else _ONE
+    if len(axes) > 1:
+        packed, last = storage.packed_strides(old), trace.pin(unit)
+        if last is None or any(trace.pin(array.strides[axis]) != last * packed[axis] for axis in axes):
+            # NumPy sometimes finds a view where this does not, so a write to the copy could be lost.
+            array, unit = replace(storage.copy_array(trace, array, array.type), writable=False), _ONE
     strides = tuple(trace.op("mul", unit, int64(stride)) for stride in storage.packed_strides(new))
     return replace(array, shape=tuple(map(int64, new)), strides=strides)

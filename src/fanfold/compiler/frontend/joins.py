@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, get_args
 
+import numpy as np
+
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE
 from fanfold.compiler.frontend import storage
 from fanfold.compiler.frontend.diagnostics import Refusal
-from fanfold.compiler.frontend.scalars import coerce, join_layouts, promote
+from fanfold.compiler.frontend.scalars import coerce, join_layouts, layout_of_scalar, promote
 from fanfold.compiler.frontend.stand_ins import as_view, is_text
 from fanfold.compiler.frontend.symbols import (
     NONE,
@@ -132,6 +134,7 @@ class Join:
     def _on(self, side: Side) -> Iterator[None]:
         with self.trace.aside(side.state) as statements, self.trace.catching(None):
             yield
+            side.state = self.trace.state
         side.preparation += statements
 
     def _variable(self, key: Hashable, a: Symbol | None, b: Symbol | None) -> Symbol:
@@ -179,6 +182,8 @@ class Join:
                 a = as_view(self.trace, a)
             with self._on(self.sides[1]):
                 b = as_view(self.trace, b)
+        if self.owned is not None and isinstance(a, Array) != isinstance(b, Array):
+            a, b = self._as_total(0, a, b), self._as_total(1, b, a)
         if isinstance(a, Array) and isinstance(b, Array) and a.storage is not b.storage:
             a, b = self._as_whole_locals(a, b)
         if type(a) is not type(b):
@@ -221,6 +226,17 @@ class Join:
                     scalar = coerce(self.trace, scalar, layout)
             values.append(scalar.value)
         return Scalar(self.merge(values[0], values[1], self.name), layout.weak)
+
+    def _as_total(self, place: int, start: Symbol, total: Symbol) -> Symbol:
+        """A constant that a loop goes on to add arrays to, as in `total = 0`, is an array from the start."""
+        if not (isinstance(start, Scalar) and isinstance(total, Array)):
+            return start
+        if not (start.weak and isinstance(start.value, ir.Constant)):
+            return start
+        with self._on(self.sides[place]):
+            shape = Tuple(tuple(Scalar(length, True) for length in total.shape))
+            type = promote(ScalarLayout(total.type, False), layout_of_scalar(start)).type
+            return self.trace.call(Known(np.full), shape, start, Known(type.dtype))
 
     def _as_whole_locals(self, a: Array, b: Array) -> list[Array]:
         """Views of different memory can only join as copies."""

@@ -8,7 +8,7 @@ MAX_LOCAL_BYTES = 1 << 20  # of one local array or list
 MAX_EMITTED_COLUMNS = 4096
 
 # A loop over a constant range is unrolled if it has at most this many steps and comes to this many
-# statements, or else if it cannot be compiled otherwise and has at most MAX_FORCED_UNROLL steps.
+# statements, or cannot be compiled otherwise. One that makes a list longer may have MAX_FORCED_UNROLL.
 UNROLL_STEPS = 32
 UNROLL_STATEMENTS = 1000
 MAX_FORCED_UNROLL = 1024

@@ -24,8 +24,8 @@ from fanfold.compiler.frontend.symbols import (
     Ref,
     Scalar,
     Symbol,
-    Tuple,
     Text,
+    Tuple,
     class_of,
     describe,
     literal,
@@ -62,7 +62,7 @@ def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
     left, right = present(trace, left), present(trace, right)
     if _is_number(left) and _is_number(right):
         return arithmetic.binary(trace, sign, left, right)
-    if (_is_ndarray(left) or _is_ndarray(right)) and NONE not in (left, right):
+    if _is_ndarray(left) or _is_ndarray(right):
         if sign == "@":
             return trace.call_overload(np.matmul, left, right)
         return arrays.elementwise(trace, functools.partial(arithmetic.binary, trace, sign), left, right)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable
 
+import numpy as np
+
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE, constant
 from fanfold.compiler.frontend import arrays, storage
@@ -13,7 +15,7 @@ from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
 from fanfold.compiler.frontend.host import from_constant
 from fanfold.compiler.frontend.limits import MAX_FORCED_UNROLL, MAX_LOCAL_BYTES, UNROLL_STEPS
 from fanfold.compiler.frontend.repetition import repeat
-from fanfold.compiler.frontend.scalars import as_index, exact, present
+from fanfold.compiler.frontend.scalars import as_index, cast, exact, present
 from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, special_method
 from fanfold.compiler.frontend.symbols import (
     NONE,
@@ -281,7 +283,13 @@ def set_item(trace: Trace, container: Symbol, index: Symbol, value: Symbol) -> N
     container = present(trace, container)
     if isinstance(container, Array):
         if isinstance(index, Array):
-            raise Refusal("an assignment through an array of indexes", "Use np.where, or a loop.")
+            is_alike = storage.static_shape(trace, index) == storage.static_shape(trace, container)
+            if index.type is not Type.BOOL or not is_alike or arrays.is_array_like(value):
+                raise Refusal("this assignment through an array of indexes", "Use np.where, or a loop.")
+            index, value = (
+                Known(...),
+                trace.call(Known(np.where), index, cast(trace, value, container.type), container),
+            )
         arrays.assign(trace, arrays.view(trace, container, index), value)
     elif not (isinstance(container, Ref) and is_list(container)):
         raise Refusal(

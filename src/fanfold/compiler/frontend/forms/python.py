@@ -73,7 +73,12 @@ def _set_item(trace: Trace, container: Symbol, index: Symbol, value: Symbol) -> 
 @FORMS.of(isinstance)
 def _isinstance(trace: Trace, symbol: Symbol, classes: Symbol) -> Symbol:
     wanted: Any = sequences.constant_of(trace, classes, "a class")
-    matches = any(issubclass(cls, wanted) for cls in (class_of(usable(symbol)), apparent_class(symbol)))
+    try:
+        matches = any(issubclass(cls, wanted) for cls in (class_of(usable(symbol)), apparent_class(symbol)))
+    except TypeError:
+        raise Refusal(
+            f"isinstance() with {describe(classes)}", "It needs a class, or a tuple of them."
+        ) from None
     if isinstance(symbol, Maybe) and matches != isinstance(None, wanted):
         return Scalar(symbol.present if matches else trace.op("not", symbol.present), True)
     return literal(matches)
