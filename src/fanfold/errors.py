@@ -25,5 +25,9 @@ class SpillError(Error, OSError):
     """Keys past the memory budget cannot be kept on disk."""
 
 
+class MissingExtraError(Error, ImportError):
+    """A feature needs a package that is not installed."""
+
+
 class DeviceError(Error, RuntimeError):
     """A device is unknown, missing or unable to run a job."""

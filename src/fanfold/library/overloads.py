@@ -64,6 +64,7 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     np.ndarray.flat: arrays.elements,
     Converted(bytes): text.view_of_bytes,
     Converted(str): text.view_of_str,
+    ord: text.ord_,
     # Lookup tables
     **dict.fromkeys(map(Converted, (dict, set, frozenset)), conversion.table_for),
     **dict.fromkeys(map(Converted, (list, tuple)), conversion.table_for_sequence),

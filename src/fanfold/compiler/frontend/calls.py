@@ -50,8 +50,9 @@ _FOREIGN_PACKAGES = {"numpy", "scipy", "pandas", "random", "statistics", "json",
 _PURE_OWNERS = {"str", "float", "dtype", "frozenset", "bytes"}
 _PURE = {
     np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast, issubclass,
-    ord, chr, frozenset, complex,
+    ord, chr, frozenset, complex, np.datetime64, np.timedelta64,
 }  # fmt: skip
+_PURE_NAMES = {"date.fromisoformat", "datetime.fromisoformat", "time.fromisoformat", "Timestamp", "Timedelta"}
 _PURE_MATH = {"factorial", "comb", "perm"}
 
 
@@ -111,6 +112,8 @@ def _call_known(trace: Trace, callee: Known, arguments: Sequence[Symbol], keywor
 def _is_pure(function: Any) -> bool:
     owner, _, name = getattr(function, "__qualname__", "").rpartition(".")
     is_math = getattr(function, "__module__", None) == "math" and name in _PURE_MATH
+    if getattr(function, "__qualname__", "") in _PURE_NAMES:
+        return (function.__module__ or "pandas").startswith("pandas")  # built-in methods have no module
     return function in _PURE or is_math or (owner in _PURE_OWNERS and not isinstance(function, FunctionType))
 
 

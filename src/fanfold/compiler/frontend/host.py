@@ -46,7 +46,7 @@ _BY_IDENTITY = (
     type(None), type(...), type, ModuleType, type(len), type(str.upper), np.ufunc, type(np.sum),
     FloatFunction, Enum, type(dataclasses._HAS_DEFAULT_FACTORY),  # type: ignore[attr-defined]
 )  # fmt: skip
-_UNCHANGING_PACKAGES = {"builtins", "math", "operator", "_operator", "numpy", "functools"}
+_UNCHANGING_PACKAGES = {"builtins", "math", "operator", "_operator", "numpy", "functools", "datetime"}
 
 
 def is_library(module_name: str | None) -> bool:

@@ -51,7 +51,7 @@ def encoding_of(head: bytes, given: str | None, name: str) -> tuple[str, int]:
     encoding, size = marked(head)
     if encoding is not None:
         return encoding, size
-    wide = _wide_encoding(head[:256])
+    wide = wide_encoding(head[:256])
     if given in ("utf-16", "utf-32"):
         return f"{given}-{'be' if wide and wide.endswith('be') else 'le'}", 0
     if wide is not None and given in (None, UTF8):
@@ -59,7 +59,7 @@ def encoding_of(head: bytes, given: str | None, name: str) -> tuple[str, int]:
     return given or UTF8, 0
 
 
-def _wide_encoding(head: bytes) -> str | None:
+def wide_encoding(head: bytes) -> str | None:
     if b"\0" not in head:
         return None
     for name, zeros in _ZEROS.items():

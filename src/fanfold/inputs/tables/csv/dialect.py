@@ -1,0 +1,131 @@
+"""What the start of a file shows: its encoding, its separator and its header."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fanfold.errors import InputError
+from fanfold.inputs.tables.csv.records import Record, Syntax, unquoted
+from fanfold.inputs.tables.table import CsvOptions
+
+_SEPARATORS = (b"\t", b";", b"|", b",")  # the first wins a tie, as commas are the likeliest to be data
+_SNIFFED_RECORDS = 64
+_FIGURE = re.compile(rb"[-+]?[.,]?\d[\d.,:/ eET+-]*")  # a number, a date or a time
+
+
+@dataclass(frozen=True)
+class Dialect:
+    syntax: Syntax
+    names: tuple[str, ...]
+    width: int  # of most rows, which may end in empty fields that have no name
+    may_be_legacy: bool  # nothing has shown that it is UTF-8
+    start: int  # of the rows
+    line: int  # the number of the first of them
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Text in which most that is not ASCII is not UTF-8 either is taken for Windows-1252."""
+    if data.isascii():
+        return data
+    valid = data.decode(errors="ignore")
+    invalid = len(data) - len(valid.encode())
+    if not invalid or invalid <= len(valid) - len(valid.encode("ascii", "ignore")):
+        return data
+    try:
+        return data.decode("cp1252").encode()
+    except UnicodeDecodeError:
+        return data
+
+
+def sniffed(head: bytes, options: CsvOptions, name: str, *, is_utf8: bool) -> Dialect:
+    declared = re.match(rb'"?sep=([^\r\n])"?[,;]*\r?\n', head, re.IGNORECASE)
+    start, line = (declared.end(), 2) if declared else (0, 1)
+    while isinstance(options.header, int) and line < options.header:
+        start, line = head.find(b"\n", start) + 1, line + 1
+        if not start:
+            raise InputError(f"{name} has no line {options.header} near its start, to be the header.")
+    body = head[start:]
+    separator = (options.separator or "").encode() or (declared[1] if declared else _separator_of(body))
+    syntax = Syntax(separator, _is_padded(_filled(body, Syntax(separator))))
+    records = _filled(body, syntax)
+    may_be_legacy = not is_utf8 and (head.isascii() or as_utf8(head) is not head)
+    if isinstance(options.header, tuple):
+        return Dialect(syntax, options.header, len(options.header), may_be_legacy, start, line)
+    if not records:
+        return Dialect(syntax, (), 0, may_be_legacy, len(head), line)
+    place = 0 if options.header else _header_among(records)
+    header, rows = records[place], records[place + 1 :]
+    if header.has_stray_quote:
+        raise InputError(f"{name}, line {line + header.line}: a quote opens here and is not closed.")
+    if options.header is None and _figures(header) == header.extent and _texts(header)[0]:
+        raise InputError(
+            f"{name}, line {line + header.line} looks like data, with no header above it. Pass the columns' "
+            f"names as header=[...], or header={line + header.line} if this line has them."
+        )
+    used = max([header.extent, *(row.extent for row in rows)])
+    names = [as_utf8(text) if may_be_legacy else text for text in _texts(header)[:used]]
+    width = max(_commonest([len(row.fields) for row in rows or [header]]), len(names))
+    lines = body.count(b"\n", 0, header.end)
+    shown = tuple(text.decode(errors="replace") for text in names)
+    return Dialect(syntax, shown, width, may_be_legacy, start + header.end, line + lines)
+
+
+def _filled(data: bytes, syntax: Syntax) -> list[Record]:
+    return list(itertools.islice((each for each in syntax.records(data) if each.extent), _SNIFFED_RECORDS))
+
+
+def _texts(record: Record) -> list[bytes]:
+    return [unquoted(field.strip()).strip() for field in record.fields]
+
+
+def _figures(record: Record) -> int:
+    return sum(_FIGURE.fullmatch(text) is not None for text in _texts(record))
+
+
+def _commonest(counts: Sequence[int]) -> int:
+    return max(Counter(counts).items(), key=lambda pair: (pair[1], pair[0]))[0]
+
+
+def _separator_of(data: bytes) -> bytes:
+    """The one that cuts the most records into the same number of fields."""
+    scores = {b",": (0, 0)}
+    for separator in _SEPARATORS:
+        if separator not in data:
+            continue
+        widths = [len(record.fields) for record in _filled(data, Syntax(separator, is_padded=True))]
+        table = list(itertools.dropwhile(lambda width: width == 1, widths))
+        if table:
+            agreeing = table.count(_commonest([width for width in table if width > 1]))
+            if widths[0] > 1 or 2 * agreeing > max(len(table), 2):
+                scores[separator] = agreeing, -_SEPARATORS.index(separator)
+    return max(scores, key=scores.__getitem__)
+
+
+def _is_padded(records: Sequence[Record]) -> bool:
+    """Whether nearly all separators have a space beside them."""
+    beside = [
+        before.endswith(b" ") or after.startswith(b" ")
+        for record in records
+        for before, after in itertools.pairwise(record.fields[: record.extent])
+    ]
+    return sum(beside) > 0.7 * len(beside)
+
+
+def _header_among(records: Sequence[Record]) -> int:
+    """The first record that is as wide as the table, unless that is data or a title."""
+    width = _commonest([record.extent for record in records])
+    place = next(place for place, record in enumerate(records) if record.extent >= width)
+    first, later = records[place], records[place + 1 :]
+    if place and _figures(first):
+        above = records[place - 1]
+        # A header with too few names, for which the rows will be reported.
+        is_short = not _figures(above) and above.line + 1 == first.line and above.extent > 1
+        return place - is_short
+    if len(later) > 1 and later[0].line > first.line + 1 and later[0].extent >= width:
+        is_title = not _figures(later[0]) and all(map(_figures, later[1:]))
+        return place + is_title
+    return place
