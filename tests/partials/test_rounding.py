@@ -94,3 +94,18 @@ def test_integers_fit_or_raise(total):
         else:
             with pytest.raises(OverflowError, match="does not fit"):
                 read()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 4])
+@pytest.mark.parametrize("low", [-33, -30, -2, 25, 29])
+def test_short_sums_around_ties(rows, low, monkeypatch):
+    monkeypatch.setattr(wide, "_CHUNK", 4)
+    rng = np.random.default_rng(rows)
+    numbers = []
+    for _ in range(500):
+        leading = int(rng.choice([2**53 + 1, 2**53 + 3, 2**54 - 1, rng.integers(2**55), 0]))
+        units = (leading << int(rng.integers(32 * rows - 7))) >> 30
+        numbers.append((units + int(rng.integers(-2, 3))) * int(rng.choice([-1, 1])))
+    totals = [units * Fraction(2) ** (32 * low) for units in numbers]
+    rounded = wide.floats([(digits_of(totals, low, rows, rng), 0)], len(totals))
+    assert_same_bits(rounded, np.array([nearest(total) for total in totals]))

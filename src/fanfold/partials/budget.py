@@ -39,7 +39,7 @@ def _usable_memory() -> int:
 
 def cgroup_limit(membership: Path, root: Path) -> int | None:
     """The tightest memory limit of a process's cgroups and their ancestors."""
-    files = []
+    files: list[Path] = []
     for line in _read(membership).splitlines():
         controllers, _, group = line.partition(":")[2].partition(":")
         path = PurePosixPath(group.lstrip("/"))

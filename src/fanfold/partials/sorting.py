@@ -119,10 +119,15 @@ class _Sorter:
         """Sort the whole groups at these places by their words, and give the words as they then lie."""
         opens = self.opens[places]
         if (moves := _moves(opens, words)) is not None:
-            rows = self.order[places]
-            is_first = not self._moved and places is _ALL and moves[0] is _ALL
-            self.order[places] = moves[1] if is_first else _moved(rows, *moves)
-            words = _moved(words, *moves)
+            targets, sources, moved = moves
+            if self._moved or places is not _ALL:
+                sources = self.order[places].take(sources)
+            self.order[targets if isinstance(places, slice) else places[targets]] = sources
+            if targets is _ALL:
+                words = moved
+            else:
+                words = words.copy()
+                words[targets] = moved
             self._moved = True
         self.opens[places] = opens | _changes(words)
         return words
@@ -137,22 +142,23 @@ class _Sorter:
         return kept
 
 
-def _moves(opens: Flags, words: Words) -> tuple[Places, Integers] | None:
-    """Which places must take their rows from which, to sort each group stably. None if all are sorted."""
+def _moves(opens: Flags, words: Words) -> tuple[Places, Integers, Words] | None:
+    """To sort each group stably: some places, where their rows come from, and those rows' words."""
     falls = (words[1:] < words[:-1]) & ~opens[1:]
     if not falls.any():
         return None
     if not opens[1:].any():
-        return _ALL, _permutation(words, None)
+        return _ALL, *_permutation(words, None)
     groups = _groups(opens)
     unsorted = np.zeros(groups[-1] + 1, np.bool_)
     unsorted[groups[1:].compress(falls)] = True
     places = np.flatnonzero(unsorted.take(groups))
     del groups
-    return places, places.take(_permutation(words.take(places), _groups(opens.take(places))))
+    rows, words = _permutation(words.take(places), _groups(opens.take(places)))
+    return places, places.take(rows), words
 
 
-def _permutation(words: Words, groups: Integers | None) -> Integers:
+def _permutation(words: Words, groups: Integers | None) -> tuple[Integers, Words]:
     low, row_bits = words.min(), (len(words) - 1).bit_length()
     group_bits = 0 if groups is None else int(groups[-1]).bit_length()
     dropped = max(int(words.max() - low).bit_length() + row_bits + group_bits - 64, 0)
@@ -165,22 +171,12 @@ def _permutation(words: Words, groups: Integers | None) -> Integers:
     keys.sort()
     opens = _changes(keys >> row_bits) if dropped else None
     keys &= (1 << row_bits) - 1
-    rows = keys.view(np.int64)
-    if opens is not None:
-        rest = words.take(rows)
-        rest -= low
-        rest &= (1 << dropped) - 1
-        if (moves := _moves(opens, rest)) is not None:
-            rows[moves[0]] = rows.take(moves[1])
-    return rows
-
-
-def _moved(array: NDArray[Any], places: Places, sources: Integers) -> NDArray[Any]:
-    if places is _ALL:
-        return array.take(sources)
-    array = array.copy()
-    array[places] = array.take(sources)
-    return array
+    rows: Integers = keys.view(np.int64)
+    words = words.take(rows)
+    if opens is not None and (moves := _moves(opens, words - low & (1 << dropped) - 1)) is not None:
+        places, sources, _ = moves
+        rows[places], words[places] = rows.take(sources), words.take(sources)
+    return rows, words
 
 
 def _words(numbers: NDArray[Any]) -> Words:
@@ -214,4 +210,5 @@ def _starts(opens: Flags) -> Integers:
 
 
 def _tied(opens: Flags) -> Flags:
-    return ~(opens & np.append(opens[1:], True))
+    tied: Flags = ~(opens & np.append(opens[1:], True))
+    return tied

@@ -64,12 +64,43 @@ def floats(terms: exact.Terms, keys: int) -> Floats:
             seen |= part.digits.any(axis=0)
     chunks, singles = _plan(seen)
     for chunk in chunks:
-        negative, magnitude = _magnitude(_read(terms, chunk))
-        rounded, doubtful = _rounded(magnitude)
-        sums[chunk] = _with_specials(np.where(negative, -rounded, rounded), _specials(terms, chunk))
-        singles += _keys(doubtful, chunk)
+        rounded = _short_floats(terms, chunk)
+        if rounded is None:
+            negative, magnitude = _magnitude(_read(terms, chunk))
+            rounded, doubtful = _rounded(magnitude)
+            rounded = np.where(negative, -rounded, rounded)
+            singles += _keys(doubtful, chunk)
+        sums[chunk] = _with_specials(rounded, _specials(terms, chunk))
     sums[singles] = [exact.read_terms(terms, key).rounded() for key in singles]
     return sums
+
+
+def _short_floats(terms: exact.Terms, chunk: slice) -> Floats | None:
+    """The usual sums, of up to four digits and far from the ends of the range. None if they are not that."""
+    (part, shift), *others = terms
+    if part is None or others:
+        return None
+    low, digits = _trimmed(_Wide(part.low + shift // DIGIT_BITS, part.digits[:, chunk]))
+    if not (0 < len(digits) <= 4 and -30 <= low <= 25 and -(2**62) < digits.min() <= digits.max() < 2**62):
+        return None
+    first, second, third, fourth = *digits, *[np.int64(0)] * (4 - len(digits))
+    second = second + (first >> DIGIT_BITS)
+    third = third + (second >> DIGIT_BITS)
+    fourth = fourth + (third >> DIGIT_BITS)
+    if not -(2**53) < fourth.min() <= fourth.max() < 2**53:
+        return None
+    # Three exact floats that do not overlap. The first addition's error is found exactly, and joins the last.
+    upper = fourth * 2.0**96
+    middle = ((third & _MASK) << 16 | second >> 16 & 0xFFFF) * 2.0**48
+    lower = ((second & 0xFFFF) << DIGIT_BITS | first & _MASK).astype(np.float64)
+    total = upper + middle
+    error = (upper - total) + middle
+    rest = error + lower
+    # If the rest was rounded onto a tie, which has two bits at most, the last addition may go the wrong way.
+    if ((rest - error != lower) & (rest.view(np.int64) << 14 == 0)).any():
+        return None
+    rounded: Floats = (total + rest) * 2.0 ** (DIGIT_BITS * low)
+    return rounded
 
 
 def means(part: Digits | None, counts: Integers) -> Floats:

@@ -37,7 +37,7 @@ def cells_of(slot: Slot) -> int:
     """Kernel language: how many dense keys lie between a slot and the dictionary above it, or the top."""
     if slot.keys is None:
         return 1
-    return slot.keys if slot.interned is None else slot.keys // slot.interned[1]  # type: ignore[no-any-return]
+    return slot.keys if slot.interned is None else slot.keys // slot.interned[1]
 
 
 def cells_around(gathered: Gathered) -> int:

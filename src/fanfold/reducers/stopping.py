@@ -115,7 +115,7 @@ class First(Reducer):
         if not gathered.shape:
             return None if kept is None else copy.deepcopy(column_for(layout, iter(found), 1).item(0))
         seen = np.zeros(gathered.keys, bool) if kept is None else np.diff(kept[0]) > 0
-        values = rebuild(layout, map(presented, column_layouts(layout), found), (np.count_nonzero(seen),))
+        values = rebuild(layout, map(presented, column_layouts(layout), found), (int(seen.sum()),))
         seen = seen.reshape(gathered.shape)
         return _masked(map_leaves(functools.partial(_scattered, seen), values), seen)
 

@@ -20,6 +20,7 @@ from fanfold.results.columns import (
     Numbers,
     Objects,
     Ragged,
+    StandIns,
     Strings,
     as_array,
     as_list,
@@ -118,8 +119,9 @@ def concatenated(columns: Sequence[Column], concatenate: Concatenate = in_memory
             )
         case Fields():
             fields = zip(*(each.columns for each in pieces), strict=True)
-            return type(first)(
-                tuple(concatenated(each, concatenate) for each in fields), first.cls, first.names, count
+            columns = tuple(concatenated(each, concatenate) for each in fields)
+            return (StandIns if isinstance(first, StandIns) else Fields)(
+                columns, first.cls, first.names, count
             )
         case Ragged():
             elements = concatenated([each.elements for each in pieces], concatenate)
