@@ -247,3 +247,14 @@ def test_a_dropped_container_is_let_go():
         conversion.table_for(dict.fromkeys(range(100), "dropped"))
         conversion.table_for(("dropped", *range(100)))
     assert sum("dropped" in built.contents[-1] for built in conversion._recent.values()) == 1
+
+
+def test_a_key_too_long_to_be_a_constant(compiled):
+    key = b"long" * 500
+    agree(
+        lambda i, t, key: t.get(key, 0) + i,
+        range(2),
+        compiled,
+        t={key: 5, **dict.fromkeys(random_texts(999), 1)},
+        key=key,
+    )
