@@ -139,6 +139,11 @@ class Reducer(ABC):
         return False
 
     @property
+    def grows(self) -> bool:
+        """Whether its tally may keep every value."""
+        return False
+
+    @property
     def cells(self) -> int:
         """How many cells its largest accumulator needs for each key around it."""
         return 1

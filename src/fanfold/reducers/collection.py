@@ -65,6 +65,10 @@ class Collect(Reducer):
     def tally(self) -> Tally:
         return CollectTally()
 
+    @property
+    def grows(self) -> bool:
+        return True
+
     def __repr__(self) -> str:
         return "ff.collect"
 

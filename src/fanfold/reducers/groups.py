@@ -90,6 +90,10 @@ class Group(Reducer):
         return all(member.stops for member in self.members)
 
     @property
+    def grows(self) -> bool:
+        return any(member.grows for member in self.members)
+
+    @property
     def cells(self) -> int:
         return max(member.cells for member in self.members)
 

@@ -14,14 +14,14 @@ from fanfold.compiler.intrinsics import StandIn, columns, static
 from fanfold.compiler.types import Layout, ScalarLayout, TupleLayout
 from fanfold.errors import CompileError
 from fanfold.partials import sorting
-from fanfold.partials.spilling import SpillFile, concatenated_on_disk, release
+from fanfold.partials.spilling import release
 from fanfold.partials.texts import Integers
 from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Tally
 from fanfold.reducers.hashed_tallies import NOT_A_PAIR, HashedTally
 from fanfold.reducers.interning import Interning, cells_around, interned_slot
 from fanfold.reducers.rows import column_for
 from fanfold.reducers.values import UNROLLED_ELEMENTS, object_array
-from fanfold.results.building import column_of, concatenated
+from fanfold.results.building import column_of, concatenated, on_disk
 from fanfold.results.columns import Column, Constant, Fields, Numbers, Objects, Ragged, pairs_of
 from fanfold.results.mapping import as_mapping
 
@@ -67,10 +67,8 @@ class Hashed(Reducer):
             return pairs_of(column_of([]), pairs_of(column_of([]), column_of([])))
         assert isinstance(layout, TupleLayout)
         blocks = self._blocks(interning, gathered, _plain(layout.items[0]), layout.items[1])
-        if not interning.is_spilled:
-            return concatenated(list(blocks))
-        file = SpillFile()
-        return concatenated(file.mapped([file.store(block) for block in blocks]), concatenated_on_disk)
+        whole: Column = on_disk(blocks) if interning.is_spilled else concatenated(list(blocks))
+        return whole
 
     def _blocks(self, interning: Interning, around: Gathered, key: Layout, item: Layout) -> Iterator[Column]:
         outer = _OuterKeys(around)
@@ -88,6 +86,10 @@ class Hashed(Reducer):
 
     def tally(self) -> Tally:
         return HashedTally(self.reducer)
+
+    @property
+    def grows(self) -> bool:
+        return True
 
     def __repr__(self) -> str:
         return f"ff.by_key({self.reducer!r})"

@@ -63,6 +63,10 @@ class ByKey(Reducer):
         return _KeyedTally(self)
 
     @property
+    def grows(self) -> bool:
+        return self.reducer.grows
+
+    @property
     def cells(self) -> int:
         return math.prod(self.shape) * self.reducer.cells
 

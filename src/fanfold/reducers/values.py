@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -24,7 +25,13 @@ from fanfold.reducers.base import Shape
 
 # Plain Python can emit anything, so here a layout, or any part of one, may also be OBJECT.
 AnyLayout: TypeAlias = Any
-OBJECT = "object"
+
+
+class _Unknown(enum.Enum):
+    OBJECT = "object"
+
+
+OBJECT = _Unknown.OBJECT  # which is still itself once a tally has been pickled
 
 # An emitted array with more elements than this shares accumulators, with the element's number as a key.
 UNROLLED_ELEMENTS = 8

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.ir import TEXT_PADDING
 from fanfold.compiler.types import type_of_dtype
-from fanfold.partials.spilling import release
+from fanfold.partials.spilling import SpillFile, concatenated_on_disk, release
 from fanfold.partials.texts import Integers, Texts, offsets_of
 from fanfold.results.columns import (
     Column,
@@ -100,6 +100,12 @@ def _arrays(arrays: list[NDArray[Any]], depth: int) -> Column | None:
 
 def in_memory(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate(list(arrays))
+
+
+def on_disk(columns: Iterable[Column]) -> Any:
+    """The rows of one column or more, mapped from files, with only one column in memory at a time."""
+    file = SpillFile()
+    return concatenated(file.mapped([file.store(column) for column in columns]), concatenated_on_disk)
 
 
 def concatenated(columns: Sequence[Column], concatenate: Concatenate = in_memory) -> Column:
