@@ -61,3 +61,11 @@ def scratch(size: Any) -> Any:
     Raises MemoryError once a record has taken SCRATCH_BYTES in all.
     """
     _compiled_only()
+
+
+def store(data: Any, offset: Any, word: Any) -> None:
+    """Put the bytes of an unsigned NumPy integer into `scratch`, little-endian and with no check.
+
+    It may start anywhere up to the end of the newest scratch, and so write past that end.
+    """
+    _compiled_only()

@@ -14,6 +14,7 @@ from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import array_source
 from fanfold.inputs.missing import refuse_masked
 from fanfold.inputs.source import UNKNOWN, Source
+from fanfold.inputs.texts import text_source
 
 _WAY_OUT = 'or run with on="python".'
 
@@ -61,6 +62,9 @@ def list_source(items: Sequence[Any]) -> Source:
     kinds = set(map(type, items))
     if kinds <= {bool, int, float}:
         return Numbers(_pack(items, kinds))
+    for cls in (bytes, str):
+        if all(issubclass(kind, cls) for kind in kinds):
+            return text_source(items, cls)
     if all(issubclass(kind, tuple) for kind in kinds):
         return _tuples(items, kinds)
     return array_source(_pack(items, _leaf_kinds(items, kinds)), compiled=True)
@@ -82,7 +86,7 @@ def _leaf_kinds(items: Sequence[Any], kinds: set[type]) -> set[type]:
         if not issubclass(kind, int | float | np.generic | np.ndarray):
             raise ArgumentError(
                 f"a list holds {'None' if kind is type(None) else 'a ' + kind.__name__}, but a compiled job "
-                f"reads lists of numbers, tuples or rows. Convert the items, {_WAY_OUT}"
+                f"reads lists of numbers, of text, of tuples or of rows. Convert the items, {_WAY_OUT}"
             )
         if issubclass(kind, np.ndarray) and kind is not np.ndarray:
             for item in items:

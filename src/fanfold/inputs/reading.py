@@ -21,6 +21,7 @@ from fanfold.inputs.products import Product, product_source
 from fanfold.inputs.ranges import range_source
 from fanfold.inputs.source import SideBySide, Source, common_length, side_by_side
 from fanfold.inputs.tables.table import is_table
+from fanfold.inputs.texts import text_source
 from fanfold.inputs.trials import Trials
 from fanfold.results import KeyedResult
 
@@ -32,6 +33,8 @@ def as_source(value: Any, *, compiled: bool) -> Source:
     """Compiled code needs numbers in arrays; plain Python takes any objects as they are."""
     match value:
         case np.ndarray() if type(value) is np.ndarray:
+            if compiled and value.ndim == 1 and value.dtype.kind in "SUT":
+                return text_source(value.tolist(), bytes if value.dtype.kind == "S" else str)
             return array_source(value, compiled=compiled)
         case range():
             return range_source(value, compiled=compiled)

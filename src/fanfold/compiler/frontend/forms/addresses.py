@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler import addresses, ir
+from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend import sequences
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.numbers import dtype_of
 from fanfold.compiler.frontend.forms.table import Forms
 from fanfold.compiler.frontend.host import from_constant
-from fanfold.compiler.frontend.scalars import as_index, present
+from fanfold.compiler.frontend.scalars import as_index, cast, present
 from fanfold.compiler.frontend.symbols import (
+    NONE,
     Address,
     Array,
     Known,
@@ -79,3 +81,15 @@ def _matches(trace: Trace, address: Symbol, ranges: Symbol) -> Symbol:
     bounds: Any = sequences.constant_of(trace, ranges, "a set of bytes to look for")
     buffer = ir.Matches(tuple((int(low), int(high)) for low, high in bounds))
     return Scalar(trace.builder.load(buffer, as_index(trace, address)))
+
+
+@FORMS.of(addresses.store)
+def _store(trace: Trace, data: Symbol, offset: Symbol, word: Symbol) -> Symbol:
+    assert isinstance(data, Array) and isinstance(data.storage, Address) and isinstance(word, Scalar)
+    memory = trace.contents(data.storage)
+    assert isinstance(memory, Memory)
+    start = trace.op("add", data.offset, as_index(trace, offset))
+    for place in range(word.type.dtype.itemsize):  # compilers merge these into one store
+        byte = cast(trace, Scalar(trace.op("shr", word.value, constant(word.type, 8 * place))), Type.U8)
+        trace.builder.store(memory.local, trace.op("add", start, int64(place)), byte.value)
+    return NONE

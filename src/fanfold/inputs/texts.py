@@ -1,0 +1,47 @@
+"""Lists and arrays of `bytes` or `str`, packed into one buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fanfold.compiler.addresses import address_of, padded
+from fanfold.compiler.intrinsics import at
+from fanfold.errors import InputError
+from fanfold.library.text import Bytes, Str
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    data: NDArray[np.uint8]
+    offsets: NDArray[np.int64]  # where each text starts, and then where the last one ends
+    view: type[Bytes | Str]
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return (self.view.stands_for.__name__,)
+
+    @property
+    def length(self) -> int:
+        return len(self.offsets) - 1
+
+    def record(self, position: int) -> tuple[Any, ...]:
+        start = at(self.offsets, position)
+        return (self.view(address_of(self.data, start), at(self.offsets, np.int64(position) + 1) - start),)
+
+
+def text_source(items: Sequence[Any], cls: type) -> Texts:
+    try:
+        encoded = list(map(str.encode, items)) if cls is str else items
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"record {items.index(error.object):,} has a lone surrogate, which UTF-8 cannot hold. "
+            'Pass bytes, or run with on="python".'
+        ) from None
+    offsets = np.zeros(len(encoded) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
+    return Texts(padded(np.frombuffer(b"".join(encoded), np.uint8)), offsets, Str if cls is str else Bytes)
