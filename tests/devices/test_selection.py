@@ -54,9 +54,10 @@ def test_bad_thread_counts(threads):
         ff.cpu(threads)
 
 
-def test_python_runs_in_one_process():
-    with pytest.raises(ff.DeviceError, match="not part of this version"):
-        ff.python(processes=2)
+@pytest.mark.parametrize("processes", [0, -1, 1.5, True, "2", 10**6])
+def test_bad_process_counts(processes):
+    with pytest.raises(ff.Error, match="processes="):
+        ff.python(processes)
 
 
 def test_the_survey_is_true():

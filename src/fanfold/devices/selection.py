@@ -11,11 +11,13 @@ from fanfold.devices.cpu import Cpu, describe_host
 from fanfold.devices.protocol import Device
 from fanfold.devices.python import Python, inside_mapper
 from fanfold.errors import ArgumentError, DeviceError
+from fanfold.reducers.base import positive_integer
 
 Choice: TypeAlias = str | Device | Python
 On: TypeAlias = Choice | list[Any] | tuple[Choice, ...] | None
 
 _EVERY_CORE = Cpu()
+_MOST_PROCESSES = 1024
 _ABSENT = ("cuda", "opencl", "fpga", "mpi")
 _NOT_IN_THIS_VERSION = "not part of this version of fanfold"
 _KNOWN = 'The devices are "cpu" and "python".'
@@ -27,10 +29,8 @@ def cpu(threads: int | None = None) -> Device:
 
 
 def python(processes: int = 1) -> Python:
-    """The mapper as ordinary Python, on the calling thread."""
-    if processes != 1:
-        raise DeviceError(f"ff.python(processes={processes!r}) is {_NOT_IN_THIS_VERSION}: it runs in one.")
-    return Python()
+    """The mapper as ordinary Python: on the calling thread, or in several worker processes."""
+    return Python(positive_integer(processes, "processes=", _MOST_PROCESSES))
 
 
 def select(on: On) -> Python | tuple[Device, ...]:

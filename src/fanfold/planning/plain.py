@@ -11,11 +11,12 @@ from fanfold.scheduling.work import Loaded
 
 
 class PlainWork:
-    sequential = True
     cost = None
 
     def __init__(self, call: Call, source: Source, device: Python) -> None:
-        self.programs = [Loaded(device.name, device.load(call.mapper, call.reducer, source, call.params))]
+        self._program = device.load(call.mapper, call.reducer, source, call.params)
+        self.programs = [Loaded(device.name, self._program)]
+        self.sequential = device.processes == 1
         self.rates: dict[str, float] = {}
         self.stops = call.reducer.stops
 
@@ -26,10 +27,14 @@ class PlainWork:
         return left.absorb(right)
 
     def decided_at(self, partial: Tallied) -> int | None:
-        return partial.decided_at
+        return partial.tally.decided_at()
 
     def finish(self, partial: Tallied) -> Any:
         return partial.result()
 
+    def close(self) -> None:
+        self._program.close()
+
     def explain(self) -> str:
-        return "On python:\nNothing is compiled: the mapper runs as ordinary Python, on the calling thread."
+        place = "on the calling thread" if self.sequential else f"in {self._program.workers} processes"
+        return f"On python:\nNothing is compiled: the mapper runs as ordinary Python, {place}."

@@ -1,13 +1,14 @@
-"""`on="python"`: the mapper as ordinary Python, with any library, any object and a debugger."""
+"""The mapper called as ordinary Python, in this process."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import GeneratorType
 from typing import Any
 
@@ -25,17 +26,11 @@ from fanfold.reducers import Reducer, Tally
 inside_mapper: ContextVar[bool] = ContextVar("inside_mapper", default=False)
 
 
-@dataclass(frozen=True)
-class Python:
-    """Unlike other devices, it takes the mapper itself rather than a kernel, and drains tallies."""
-
-    name = "python"
-
-    def load(
-        self, mapper: Callable[..., Any], reducer: Reducer, source: Source, params: Mapping[str, Any]
-    ) -> PythonProgram:
-        _check_call(mapper, len(source.types), params)
-        return PythonProgram(mapper, reducer, source, {name: _plain(value) for name, value in params.items()})
+def plain_program(
+    mapper: Callable[..., Any], reducer: Reducer, source: Source, params: Mapping[str, Any]
+) -> PythonProgram:
+    _check_call(mapper, len(source.types), params)
+    return PythonProgram(mapper, reducer, source, {name: _plain(value) for name, value in params.items()})
 
 
 @dataclass(frozen=True)
@@ -43,13 +38,11 @@ class Tallied:
     """A partial in plain Python."""
 
     tally: Tally
-    decided_at: int | None
 
     def absorb(self, other: Tallied) -> Tallied:
         with np.errstate(all="ignore"):
             self.tally.merge(other.tally)
-        decided = [each.decided_at for each in (self, other) if each.decided_at is not None]
-        return Tallied(self.tally, min(decided, default=None))
+        return self
 
     def result(self) -> Any:
         with np.errstate(all="ignore"):
@@ -62,11 +55,15 @@ class PythonProgram:
     reducer: Reducer
     source: Source
     params: dict[str, Any]
+    earlier: list[Tally] = field(default_factory=list)  # from a checkpoint, for a reducer that stops
     workers = 1
     grain = 1
 
     def open(self, cancel: CancelFlag) -> _Accumulator:
         return _Accumulator(self)
+
+    def close(self) -> None:
+        pass
 
 
 class _Accumulator:
@@ -77,7 +74,9 @@ class _Accumulator:
         self._tally = program.reducer.tally()
         # Never drained, so that it knows the very record at which a group such as (any, all) is decided.
         self._lookout = program.reducer.tally() if program.reducer.stops else None
-        self._decided_at: int | None = None
+        if self._lookout is not None:
+            for earlier in program.earlier:
+                self._lookout.merge(copy.deepcopy(earlier))
 
     def feed(self, span: Span) -> None:
         mapper, params = self._program.mapper, self._program.params
@@ -94,7 +93,6 @@ class _Accumulator:
                 except Exception as error:
                     raise RecordFailed(position, error, _raised_at(error)) from None
                 if decided and self._lookout is not None:
-                    self._decided_at = position
                     return
             self._tally.cover(span.start, span.stop)
 
@@ -105,7 +103,7 @@ class _Accumulator:
 
     def drain(self) -> Tallied:
         tally, self._tally = self._tally, self._program.reducer.tally()
-        return Tallied(tally, self._decided_at)
+        return Tallied(tally)
 
 
 @contextlib.contextmanager
