@@ -178,8 +178,9 @@ class Dictionary:
     """Numbers distinct keys, which are rows of integers and texts, for the accumulators that it owns.
 
     An owned accumulator has `capacity * cells` keys, and key `number * cells + cell`; an owned Append has
-    that key as its first column. Before an Intern, a device may set the dictionary and all that it owns
-    aside, and start again from empty; so a number is good only until the dictionary's next Intern.
+    that key as its first column, and keeps no order. Before an Intern, a device may set the dictionary and
+    all that it owns aside, and start again from empty; so a number is good only until the dictionary's next
+    Intern, and may not leave its block.
     """
 
     name: str

@@ -90,7 +90,7 @@ def test_a_table_of_many_keys_drains_only_the_digits_in_use():
     accumulator = on_cpu(k.plan()).open(ctypes.c_int32())
     accumulator.feed(Span(0, 3))
     (part,) = accumulator.drain()
-    assert part.digits.shape == (2, keys)
+    assert part.digits.shape == (1, keys)
     totals = [sum(d * 2.0 ** (32 * (part.low + r)) for r, d in enumerate(key)) for key in part.digits.T[-4:]]
     assert totals == [0, 1.5, 1.5, 1.5]
 

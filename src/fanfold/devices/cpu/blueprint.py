@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from fanfold.compiler import ir
 from fanfold.compiler.interpreter import all_stop
 from fanfold.devices.cpu import frame
-from fanfold.devices.cpu.accumulators.append import AppendRows
+from fanfold.devices.cpu.accumulators.append import AppendRows, is_interleaved
+from fanfold.devices.cpu.accumulators.dictionary import Interner
 from fanfold.devices.cpu.accumulators.folds import CHUNK, KeyedFold, Pairs, TreeFold
-from fanfold.devices.cpu.accumulators.keyed_sums import KeyedSum
+from fanfold.devices.cpu.accumulators.keyed_floats import KeyedFloats
+from fanfold.devices.cpu.accumulators.keyed_sums import KeyedIntegers
 from fanfold.devices.cpu.accumulators.least import LeastHeaps, LeastRow, stopper
 from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
 from fanfold.devices.cpu.accumulators.tally import Feeder
@@ -51,6 +53,11 @@ class Blueprint:
         stalls = endless and variant.width > 1 and (self.stops or self.checks)
         self.watcher = self._layout.reserve(1) if stalls else None
         self.pairs = {place: Pairs(fold, place, self._layout) for place, fold in folds.items()}
+        self._interners = {
+            place: Interner(each, self._layout)
+            for place, each in enumerate(kernel.accumulators)
+            if isinstance(each, ir.Dictionary)
+        }
         self.feeders = [self._feeder(place, each) for place, each in enumerate(kernel.accumulators)]
 
     @property
@@ -58,18 +65,24 @@ class Blueprint:
         return [FEED, FRAME_SLOTS, *(pairs.symbol for pairs in self.pairs.values())]
 
     def _feeder(self, place: int, accumulator: ir.Accumulator) -> Feeder:
-        layout = self._layout
+        layout, owners = self._layout, dict(self.kernel.owners)
+        owner = self._interners[owners[place]].own(place, accumulator) if place in owners else None
         match accumulator:
             case ir.Sum(keys=None):
                 return (FloatSum if accumulator.type.is_float else IntegerSum)(accumulator, layout)
             case ir.Sum():
-                return KeyedSum(accumulator, layout)
+                return (KeyedFloats if accumulator.type.is_float else KeyedIntegers)(
+                    accumulator, owner, layout
+                )
             case ir.Least(keys=None, keep=1):
                 return LeastRow(accumulator, layout)
             case ir.Least():
                 return LeastHeaps(accumulator, layout)
             case ir.Append():
-                return AppendRows(accumulator, self.kernel.body, layout)
+                sorts = self.variant.width > 1 and is_interleaved(self.kernel, place)
+                return AppendRows(accumulator, sorts, owner, layout)
+            case ir.Dictionary():
+                return self._interners[place]
             case ir.Fold(keys=None):
                 return TreeFold(self.pairs[place], layout)
             case ir.Fold():
@@ -124,6 +137,7 @@ class Blueprint:
         code, kernel, width = routine.code, self.kernel, self.variant.width
         routine.watcher = self.watcher
         routine.sinks.update(zip(kernel.accumulators, self.feeders, strict=True))
+        routine.numberings.update((each.dictionary, each) for each in self._interners.values())
         storage = {local: allocate(routine, local, width) for local in survey.locals_of(kernel.body)}
         rows = None if self.variant.rows is None else find_rows(kernel)[self.variant.rows]
         stopped = stopper(routine, self.feeders)
@@ -152,6 +166,16 @@ class Blueprint:
         for feeder in self.feeders:
             feeder.finish(routine)
         code.give(frame.Status.DONE)
+
+
+def widest_gang(kernel: ir.Kernel, wanted: int) -> int:
+    """A gang's keys must fit a dictionary together, and texts are appended in their final order."""
+    for place, accumulator in enumerate(kernel.accumulators):
+        if isinstance(accumulator, ir.Dictionary):
+            wanted = min(wanted, 1 << accumulator.capacity.bit_length() - 1)
+        elif isinstance(accumulator, ir.Append) and accumulator.texts and is_interleaved(kernel, place):
+            return 1
+    return wanted
 
 
 def _largest_node(start: Word, stop: Word) -> Word:

@@ -6,6 +6,7 @@ state, whose offsets the host knows, and goes on with scratch that only the kern
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import enum
 import mmap
@@ -27,6 +28,7 @@ SLOT = 8  # bytes that any scalar takes in a record, from the lowest address
 CACHE_LINE = 64
 _MAPPED_BYTES = 1 << 17
 _HUGE_PAGE = 2 << 20
+_SMALL_PAGED = 1 << 16
 
 # A failure record's slots.
 FAILED_CHECK, FAILED_POSITION, FAILED_OPERANDS = 0, 1, 2
@@ -38,6 +40,7 @@ class Status(enum.IntEnum):
     CANCELLED = 2
     OUT_OF_MEMORY = 3
     ABANDONED = 4  # at a `stalls.Watcher`'s wish
+    HOST_FAILED = 5  # when a dictionary called on it
 
 
 class Layout:
@@ -56,8 +59,11 @@ class Layout:
         return self.reserve(-(-size // SLOT))
 
 
-def zeros(slots: int, *, dense: bool = False) -> Memory:
-    """Aligned memory that costs nothing until it is touched. If `dense`, touches come megabytes at a time."""
+def zeros(slots: int, *, dense: int = 0) -> Memory:
+    """Aligned memory that costs nothing until it is touched.
+
+    The first `dense` slots come into use from the start onwards, so all but a few get huge pages.
+    """
     if slots * SLOT < _MAPPED_BYTES or not hasattr(mmap, "MAP_PRIVATE"):
         memory = np.zeros(slots + CACHE_LINE // SLOT, np.int64)
         skip = -address_of(memory) % CACHE_LINE // SLOT
@@ -68,16 +74,16 @@ def zeros(slots: int, *, dense: bool = False) -> Memory:
         pages = mmap.mmap(-1, slots * SLOT, mmap.MAP_PRIVATE | no_reserve)
     except (OSError, OverflowError):
         raise MemoryError(f"cannot reserve {slots * SLOT / 2**30:.1f} GiB for an accumulator") from None
-    if dense and hasattr(mmap, "MADV_HUGEPAGE"):
-        try:
-            pages.madvise(mmap.MADV_HUGEPAGE)
-        except OSError:
-            pass
+    if slots * SLOT >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        with contextlib.suppress(OSError):
+            pages.madvise(mmap.MADV_NOHUGEPAGE)
+            if dense * SLOT > _HUGE_PAGE:
+                pages.madvise(mmap.MADV_HUGEPAGE, _SMALL_PAGED, dense * SLOT - _SMALL_PAGED)
     return np.frombuffer(pages, np.int64)
 
 
-def table(rows: int, row_slots: int) -> Memory:
-    return zeros(rows * row_slots, dense=row_slots * SLOT >= _HUGE_PAGE).reshape(rows, row_slots)
+def growing(slots: int) -> Memory:
+    return zeros(slots, dense=slots)
 
 
 def address_of(memory: NDArray[Any]) -> int:

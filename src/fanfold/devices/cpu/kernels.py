@@ -11,7 +11,7 @@ from fanfold.compiler.passes import optimize
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.printer import format_kernel
 from fanfold.devices.cpu import disk_cache, frame
-from fanfold.devices.cpu.blueprint import FEED, FRAME_SLOTS, Blueprint, Variant
+from fanfold.devices.cpu.blueprint import FEED, FRAME_SLOTS, Blueprint, Variant, widest_gang
 from fanfold.devices.cpu.codegen import survey
 from fanfold.devices.cpu.codegen.sweep import find_rows
 from fanfold.devices.cpu.codegen.widths import gang_width
@@ -56,7 +56,8 @@ class Prepared:
         self.kernel, self.target = optimize(kernel), target
         self.packer = frame.Packer(kernel.arguments)
         body = self.kernel.body
-        self._width = gang_width(body, varying_values(body, {self.kernel.position}), target)
+        wanted = gang_width(body, varying_values(body, {self.kernel.position}), target)
+        self._width = widest_gang(self.kernel, wanted)
         self._is_heavy = survey.work(body.statements) >= _HEAVY_WORK
         self._row_lengths = [
             _RowLength(None, int(rows.length.number))

@@ -10,12 +10,14 @@ from fanfold.compiler import ir
 from fanfold.compiler.failures import exception_for
 from fanfold.compiler.printer import format_kernel
 from fanfold.devices.cpu import frame, stalls
+from fanfold.devices.cpu.accumulators.fillings import open_tallies
 from fanfold.devices.cpu.accumulators.folds import CHUNK
 from fanfold.devices.cpu.kernels import Native, prepare
 from fanfold.devices.cpu.targets import Target, is_runnable
 from fanfold.devices.protocol import Arguments, CancelFlag, Cancelled, Partial, Plan, RecordFailed, Span
 from fanfold.errors import DeviceError
 from fanfold.partials.formats import Columns
+from fanfold.partials.keyed import Gatherer
 
 
 class CpuProgram:
@@ -40,6 +42,10 @@ class CpuProgram:
 
     def open(self, cancel: CancelFlag) -> CpuAccumulator:
         return CpuAccumulator(self, self._prepared.native(self._variant), cancel)
+
+    def gatherer(self, place: int) -> Gatherer:
+        kernel = self._plan.kernel
+        return Gatherer(kernel.accumulators, kernel.owners, place, self.combine, self.workers)
 
     def combine(self, fold: ir.Fold, left: Columns, right: Columns) -> Columns:
         native, place = self._prepared.native(self._variant), self._plan.kernel.accumulators.index(fold)
@@ -72,7 +78,7 @@ class CpuAccumulator:
         self._cancel = cancel
         self._memory = frame.zeros(native.frame_slots)
         self._addresses = frame.address_of(self._memory), ctypes.addressof(cancel)
-        self._tallies = [feeder.open(self._memory) for feeder in native.blueprint.feeders]
+        self._tallies = open_tallies(native.blueprint.feeders, self._memory, program.gatherer)
 
     def feed(self, span: Span) -> None:
         packed = self._program.packed if span.arguments is None else self._program.pack(span.arguments)
@@ -107,7 +113,9 @@ class CpuAccumulator:
             return self._run_watched(Span(span.start, watcher.cleared, span.arguments), packed)
         return status
 
-    def _error(self, status: int) -> Exception:
+    def _error(self, status: int) -> BaseException:
+        if status == frame.Status.HOST_FAILED:
+            return next(filter(None, (tally.error() for tally in self._tallies)))
         if status == frame.Status.CANCELLED:
             return Cancelled()
         if status == frame.Status.OUT_OF_MEMORY:

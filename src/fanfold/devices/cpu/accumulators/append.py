@@ -2,42 +2,49 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import weakref
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
-from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
+from fanfold.devices.cpu.accumulators import heap
+from fanfold.devices.cpu.accumulators.tally import Feeder, Owner, Tally
 from fanfold.devices.cpu.codegen.gang import Gang, to_memory
 from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.partials.formats import Columns, Runs
 
+# The columns' addresses are followed by an arena for each text.
 _COUNT, _CAPACITY, _COLUMNS = 0, 1, 2
 _FIRST_CAPACITY = 1024
 
 
 class AppendRows(Feeder):
-    def __init__(self, accumulator: ir.Append, body: ir.Block, layout: frame.Layout) -> None:
-        # Lanes advance together, so a record's second row comes after the next record's first.
-        self.sorts = _most_rows(accumulator, body) > 1
-        self.types = (*accumulator.types, Type.I64) if self.sorts else accumulator.types
-        self._slot = layout.reserve(_COLUMNS + len(self.types))
+    def __init__(
+        self, accumulator: ir.Append, sorts: bool, owner: Owner | None, layout: frame.Layout
+    ) -> None:
+        """If it `sorts`, rows arrive out of order, and are put right by their positions."""
+        assert not (sorts and accumulator.texts)
+        self.sorts, self.texts, self._owner = sorts, accumulator.texts, owner
+        self.types = [type for place, type in enumerate(accumulator.types) if place not in self.texts]
+        self.types += [Type.I64] * sorts
+        self.row_bytes = sum(type.bits // 8 for type in self.types)
+        self.arenas = _COLUMNS + len(self.types)
+        self._slots = self.arenas + len(self.texts) * heap.ARENA_SLOTS
+        self._slot = layout.reserve(self._slots)
 
     def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
         code, state = gang.code, gang.routine.frame.slot(self._slot)
+        for number, place in enumerate(self.texts):
+            self._copy_texts(gang, state.slot(self.arenas + number * heap.ARENA_SLOTS), *values[place:][:2])
+        values = [word for place, word in enumerate(values) if place not in self.texts]
         if self.sorts:
-            values = [*values, Line.of(gang.first, 1).vector(gang.width)]
+            values.append(Line.of(gang.first, 1).vector(gang.width))
         words = [to_memory(word, type) for word, type in zip(values, self.types, strict=True)]
         count = state.slot(_COUNT).load("i64")
         with code.when((count + gang.width).gt(state.slot(_CAPACITY).load("i64")), likely=False):
-            self._grow(gang, state)
+            self._grow(state)
         columns = [state.slot(_COLUMNS + place).load("ptr") for place in range(len(words))]
 
         def whole() -> Word:
@@ -53,24 +60,34 @@ class AppendRows(Feeder):
                 end.set(end.get() + 1)
             return end.get()
 
-        state.slot(_COUNT).store(
-            whole() if gang.mask is None else code.choose((~gang.mask).any(), compressed, whole)
-        )
+        end = whole() if gang.mask is None else code.choose((~gang.mask).any(), compressed, whole)
+        state.slot(_COUNT).store(end)
+        if self._owner:
+            self._owner.charge(gang.routine.frame, (end - count) * self.row_bytes)
 
-    def _grow(self, gang: Gang, state: Word) -> None:
-        code = gang.code
+    def _copy_texts(self, gang: Gang, arena: Word, address: Word, size: Word) -> None:
+        addresses, sizes = gang.by_lane(address), gang.by_lane(size)
+        with gang.each_lane() as lane:
+            size = sizes(lane)
+            heap.append_text(arena, addresses(lane), size, frame.Status.OUT_OF_MEMORY)
+            if self._owner:
+                self._owner.charge(gang.routine.frame, size)
+
+    def _grow(self, state: Word) -> None:
         capacity = state.slot(_CAPACITY).update(lambda old: (old * 2).intrinsic("smax", _FIRST_CAPACITY))
         for place, type in enumerate(self.types, _COLUMNS):
-            moved = code.call("ptr", "realloc", state.slot(place).load("ptr"), capacity * (type.bits // 8))
-            with code.when(moved.cast("ptrtoint", "i64").eq(0), likely=False):
-                code.give(frame.Status.OUT_OF_MEMORY)
-            state.slot(place).store(moved)
+            heap.resize(state.slot(place), capacity * (type.bits // 8), frame.Status.OUT_OF_MEMORY)
 
     def open(self, memory: frame.Memory) -> Tally:
-        return _AppendTally(self, memory[self._slot : self._slot + _COLUMNS + len(self.types)])
+        return _AppendTally(self, memory[self._slot : self._slot + self._slots])
 
 
-def _most_rows(accumulator: ir.Append, block: ir.Block) -> int:
+def is_interleaved(kernel: ir.Kernel, place: int) -> bool:
+    """Lanes advance together, so a record's second row would come after the next record's first."""
+    return place not in dict(kernel.owners) and _most_rows(kernel.accumulators[place], kernel.body) > 1
+
+
+def _most_rows(accumulator: ir.Accumulator, block: ir.Block) -> int:
     """How many places emit, counting one in a loop as two."""
     total = 0
     for statement in block.statements:
@@ -84,31 +101,41 @@ class _AppendTally(Tally):
     def __init__(self, rows: AppendRows, state: frame.Memory) -> None:
         self._rows = rows
         self._state = state
+        self._arenas = state[rows.arenas :].reshape(-1, heap.ARENA_SLOTS)
+        self._addresses = state[_COLUMNS : rows.arenas], self._arenas[:, heap.ARENA_ADDRESS]
         self._runs: list[tuple[int, Columns]] = []
-        # At exit a thread may still be writing.
-        weakref.finalize(self, _release, state[_COLUMNS:]).atexit = False
+        self._run_bytes = 0
+        for addresses in self._addresses:
+            # At exit a thread may still be writing.
+            weakref.finalize(self, heap.release, addresses).atexit = False
 
     def after_feed(self, start: int) -> None:
-        count, _, *addresses = self._state.tolist()
+        count, _, *addresses = self._state[: self._rows.arenas].tolist()
         self._state[_COUNT] = 0
-        columns = [np.empty(count, type.dtype) for type in self._rows.types]
-        for column, address in zip(columns, addresses if count else (), strict=False):
-            ctypes.memmove(frame.address_of(column), address, column.nbytes)
+        columns = [
+            heap.copy_of(address, count, type.dtype)
+            for address, type in zip(addresses, self._rows.types, strict=True)
+        ]
         if self._rows.sorts:
             order = columns.pop().argsort(kind="stable")
             columns = [column[order] for column in columns]
+        for place, arena in zip(self._rows.texts, self._arenas, strict=True):
+            columns.insert(place, heap.take_texts(arena))
         self._runs.append((start, tuple(columns)))
+        self._run_bytes += sum(column.nbytes for column in columns)
+
+    def size(self, keys: int) -> int:
+        pending = self._state[_COUNT] * self._rows.row_bytes + self._arenas[:, heap.ARENA_USED].sum()
+        return self._run_bytes + int(pending)
+
+    def cut(self, keys: int) -> Runs:
+        if self._state[_COUNT]:
+            self.after_feed(0)
+        for addresses in self._addresses:
+            heap.release(addresses)
+        self._state.fill(0)
+        return self.drain()
 
     def drain(self) -> Runs:
-        runs, self._runs = self._runs, []
+        runs, self._runs, self._run_bytes = self._runs, [], 0
         return Runs(tuple(runs))
-
-
-def _release(addresses: frame.Memory) -> None:
-    for address in addresses.tolist():
-        _libc().free(ctypes.c_void_p(address))
-
-
-@functools.cache
-def _libc() -> Any:
-    return ctypes.CDLL(None)

@@ -214,19 +214,25 @@ class KeyedFold(Feeder):
 
 class _CellTally(Tally):
     def __init__(self, fold: KeyedFold, pointer: frame.Memory) -> None:
-        self._fold = fold
+        self._fold, self._cell_slots = fold, 1 + len(fold.types)
         self._pointer = pointer
         self._table: frame.Memory | None = None
 
     def before_feed(self) -> None:
         if self._table is None:
-            self._table = frame.table(max(self._fold.keys, 1), 1 + len(self._fold.types))
+            self._table = frame.growing(max(self._fold.keys, 1) * self._cell_slots)
             self._pointer[0] = frame.address_of(self._table)
 
+    def size(self, keys: int) -> int:
+        return keys * self._cell_slots * frame.SLOT
+
     def drain(self) -> Cells:
+        return self.cut(self._fold.keys)
+
+    def cut(self, keys: int) -> Cells:
         self.before_feed()
         assert self._table is not None
-        cells, self._table = self._table[: self._fold.keys], None
+        cells, self._table = self._table.reshape(-1, self._cell_slots)[:keys], None
         columns = (
             frame.column(cells[:, place], type).copy() for place, type in enumerate(self._fold.types, 1)
         )

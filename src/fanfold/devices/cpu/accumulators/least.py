@@ -203,15 +203,24 @@ class _HeapTally(Tally):
 
     def before_feed(self) -> None:
         if self._table is None:
-            self._table = frame.zeros(max(self._heaps.keys, 1) * self._heaps.cell_slots)
+            slots = max(self._heaps.keys, 1) * self._heaps.cell_slots
+            self._table = frame.growing(slots) if self._heaps.keep == 1 else frame.zeros(slots)
             self._pointer[0] = frame.address_of(self._table)
 
+    def size(self, keys: int) -> int:
+        return keys * self._heaps.cell_slots * frame.SLOT
+
+    def cut(self, keys: int) -> Rows:
+        views = self._take(keys)
+        return Rows(views.rows.copy(), views.filled.copy())
+
     def drain(self) -> Rows:
+        return self._take(self._heaps.keys)
+
+    def _take(self, keys: int) -> Rows:
         self.before_feed()
         assert self._table is not None
         heaps = self._heaps
-        cells, self._table = self._table.reshape(-1, heaps.cell_slots)[: heaps.keys], None
+        cells, self._table = self._table.reshape(-1, heaps.cell_slots)[:keys], None
         depth = int(cells[:, 0].max(initial=1))
-        return Rows(
-            cells[:, 1 : 1 + depth * heaps.words].reshape(heaps.keys, depth, heaps.words), cells[:, 0]
-        )
+        return Rows(cells[:, 1 : 1 + depth * heaps.words].reshape(keys, depth, heaps.words), cells[:, 0])

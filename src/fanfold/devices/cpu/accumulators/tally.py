@@ -3,11 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from fanfold.devices.cpu.codegen.gang import Gang, Routine
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.devices.cpu.frame import Memory
 from fanfold.partials.formats import Part
+
+
+@dataclass(frozen=True)
+class Owner:
+    """What an accumulator knows of the dictionary that owns it."""
+
+    count_slot: int
+    credit_slot: int
+    cells: int  # for each of the dictionary's keys
+
+    def keys_in_use(self, frame: Word) -> Word:
+        return frame.slot(self.count_slot).load("i64") * self.cells
+
+    def charge(self, frame: Word, size: Word) -> None:
+        frame.slot(self.credit_slot).update(lambda credit: credit - size)
 
 
 class Tally:
@@ -19,7 +35,19 @@ class Tally:
     def after_feed(self, start: int) -> None:
         pass
 
+    def error(self) -> BaseException | None:
+        """What went wrong when the kernel called on the host."""
+        return None
+
     def drain(self) -> Part:
+        raise NotImplementedError
+
+    def size(self, keys: int) -> int:
+        """For an owned accumulator: the bytes that it holds, with so many keys in use."""
+        raise NotImplementedError
+
+    def cut(self, keys: int) -> Part:
+        """For an owned accumulator: drains only the keys in use, and gives its memory back."""
         raise NotImplementedError
 
 

@@ -28,6 +28,12 @@ class Sink(Protocol):
         """Leaves the accumulator as the host expects to find it."""
 
 
+class Numbering(Protocol):
+    """The code that feeds one dictionary."""
+
+    def intern(self, gang: Gang, values: Sequence[Word]) -> Word: ...
+
+
 @dataclass(frozen=True)
 class ArrayWords:
     address: Word
@@ -52,6 +58,7 @@ class Routine:
     arrays: dict[ir.Array, ArrayWords] = field(default_factory=dict)
     tables: dict[ir.Table, str] = field(default_factory=dict)
     sinks: dict[ir.Accumulator, Sink] = field(default_factory=dict)
+    numberings: dict[ir.Dictionary, Numbering] = field(default_factory=dict)
     hoisted: dict[object, list[Word]] = field(default_factory=dict)
 
     def scratch(self, size: int) -> Word:

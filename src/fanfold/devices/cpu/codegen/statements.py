@@ -48,6 +48,9 @@ def _run(gang: Gang, statement: ir.Statement) -> None:
         case ir.Emit():
             key = None if statement.key is None else gang.word(statement.key)
             gang.routine.sinks[statement.accumulator].emit(gang, key, [*map(gang.word, statement.values)])
+        case ir.Intern():
+            numbering = gang.routine.numberings[statement.dictionary]
+            gang.words[statement.result] = numbering.intern(gang, [*map(gang.word, statement.values)])
         case ir.If() if not gang.word(statement.condition).lanes:
             _run_uniform_if(gang, statement)
         case ir.If() if statement.rare:
@@ -69,7 +72,7 @@ def _is_invariant(gang: Gang, statement: ir.Statement) -> bool:
         return False
     whole = ir.Block((statement,))
     for inner in ir.walk(whole):
-        if isinstance(inner, ir.Store | ir.Check | ir.Emit | ir.Spread):
+        if isinstance(inner, ir.Store | ir.Check | ir.Emit | ir.Intern | ir.Spread):
             return False
         if isinstance(inner, ir.Load) and ir.local_behind(inner.buffer):
             return False

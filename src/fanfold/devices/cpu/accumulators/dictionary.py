@@ -1,0 +1,155 @@
+"""Interning keys. A gang looks once in the table for each key, and calls `find` for those it missed."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+
+from fanfold.compiler import ir
+from fanfold.compiler.types import Type
+from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.accumulators import hash_table, signatures
+from fanfold.devices.cpu.accumulators.hash_table import COUNT, CREDIT, HOST, TABLE, HashTable
+from fanfold.devices.cpu.accumulators.tally import Feeder, Owner
+from fanfold.devices.cpu.codegen.gang import Collector, Gang, Routine, to_memory
+from fanfold.devices.cpu.codegen.words import Word
+
+_MISSED = -1
+
+
+class Interner(Feeder):
+    def __init__(self, dictionary: ir.Dictionary, layout: frame.Layout) -> None:
+        self.dictionary, self.table = dictionary, HashTable(dictionary)
+        self.slot = layout.reserve(self.table.state_slots)
+        self.cells: dict[int, int] = {}  # of the accumulators that it owns, by their places
+        self._find = f"find{self.slot}"
+        self._owned: list[ir.Accumulator] = []
+
+    def own(self, place: int, accumulator: ir.Accumulator) -> Owner:
+        self._owned.append(accumulator)
+        self.cells[place] = (accumulator.keys or 0) // self.dictionary.capacity
+        return Owner(self.slot + COUNT, self.slot + CREDIT, self.cells[place])
+
+    def begin(self, routine: Routine, width: int) -> None:
+        assert width <= self.dictionary.capacity
+        owned = zip(self._owned, self.cells.values(), strict=True)
+        owned_bytes = sum(_cell_slots(accumulator) * cells for accumulator, cells in owned) * frame.SLOT
+        self.table.write_find(routine.code.module, self._find, self.table.key_bytes + owned_bytes, width)
+
+    def intern(self, gang: Gang, values: Sequence[Word]) -> Word:
+        code, state = gang.code, gang.routine.frame.slot(self.slot)
+        typed = zip(values, self.dictionary.types, strict=True)
+        key = [to_memory(word, type).resize("i64", type.is_signed) for word, type in typed]
+        if any(isinstance(each, ir.Append) for each in self._owned):  # those grow with no new key
+            with code.when(state.slot(CREDIT).load("i64").lt(0), likely=False):
+                self._ask_host(gang.routine, state)
+        return self._one(gang, state, key) if gang.width == 1 else self._many(gang, state, key)
+
+    def _one(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
+        code = gang.code
+        missed, found = code.label("missed"), code.label("found")
+        number = code.holding(self._look(state, key, missed))
+        code.jump(found)
+        code.begin(missed)
+        with code.loop("find") as loop:
+            number.set(self._call_find(state, key))
+            loop.leave_unless(number.get().lt(0))
+            self._ask_host(gang.routine, state)
+        code.enter(found)
+        return number.get()
+
+    def _look(self, state: Word, key: Sequence[Word], missed: str) -> Word:
+        """The number of a key that is in its home entry. For any other, control goes to `missed`."""
+        code, table = state.code, self.table
+
+        def unless(condition: Word) -> None:
+            with code.when(~condition, likely=False):
+                code.escape(missed)
+
+        if self.dictionary.texts:
+            unless(~signatures.has_long_text(self.dictionary, key))
+        signature = signatures.quick_signature(self.dictionary, key)
+        entry = table.entry(state.slot(TABLE).load("ptr"), table.home(state, signature))
+        unless(table.holds(entry, signature))
+        number = table.number_in(entry)
+        if not self.dictionary.texts:  # whose signatures are never zero
+            unless(number.gt(_MISSED))
+        return number
+
+    def _many(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
+        code = gang.code
+        look = self._look_in_turn if self.dictionary.texts else self._look_together
+        numbers = code.holding(look(gang, state, key))
+        missing = gang.active_bits(numbers.get().lt(0))
+        with code.when(missing.ne(0), likely=False):
+            readers, results = [gang.by_lane(word) for word in key], Collector(gang, Type.I32, numbers.get())
+            waiting = code.holding(missing)
+            with code.loop("find") as loop:
+                bits = waiting.get()
+                loop.leave_unless(bits.ne(0))
+                lane = bits.intrinsic("cttz", flag=True)
+                number = self._call_find(state, [read(lane) for read in readers])
+                results.set(lane, number)
+                waiting.set(bits & (bits - 1))
+                with code.when(number.lt(0), likely=False):
+                    self._ask_host(gang.routine, state)
+                    waiting.set(gang.active_bits())  # the numbers found so far may mean nothing now
+            numbers.set(results.vector())
+        return numbers.get()
+
+    def _look_in_turn(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
+        code, readers = gang.code, [gang.by_lane(word) for word in key]
+        numbers = Collector(gang, Type.I32, code.constant("i32", _MISSED))
+        with gang.each_lane() as lane:
+            missed = code.label("missed")
+            numbers.set(lane, self._look(state, [read(lane) for read in readers], missed))
+            code.enter(missed)
+        return numbers.vector()
+
+    def _look_together(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
+        """With no branch between the lanes' loads, their cache misses overlap."""
+        table, start = self.table, state.slot(TABLE).load("ptr")
+        offsets = gang.by_lane(table.home(state, key) * table.entry_slots)
+        entries = [start.slot(offsets(lane)) for lane in range(gang.width)]
+        columns = []
+        for first in range(0, table.words + 1, 2):
+            pairs = [entry.slot(first).load("i64", 2) for entry in entries]
+            columns += _transposed(pairs)
+        same = [column.eq(word) for column, word in zip(columns, key, strict=False)]
+        numbers = columns[table.words] - 1
+        if same:
+            numbers = functools.reduce(operator.and_, same).select(numbers, _MISSED)
+        return numbers.resize("i32")
+
+    def _call_find(self, state: Word, key: Sequence[Word]) -> Word:
+        number = state.code.call("i32", self._find, state, *key)
+        with state.code.when(number.eq(hash_table.NO_MEMORY), likely=False):
+            state.code.give(frame.Status.OUT_OF_MEMORY)
+        return number
+
+    def _ask_host(self, routine: Routine, state: Word) -> None:
+        """The host gives more credit, and may first set the dictionary aside with all that it owns."""
+        code = routine.code
+        for accumulator in self._owned:
+            routine.sinks[accumulator].finish(routine)
+        status = code.value("i32", 0, f"call i32 {state.slot(HOST).load('ptr').text}()")
+        with code.when(status.ne(frame.Status.DONE), likely=False):
+            code.give(status)
+
+
+def _transposed(pairs: list[Word]) -> list[Word]:
+    """The first of each pair, and the second."""
+    while len(pairs) > 1:
+        pairs = [low.concatenate(high) for low, high in zip(pairs[::2], pairs[1::2], strict=True)]
+    return [pairs[0].shuffle(range(side, pairs[0].lanes, 2)) for side in range(2)]
+
+
+def _cell_slots(accumulator: ir.Accumulator) -> int:
+    """About what a key costs. The host goes by what it finds; this decides when it is asked."""
+    match accumulator:
+        case ir.Least():
+            return 1 + accumulator.keep * len(accumulator.types)
+        case ir.Fold():
+            return 1 + len(accumulator.left)
+    return 2
