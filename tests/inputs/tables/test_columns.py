@@ -183,9 +183,11 @@ def test_string_views_in_several_buffers():
     assert len(array.buffers()) > 3
     for part in (array, array[3:6], array[4:6]):
         found = ff.mapreduce(
-            lambda row: row.s and row.s[-1] == "1", ff.count, ff.table(pa.table({"s": part}))
+            lambda row: row.s is not None and row.s.endswith(("1", "t")),
+            ff.collect,
+            ff.table(pa.table({"s": part})),
         )
-        assert found == len(part) - part.null_count
+        assert found.tolist() == [s is not None and s.endswith(("1", "t")) for s in part.to_pylist()]
 
 
 SALES = {"Unit Price": [1.5, None, 4.0], "city": ["Oslo", "Lima", None], "n": [1, 2, 3]}
