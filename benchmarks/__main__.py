@@ -1,29 +1,66 @@
-"""Times each example beside C, Numba and BLAS at equal thread counts, and prints Markdown."""
+"""Times the examples beside their peers at equal thread counts, and prints Markdown."""
 
 import argparse
+import tempfile
+from pathlib import Path
 
-from benchmarks import machine, memory, targets, timing, workloads
+from benchmarks import data_timing, data_workloads, machine, memory, targets, timing, workloads
 from benchmarks.timing import CONTENDERS, FANFOLD
+
+NAMES = [*workloads.WORKLOADS, *data_workloads.WORKLOADS, "spill"]
+
+
+def time_arrays(names, options):
+    print_heading("Workload", "Unit", "Threads", *CONTENDERS)
+    for name in names:
+        workload = workloads.build(name, options.scale)
+        rates = timing.rates(workload, options.threads, options.rounds)
+        for threads, rate in rates.items():
+            print_row(name, workload.unit, threads, *(rate_cell(rate, contender) for contender in CONTENDERS))
+        yield from targets.speed_verdicts(name, rates, machine.has_avx512())
+        if name in memory.JOBS and options.memory:
+            yield targets.memory_verdict(name)
+    print()
+
+
+def time_data(names, options, folder):
+    print_heading("Workload", "Unit", "Threads", FANFOLD, "Peers")
+    for name in names:
+        rates = {}
+        for threads in options.threads:
+            unit, rate = data_timing.rates(name, folder, options.scale, threads, options.rounds)
+            peers = ", ".join(f"{who} {rate_cell(rate, who)}" for who in rate if who != FANFOLD)
+            print_row(name, unit, threads, rate_cell(rate, FANFOLD), peers)
+            rates[threads] = rate
+        yield targets.data_verdict(name, rates)
+        if name == "billion-rows" and options.memory:
+            rows = int(data_workloads.ROWS * options.scale)
+            files = (data_workloads.measurements(folder, count) for count in (rows // 10, rows))
+            yield from targets.growth_verdicts(
+                *data_timing.in_new_process(data_timing.tenfold, *files, options.rounds)
+            )
+    print()
+
+
+def measure(options):
+    if names := [name for name in options.workloads if name in workloads.WORKLOADS]:
+        yield from time_arrays(names, options)
+    if names := [name for name in options.workloads if name in data_workloads.WORKLOADS]:
+        with tempfile.TemporaryDirectory() as folder:
+            yield from time_data(names, options, Path(folder))
+    if "spill" in options.workloads and options.memory:
+        yield targets.budget_verdict(*data_timing.in_new_process(data_timing.past_the_budget))
 
 
 def main():
     options = parse_arguments()
     print("Millions a second, at best. In brackets: how many times as fast fanfold is.\n")
-    print_heading("Workload", "Unit", "Threads", *CONTENDERS)
-    verdicts = []
-    for name in options.workloads:
-        workload = workloads.build(name, options.scale)
-        try:
-            rates = timing.rates(workload, options.threads, options.rounds)
-        except timing.Disagreement as disagreement:
-            raise SystemExit(f"{name}: {disagreement}") from None
-        for threads, rate in rates.items():
-            print_row(name, workload.unit, threads, *(rate_cell(rate, contender) for contender in CONTENDERS))
-        verdicts += targets.speed_verdicts(name, rates, machine.has_avx512())
-        if name in memory.JOBS and memory.can_measure() and options.memory:
-            verdicts.append(targets.memory_verdict(name))
+    try:
+        verdicts = list(measure(options))
+    except timing.Disagreement as disagreement:
+        raise SystemExit(str(disagreement)) from None
 
-    print("\nTargets. A ratio to a peer is the lowest over the thread counts.\n")
+    print("Targets. A ratio to a peer is the lowest over the thread counts.\n")
     print_heading("Target", "Wanted", "Measured", "Verdict")
     for verdict in verdicts:
         print_row(verdict.subject, verdict.wanted, verdict.measured, "met" if verdict.met else "**missed**")
@@ -35,9 +72,7 @@ def main():
 def parse_arguments():
     cores = machine.cores()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "workloads", nargs="*", help=f"any of {', '.join(workloads.WORKLOADS)} (default: all)"
-    )
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(NAMES)} (default: all)")
     parser.add_argument(
         "--threads",
         nargs="+",
@@ -49,10 +84,11 @@ def parse_arguments():
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each workload's size")
     parser.add_argument("--no-memory", dest="memory", action="store_false", help="skip the memory checks")
     options = parser.parse_args()
-    options.workloads = options.workloads or list(workloads.WORKLOADS)
+    options.workloads = options.workloads or NAMES
+    options.memory = options.memory and memory.can_measure()
     for name in options.workloads:
-        if name not in workloads.WORKLOADS:
-            parser.error(f"unknown workload {name!r}: choose from {', '.join(workloads.WORKLOADS)}")
+        if name not in NAMES:
+            parser.error(f"unknown workload {name!r}: choose from {', '.join(NAMES)}")
     if not all(1 <= threads <= cores for threads in options.threads):
         parser.error(f"thread counts must be from 1 to {cores}")
     if options.rounds < 1 or not options.scale > 0:

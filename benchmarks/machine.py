@@ -21,7 +21,7 @@ def cores():
 
 
 def description():
-    """Call this after Numba has run, which is when it chooses its threading layer."""
+    numba.get_num_threads()  # makes it choose its threading layer
     blas = np.show_config(mode="dicts")["Build Dependencies"]["blas"]
     return [
         f"{_processor()} ({llvmlite.binding.get_host_cpu_name()}), {cores()} cores, "
@@ -30,6 +30,9 @@ def description():
         f"C: {baseline.version()}, `{' '.join(baseline.FLAGS)}`",
         f"Numba {version('numba')}, `parallel=True, error_model='numpy'`, {numba.threading_layer()} threads",
         f"BLAS: NumPy {version('numpy')} with {blas['name']} {blas.get('version', '')}",
+        ", ".join(
+            f"{name} {version(name)}" for name in ("duckdb", "polars", "boost-histogram", "ahocorasick-rs")
+        ),
     ]
 
 

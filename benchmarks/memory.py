@@ -27,9 +27,9 @@ def growth(name):
 def _measure(name):
     run = _prepare(name)
     run(FEW)
-    before = _peak()
+    before = peak()
     run(MANY)
-    return _peak() - before
+    return peak() - before
 
 
 def _prepare(name):
@@ -48,5 +48,6 @@ def _prepare(name):
     return lambda count: dot.dot(values[:count], values[:count], on="cpu")
 
 
-def _peak():
+def peak():
+    """The most resident memory that this process has had, in MiB."""
     return int(re.search(r"VmHWM:\s*(\d+) kB", _STATUS.read_text())[1]) / 1024

@@ -46,3 +46,21 @@ def memory_verdict(name):
     growth = memory.growth(name)
     subject = f"{name}: peak memory added by {memory.MANY // memory.FEW} times the records"
     return Verdict(subject, f"under {MEMORY_GROWTH_MIB} MiB", f"{growth:.1f} MiB", growth < MEMORY_GROWTH_MIB)
+
+
+def data_verdict(name, rates):
+    """`rates` holds a job's rates, by thread count and contender."""
+    ratio = min(rate[FANFOLD] / max(rate[who] for who in rate if who != FANFOLD) for rate in rates.values())
+    return Verdict(f"{name}: against the fastest peer", "1x", f"{ratio:.2f}x", ratio >= 1)
+
+
+def growth_verdicts(time_ratio, added_mib):
+    subject = "billion-rows, with ten times the input"
+    yield Verdict(f"{subject}: time", "at most 11x", f"{time_ratio:.1f}x", time_ratio <= 11)
+    wanted, met = f"under {MEMORY_GROWTH_MIB} MiB", added_mib < MEMORY_GROWTH_MIB
+    yield Verdict(f"{subject}: peak memory added", wanted, f"{added_mib:.1f} MiB", met)
+
+
+def budget_verdict(peak, seconds):
+    subject = "keys that need four times the memory budget: peak against the budget"
+    return Verdict(subject, "at most 1.5x", f"{peak:.2f}x, in {seconds:.0f} s", peak <= 1.5)

@@ -31,7 +31,7 @@ def rates(workload, thread_counts, rounds):
     for _ in range(rounds):
         for threads in thread_counts:
             for name, run in _contenders(workload, threads).items():
-                rate = workload.count / _shortest_time(run)
+                rate = workload.count / shortest_time(run)
                 best[threads][name] = max(best[threads].get(name, 0), rate)
     return best
 
@@ -66,7 +66,7 @@ def check_answers(workload, answers):
             raise Disagreement(f"{name} differs from fanfold by {difference:.1e}, past {allowed:.1e}")
 
 
-def _shortest_time(run):
+def shortest_time(run):
     shortest = math.inf
     spent = 0
     while spent < TURN_SECONDS:

@@ -11,13 +11,24 @@ pytest.importorskip("numba", reason="needs the benchmarks extra")
 pytestmark = pytest.mark.skipif(shutil.which("gcc") is None, reason="needs gcc")
 
 import fanfold as ff  # noqa: E402
-from benchmarks import memory, targets, timing, workloads  # noqa: E402
+from benchmarks import data_timing, data_workloads, memory, targets, timing, workloads  # noqa: E402
 
 
 @pytest.mark.parametrize("name", workloads.WORKLOADS)
 def test_the_c_baseline_computes_what_the_example_does(name):
     workload = workloads.build(name, scale=1e-3)
     timing.check_answers(workload, {timing.FANFOLD: workload.fanfold(ff.cpu()), timing.C: workload.c()})
+
+
+@pytest.mark.parametrize("name", data_workloads.WORKLOADS)
+def test_the_peers_on_files_and_keys_compute_what_fanfold_does(name, tmp_path):
+    contenders = data_workloads.WORKLOADS[name](tmp_path, 2e-3, 2).contenders
+    data_timing.check_answers({who: as_dict(run()) for who, (run, as_dict) in contenders.items()})
+
+
+def test_a_peer_with_other_values_is_refused():
+    with pytest.raises(timing.Disagreement, match="other values"):
+        data_timing.check_answers({timing.FANFOLD: {1: 2.0}, "peer": {1: [2.001]}})
 
 
 def test_a_wrong_peer_is_refused():

@@ -1,21 +1,36 @@
 """Every example runs, and checks its own answer."""
 
 import math
+import os
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from examples import european_option, nbody
+import fanfold as ff
+from examples import billion_rows, european_option, nbody
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_example(path, capsys):
+def test_example(path, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [str(path)])
     runpy.run_path(str(path), run_name="__main__")
     assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("device", ["cpu", "python"])
+def test_the_billion_row_job_gives_the_challenges_published_outputs(device):
+    shared = Path(os.environ.get("FANFOLD_SHARED", Path(__file__).parents[2] / "shared"))
+    samples = sorted((shared / "data" / "1brc").glob("*.txt"))
+    if not samples and not os.environ.get("CI"):
+        pytest.skip("the challenge's samples are not part of this project: set FANFOLD_SHARED")
+    assert samples
+    for sample in samples:
+        stations = billion_rows.summarise(ff.lines(sample), on=device)
+        assert billion_rows.formatted(stations) == sample.with_suffix(".out").read_text("utf-8").strip()
 
 
 def test_the_black_scholes_formula_gives_the_published_price():
