@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 import re
+import sys
 from pathlib import Path, PurePosixPath
 
 from fanfold.errors import InputError
@@ -26,6 +28,12 @@ def memory_budget() -> int:
     if size < _LEAST:
         raise InputError(f"FANFOLD_MEMORY must be at least 64K, and {setting!r} is {size} bytes.")
     return size
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what each thread has freed for that thread alone, and it counts against the process."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
 
 
 @functools.cache

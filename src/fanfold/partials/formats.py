@@ -75,8 +75,8 @@ class Interned:
     ordered: bool = False  # true only of what `fillings.merged` makes
 
 
-# Ordered fillings on disk, each with its first key. All the keys of one are below those of the next.
-Run: TypeAlias = "tuple[tuple[tuple[int | bytes, ...], Stored[Interned]], ...]"
+# Ordered fillings pickled on disk, each with its first key. All the keys of one are below those of the next.
+Run: TypeAlias = "tuple[tuple[tuple[int | bytes, ...], Stored], ...]"
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ small blocks. Merging takes several times the memory of what it merges, which is
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from fanfold.compiler import ir
-from fanfold.partials.budget import memory_budget
+from fanfold.partials.budget import memory_budget, return_freed_memory
 from fanfold.partials.fillings import Key, Ordered, Ownership, merged
 from fanfold.partials.formats import Combine, Interned, Keyed, Run
 from fanfold.partials.spilling import SpillFile, Stored, size_of
@@ -48,10 +49,16 @@ class Gatherer:
 
     def add(self, filling: Interned) -> None:
         """The filling's arrays are kept, so the device must not write in them again."""
-        if filling.count:
-            held = Keyed((*self._held.fillings, filling), self._held.runs)
-            self._held = _within(self._ownership, held, self._share, self._file)
-            self._file = _file_of(self._held) or self._file
+        if not filling.count:
+            return
+        if size_of((*self._held.fillings, filling)) > self._share:
+            # Room is made first, as merging the two together would take twice as much.
+            self._hold(self._held, self._share - size_of(filling))
+        self._hold(Keyed((*self._held.fillings, filling), self._held.runs), self._share)
+
+    def _hold(self, part: Keyed, share: int) -> None:
+        self._held = _within(self._ownership, part, share, self._file) if part.fillings else part
+        self._file = _file_of(self._held) or self._file
 
     def take(self) -> Keyed:
         held, self._held = self._held, Keyed(())
@@ -74,6 +81,7 @@ def in_order(ownership: Ownership, part: Keyed) -> Iterator[Interned]:
     if not is_spilled(ownership, part):
         yield merged(ownership, part.fillings)
         return
+    return_freed_memory()
     runs = list(part.runs)
     if fillings := [filling for filling in part.fillings if filling.count]:
         runs.append(_run(ownership, [merged(ownership, fillings)], _file_of(part) or SpillFile()))
@@ -111,14 +119,12 @@ def _block_bytes(ownership: Ownership) -> int:
 def _run(ownership: Ownership, fillings: Iterable[Interned], file: SpillFile) -> Run:
     size = _block_bytes(ownership)
     blocks = (block for each in fillings for block in Ordered(ownership, each).blocks(size, each.count))
-    return tuple((first, file.store(block)) for first, block in blocks)
+    return tuple((first, file.store(pickle.dumps(block, pickle.HIGHEST_PROTOCOL))) for first, block in blocks)
 
 
 def _merged_runs(ownership: Ownership, runs: Sequence[Run]) -> Iterator[Interned]:
     """Blocks are read in order of their first keys, so any key below that of the next one is complete."""
-    blocks: list[tuple[Key, Stored[Interned]]] = sorted(
-        (block for run in runs for block in run), key=itemgetter(0)
-    )
+    blocks: list[tuple[Key, Stored]] = sorted((block for run in runs for block in run), key=itemgetter(0))
     batch_bytes = _budget(ownership) // _BATCH_SHARE
     batch: list[Interned] = []
     loaded = 0
@@ -131,8 +137,8 @@ def _merged_runs(ownership: Ownership, runs: Sequence[Run]) -> Iterator[Interned
             if complete:
                 yield ordered.cut(0, complete)
             del whole, ordered
-        batch.append(stored.load())
-        loaded += size_of(batch[-1])
+        batch.append(pickle.loads(stored.load()))
+        loaded += stored.size
     whole = merged(ownership, batch)
     del batch
     yield whole

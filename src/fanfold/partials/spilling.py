@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,46 +46,40 @@ class SpillFile:
         self._lock = threading.Lock()
         self._size = 0
 
-    def store(self, value: T) -> Stored[T]:
-        """Write out the arrays of numbers in nested tuples and dataclasses."""
-        return Stored(self, _replacing(np.ndarray, self._write, value))
+    def store(self, data: bytes) -> Stored:
+        return Stored(self, self._write(memoryview(data)), len(data))
 
-    def _write(self, array: NDArray[Any], alignment: int = _ALIGNMENT) -> Any:
-        if array.dtype.hasobject or not array.size:
-            return array.copy()
-        rest = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    def read(self, offset: int, size: int) -> bytearray:
+        data = bytearray(size)
+        rest = memoryview(data)
         with self._lock, self._reporting():
-            offset = self._file.seek(self._size + -self._size % alignment)
-            while rest:
-                rest = rest[self._file.write(rest) :]
-            self._size = offset + array.nbytes
-        return _Extent(offset, array.dtype, array.shape)
-
-    def _read(self, extent: _Extent) -> NDArray[Any]:
-        array = np.empty(extent.shape, extent.dtype)
-        rest = array.reshape(-1).view(np.uint8).data
-        with self._lock, self._reporting():
-            self._file.seek(extent.offset)
+            self._file.seek(offset)
             while rest:
                 if not (count := self._file.readinto(rest)):
                     raise OSError("the file has been cut short")
                 rest = rest[count:]
-        return array
+        return data
+
+    def _write(self, data: memoryview, alignment: int = 1) -> int:
+        with self._lock, self._reporting():
+            offset = self._file.seek(self._size + -self._size % alignment)
+            rest = data
+            while rest:
+                rest = rest[self._file.write(rest) :]
+            self._size = offset + len(data)
+        return offset
+
+    def _write_array(self, array: NDArray[Any], alignment: int = _ALIGNMENT) -> Any:
+        if array.dtype.hasobject or not array.size:
+            return array.copy()
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        return _Extent(self._write(data, alignment), array.dtype, array.shape)
 
     def _pages(self) -> NDArray[np.uint8]:
         if not self._size:
             return np.empty(0, np.uint8)
         with self._reporting():
             return np.frombuffer(_Pages(self._file.fileno(), self._size, access=mmap.ACCESS_READ), np.uint8)
-
-    def mapped(self, stored: Iterable[Stored[T]]) -> list[T]:
-        """Values stored here, as views of one mapping. They take no memory until they are read."""
-        pages = self._pages()
-
-        def view(extent: _Extent) -> NDArray[Any]:
-            return np.ndarray(extent.shape, extent.dtype, pages, extent.offset)
-
-        return [_replacing(_Extent, view, each.skeleton) for each in stored]
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -101,26 +95,42 @@ class SpillFile:
             ) from None
 
 
-@dataclass(frozen=True, eq=False)
-class Stored(Generic[T]):
-    """A value whose arrays are in a file or, once it has been pickled, in memory again."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Stored:
+    """Bytes in a file or, once this has been pickled, in memory again."""
 
-    file: SpillFile | None
-    skeleton: Any
+    place: SpillFile | bytearray
+    offset: int
+    size: int
 
-    def load(self) -> T:
-        value: T = self.skeleton if self.file is None else _replacing(_Extent, self.file._read, self.skeleton)
-        return value
+    @property
+    def file(self) -> SpillFile | None:
+        return self.place if isinstance(self.place, SpillFile) else None
+
+    def load(self) -> bytearray:
+        return self.place.read(self.offset, self.size) if isinstance(self.place, SpillFile) else self.place
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stored, (None, self.load())
+        return Stored, (self.load(), 0, self.size)
+
+
+def moved_to_disk(values: Iterable[T]) -> list[T]:
+    """Nested tuples and dataclasses whose arrays are mapped from one file, and take no memory until read."""
+    file = SpillFile()
+    skeletons = [_replacing(np.ndarray, file._write_array, value) for value in values]
+    pages = file._pages()
+
+    def view(extent: _Extent) -> NDArray[Any]:
+        return np.ndarray(extent.shape, extent.dtype, pages, extent.offset)
+
+    return [_replacing(_Extent, view, skeleton) for skeleton in skeletons]
 
 
 def concatenated_on_disk(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
     """Like np.concatenate, for one array or more of one type, holding only one at a time."""
     file, rows = SpillFile(), 0
     for array in arrays:
-        file._write(array, alignment=1)
+        file._write_array(array, alignment=1)
         rows += len(array)
         release(array)
     return np.ndarray((rows, *array.shape[1:]), array.dtype, file._pages())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,7 +83,8 @@ def _short_floats(terms: exact.Terms, chunk: slice) -> Floats | None:
     low, digits = _trimmed(_Wide(part.low + shift // DIGIT_BITS, part.digits[:, chunk]))
     if not (0 < len(digits) <= 4 and -30 <= low <= 25 and -(2**62) < digits.min() <= digits.max() < 2**62):
         return None
-    first, second, third, fourth = *digits, *[np.int64(0)] * (4 - len(digits))
+    rows: list[Any] = [*digits, 0, 0, 0]
+    first, second, third, fourth = rows[:4]
     second = second + (first >> DIGIT_BITS)
     third = third + (second >> DIGIT_BITS)
     fourth = fourth + (third >> DIGIT_BITS)

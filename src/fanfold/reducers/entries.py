@@ -11,9 +11,6 @@ import pickle
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fanfold.partials.spilling import SpillFile, Stored
 from fanfold.reducers.base import Reducer, Tally
 
@@ -42,7 +39,7 @@ class Entry:
 
 class EntryRun(NamedTuple):
     kind: Hashable  # keys of one kind have a total order
-    batches: list[Stored[NDArray[np.uint8]]]
+    batches: list[Stored]
     reducers: dict[int, Reducer]  # these stay in memory, as they may hold functions that do not pickle
 
 
@@ -59,13 +56,13 @@ def written(entries: Collection[Entry], file: SpillFile) -> EntryRun | None:
             _Pickler(buffer, run.reducers).dump(ordered[start : start + size])
         except (pickle.PicklingError, TypeError, AttributeError):
             return None
-        run.batches.append(file.store(np.frombuffer(buffer.getbuffer(), np.uint8)))
+        run.batches.append(file.store(buffer.getvalue()))
     return run
 
 
 def read(run: EntryRun) -> Iterator[Entry]:
     for batch in run.batches:
-        yield from _Unpickler(io.BytesIO(batch.load().data), run.reducers).load()
+        yield from _Unpickler(io.BytesIO(batch.load()), run.reducers).load()
 
 
 def merged(runs: Sequence[EntryRun]) -> Iterator[Entry]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.ir import TEXT_PADDING
 from fanfold.compiler.types import type_of_dtype
-from fanfold.partials.spilling import SpillFile, concatenated_on_disk, release
+from fanfold.partials.spilling import concatenated_on_disk, moved_to_disk, release
 from fanfold.partials.texts import Integers, Texts, offsets_of
 from fanfold.results.columns import (
     Column,
@@ -104,8 +104,7 @@ def in_memory(arrays: Iterable[NDArray[Any]]) -> NDArray[Any]:
 
 def on_disk(columns: Iterable[Column]) -> Any:
     """The rows of one column or more, mapped from files, with only one column in memory at a time."""
-    file = SpillFile()
-    return concatenated(file.mapped([file.store(column) for column in columns]), concatenated_on_disk)
+    return concatenated(moved_to_disk(columns), concatenated_on_disk)
 
 
 def concatenated(columns: Sequence[Column], concatenate: Concatenate = in_memory) -> Column:
