@@ -27,16 +27,19 @@ from fanfold.devices.cpu.codegen.words import Word, element_of
 from fanfold.partials.formats import Digits
 from fanfold.partials.merging import merge_digits
 
-# The rest of a queue's state. _PATIENCE is the misfits to put up with before the scales may move.
-_WIDE, _SPECIALS, _SCALE, _PATIENCE, _MISFITS, _ROWS_FROM_TOP, _ROWS_FROM_BOTTOM = range(
-    queue.OWN, queue.OWN + 7
-)
+# The rest of a queue's state. _SCALE is the first scale's exponent field, _PATIENCE the misfits to put up
+# with before that may move, and _QUEUES how many have been added.
+_WIDE, _SPECIALS, _SCALE, _PATIENCE, _QUEUES = range(queue.OWN, queue.OWN + 5)
+_ROWS_FROM_TOP, _ROWS_FROM_BOTTOM = _QUEUES + 1, _QUEUES + 2
 _LEVEL_BITS = 51
+_LEAST_SCALE = _LEVEL_BITS + 1
 # A scale holds values that are this many binades below it; a new one leaves a few more to spare.
 _MARGIN, _HEADROOM = 2, 6
 _LEAST_PATIENCE = 1024
-# A whole queue cannot take a total from below this to overflow.
+# An add changes a total by at most 2**51, so five queues cannot take one from below this to overflow.
 _CROWDED = 1 << 62
+# A small table is scanned for crowded totals now and then. In a large one, each add is watched.
+_SCANNED_KEYS, _QUEUES_PER_SCAN = 2048, 4
 
 
 @dataclass(frozen=True)
@@ -76,36 +79,53 @@ class KeyedFloats(Feeder):
 
 
 def _add_queued_floats(code: Function, state: Word, used: Word, *, shape: _Shape) -> None:
-    queued, levels = queue.close(state, shape.type), shape.levels
-    amounts, misfits = code.stack(queue.CAPACITY * levels), code.stack(queue.CAPACITY)
-    code.run(_split, state, queued, amounts, misfits, shape=shape)
-    with code.when(state.slot(_MISFITS).load("i64").ne(0), likely=False):
-        patience = state.slot(_PATIENCE).update(lambda old: old - state.slot(_MISFITS).load("i64"))
-        with code.when(patience.lt(0)):
-            _move_scales(state, queued, used, shape)
-            code.run(_split, state, queued, amounts, misfits, shape=shape)
-        with (
-            code.counting(queued, queue.STEP) as first,
-            code.each_bit(misfits.slot(first).load("i64")) as lane,
-        ):
-            _add_misfit(
-                state, queue.key_at(state, first + lane), _value_at(state, first + lane, shape), shape
-            )
-
+    queued, amounts = queue.close(state, shape.type), code.stack(queue.CAPACITY * shape.levels)
+    with code.loop("split") as attempts:
+        attempts.leave_unless(_split(state, queued, amounts, shape))
+        code.run(_remove_misfits, state, queued, used, shape=shape)
     table = state.slot(queue.TABLE).load("ptr")
-    crowding = code.holding(code.constant("i64", 0, levels))
+    crowding = code.holding(code.constant("i64", 0, shape.levels))
 
     def cell(index: Word) -> Word:
-        return table.slot(queue.key_at(state, index) * levels)
+        return table.slot(queue.key_at(state, index) * shape.levels)
 
-    def add(index: Word) -> None:
-        totals = cell(index).update(amounts.slot(index * levels).load("i64", levels).__add__, "i64", levels)
-        crowding.set(crowding.get() | (totals + _CROWDED))
+    def add(first: Word, step: int) -> Word:
+        amount = amounts.slot((first + _order(shape).index(step)) * shape.levels).load("i64", shape.levels)
+        return cell(first + step).update(amount.__add__, "i64", shape.levels)
 
-    queue.each_item(queued, used, add, lambda index: cell(index).prefetch())
-    with code.when(crowding.get().lt(0).any(), likely=False), code.counting(queued) as index:
-        with code.when((cell(index).load("i64", levels) + _CROWDED).lt(0).any()):
-            code.run(_move_totals, state, queue.key_at(state, index), shape=shape)
+    def add_to_few() -> None:
+        with code.counting(queued, queue.STEP) as first:
+            for step in range(queue.STEP):
+                add(first, step)
+        with code.when((queues & (_QUEUES_PER_SCAN - 1)).eq(0)):
+            scanned = code.holding(code.constant("i64", 0, queue.STEP))
+            with code.counting(used * shape.levels, queue.STEP) as first:
+                scanned.set(scanned.get() | (table.slot(first).load("i64", queue.STEP) + _CROWDED))
+            with code.when(scanned.get().lt(0).any(), likely=False), code.counting(used) as key:
+                _relieve(state, key, shape)
+
+    def add_to_many() -> None:
+        with code.counting(queued, queue.STEP) as first:
+            for step in range(queue.STEP):
+                cell(first + (step + queue.AHEAD)).prefetch()
+                crowding.set(crowding.get() | (add(first, step) + _CROWDED))
+        with code.when(crowding.get().lt(0).any(), likely=False), code.counting(queued) as index:
+            _relieve(state, queue.key_at(state, index), shape)
+
+    with code.when(queued.ne(0)):
+        queues = state.slot(_QUEUES).update(lambda count: count + 1)
+        code.either(used.le(_SCANNED_KEYS), add_to_few, add_to_many)
+
+
+def _relieve(state: Word, key: Word, shape: _Shape) -> None:
+    totals = state.slot(queue.TABLE).load("ptr").slot(key * shape.levels).load("i64", shape.levels)
+    with state.code.when((totals + _CROWDED).lt(0).any()):
+        state.code.run(_move_totals, state, key, shape=shape)
+
+
+def _order(shape: _Shape) -> list[int]:
+    """The order of a step's amounts. x86 is quickest at pairing lanes within each half of a register."""
+    return [0, 2, 1, 3, 4, 6, 5, 7] if shape.levels == 2 else list(range(queue.STEP))
 
 
 def _value_at(state: Word, index: Word, shape: _Shape, lanes: int = 0) -> Word:
@@ -113,33 +133,49 @@ def _value_at(state: Word, index: Word, shape: _Shape, lanes: int = 0) -> Word:
     return state.slot(queue.VALUES).at(index, element).load(element, lanes).cast("fpext", "double")
 
 
-def _split(code: Function, state: Word, queued: Word, amounts: Word, misfits: Word, *, shape: _Shape) -> None:
-    """Leaves each value's amounts, which are zero for a misfit, and for each step a bit for each misfit."""
-    field = state.slot(_SCALE).load("i64")
+def _scales(state: Word, shape: _Shape) -> list[Word]:
+    field, one_and_a_half = state.slot(_SCALE).load("i64"), 1 << DOUBLE.fraction_bits - 1
+    fields = [field - level * _LEVEL_BITS for level in range(shape.levels)]
+    return [(each << DOUBLE.fraction_bits | one_and_a_half).broadcast(queue.STEP) for each in fields]
 
-    def scaled(below: int, fraction: int) -> Word:
-        """Zero until there are scales, so that only zeros fit."""
-        bits = field.eq(0).select(field, (field - below) << DOUBLE.fraction_bits | fraction)
-        return bits.bitcast("double").broadcast(queue.STEP)
 
-    scales = [scaled(level * _LEVEL_BITS, 1 << DOUBLE.fraction_bits - 1) for level in range(shape.levels)]
-    bound, count = scaled(_MARGIN - 1, 0), code.holding(queued.like(0))
+def _amounts(values: Word, scales: Sequence[Word]) -> tuple[list[Word], Word]:
+    """The values' multiples of each scale, and a word whose sign or exponent is not zero for a misfit."""
+    doubles = [scale.bitcast("double") for scale in scales]
+    offset = doubles[0]
+    shifted = [values + offset]
+    if len(scales) == 2:
+        offset = (doubles[0] + doubles[1]) - shifted[0]
+        shifted.append(values + offset)
+    is_rounded = (shifted[-1] - offset).ne(values).as_mask("i64")
+    amounts = [word.bitcast("i64") - scale for word, scale in zip(shifted, scales, strict=True)]
+    return amounts, (shifted[0].bitcast("i64") ^ scales[0]) | is_rounded
+
+
+def _split(state: Word, queued: Word, amounts: Word, shape: _Shape) -> Word:
+    """Leaves each value's amounts. Gives whether any value is a misfit, which makes them useless."""
+    code, scales = state.code, _scales(state, shape)
+    faults = code.holding(code.constant("i64", 0, queue.STEP))
     with code.counting(queued, queue.STEP) as first:
-        rest = _value_at(state, first, shape, queue.STEP)
-        fits, parts = rest.intrinsic("fabs").le(bound), []
-        for scale in scales:
-            shifted = rest + scale
-            parts.append(shifted.bitcast("i64") - scale.bitcast("i64"))
-            before, taken = rest, shifted - scale
-            rest = before - taken
-        fits &= before.eq(taken)
-        low, *high = [fits.select(part, 0) for part in parts]
-        order = [lane + side * queue.STEP for lane in range(queue.STEP) for side in range(2)]
-        amounts.slot(first * shape.levels).store(low.shuffle(order, *high) if high else low)
-        bits = fits.lane_bits() ^ ((1 << queue.STEP) - 1)
-        misfits.slot(first).store(bits)
-        count.set(count.get() + bits.intrinsic("ctpop"))
-    state.slot(_MISFITS).store(count.get())
+        parts, fault = _amounts(_value_at(state, first, shape, queue.STEP), scales)
+        lanes = [lane + level * queue.STEP for lane in _order(shape) for level in range(shape.levels)]
+        amounts.slot(first * shape.levels).store(parts[0].shuffle(lanes, parts[-1]))
+        faults.set(faults.get() | fault)
+    return (faults.get() >> DOUBLE.fraction_bits).ne(0).any()
+
+
+def _remove_misfits(code: Function, state: Word, queued: Word, used: Word, *, shape: _Shape) -> None:
+    """Adds them to the wide digits, and leaves zeros in their places."""
+    with code.when(state.slot(_PATIENCE).load("i64").le(0)):
+        _move_scales(state, queued, used, shape)
+    scales, element = _scales(state, shape), element_of(shape.type)
+    with code.counting(queued, queue.STEP) as first:
+        _, fault = _amounts(_value_at(state, first, shape, queue.STEP), scales)
+        with code.each_bit((fault >> DOUBLE.fraction_bits).ne(0).lane_bits()) as lane:
+            index = first + lane
+            _add_misfit(state, queue.key_at(state, index), _value_at(state, index, shape), shape)
+            state.slot(queue.VALUES).at(index, element).store(code.constant(element, 0))
+            state.slot(_PATIENCE).update(lambda patience: patience - 1)
 
 
 def _move_scales(state: Word, queued: Word, used: Word, shape: _Shape) -> None:
@@ -150,15 +186,14 @@ def _move_scales(state: Word, queued: Word, used: Word, shape: _Shape) -> None:
         # Infinities and NaN wrap round to the least field.
         field = (DOUBLE.field(_value_at(state, index, shape).bitcast("i64")) + 1) & DOUBLE.special_field
         largest.set(largest.get().intrinsic("smax", field - 1))
-    wanted = (largest.get() + (_MARGIN + _HEADROOM)).intrinsic("smax", _LEVEL_BITS + 1)
-    wanted, present = wanted.intrinsic("smin", DOUBLE.special_field - 2), state.slot(_SCALE).load("i64")
-    with code.when(largest.get().ne(0) & (wanted - present).intrinsic("abs", flag=True).gt(_HEADROOM)):
-        with code.when(present.ne(0)), code.counting(used) as key:
-            code.run(_move_totals, state, key, shape=shape)
-        state.slot(_SCALE).store(wanted)
-    state.slot(_PATIENCE).store(
-        state.slot(_SCALE).load("i64").eq(0).select(used.like(0), used + _LEAST_PATIENCE)
-    )
+    wanted = (largest.get() + (_MARGIN + _HEADROOM)).intrinsic("smax", _LEAST_SCALE)
+    wanted = wanted.intrinsic("smin", DOUBLE.special_field - 2)
+    with code.when(largest.get().ne(0)):
+        state.slot(_PATIENCE).store(used + _LEAST_PATIENCE)
+        with code.when((wanted - state.slot(_SCALE).load("i64")).intrinsic("abs", flag=True).gt(_HEADROOM)):
+            with code.when(state.slot(_QUEUES).load("i64").ne(0)), code.counting(used) as key:
+                code.run(_move_totals, state, key, shape=shape)
+            state.slot(_SCALE).store(wanted)
 
 
 def _move_totals(code: Function, state: Word, key: Word, *, shape: _Shape) -> None:
@@ -209,12 +244,13 @@ class _FloatsTally(Tally):
         self._tables = [totals[levels * queue.SPARE_CELLS :], wide, specials]
         for slot, table in zip((queue.TABLE, _WIDE, _SPECIALS), self._tables, strict=True):
             self._state[slot] = frame.address_of(table)
+        self._state[_SCALE] = _LEAST_SCALE
 
     def _wide_rows(self) -> range:
         return range(DOUBLE.digits - self._state[_ROWS_FROM_TOP], self._state[_ROWS_FROM_BOTTOM])
 
     def size(self, keys: int) -> int:
-        return keys * frame.SLOT * (self._shape.levels * bool(self._state[_SCALE]) + len(self._wide_rows()))
+        return keys * frame.SLOT * (self._shape.levels * bool(self._state[_QUEUES]) + len(self._wide_rows()))
 
     def drain(self) -> Digits:
         return self.cut(self._shape.keys)
@@ -223,10 +259,9 @@ class _FloatsTally(Tally):
         self.before_feed()
         (totals, wide, specials), self._tables = self._tables, []
         field, rows, levels = int(self._state[_SCALE]), self._wide_rows(), self._shape.levels
+        totals = totals[: keys * levels].reshape(keys, levels)
+        low, found = _as_digits(totals, field) if self._state[_QUEUES] else (0, totals.T[:0].copy())
         self._state.fill(0)
-        low, found = _as_digits(
-            totals[: keys * levels].reshape(keys, levels)[:, : levels * bool(field)], field
-        )
         part = Digits(low, found, specials.view(np.uint8)[:keys].copy())
         if not rows:
             return part
@@ -235,7 +270,7 @@ class _FloatsTally(Tally):
 
 
 def _as_digits(totals: frame.Memory, field: int) -> tuple[int, frame.Memory]:
-    """The lowest digit and the rows, as few as can be, for totals that are all below _CROWDED."""
+    """The lowest digit and the rows, as few as can be, for a table of totals."""
     rows: dict[int, frame.Memory] = {}
     for level, column in enumerate(totals.T):
         row, shift = divmod(field - level * _LEVEL_BITS - DOUBLE.bias - DOUBLE.fraction_bits, ir.DIGIT_BITS)

@@ -20,6 +20,7 @@ from fanfold.devices.cpu.codegen.words import Word, element_of
 from fanfold.partials.formats import Digits
 
 _CARRIED = queue.OWN
+_CACHED_KEYS = 1 << 14
 
 
 class KeyedIntegers(Feeder):
@@ -78,7 +79,14 @@ def _add_queued(code: Function, state: Word, used: Word, *, type: Type, keys: in
         for row in range(_usual_rows(type)):
             table.slot(queue.key_at(state, index)).slot(row * queue.pitch(keys)).prefetch()
 
-    queue.each_item(queued, used, add, fetch)
+    def add_all(fetches: bool) -> None:
+        with code.counting(queued, queue.STEP) as first:
+            for index in (first + step for step in range(queue.STEP)):
+                if fetches:
+                    fetch(index + queue.AHEAD)
+                add(index)
+
+    code.either(used.gt(_CACHED_KEYS), lambda: add_all(True), lambda: add_all(False))
 
 
 def _usual_rows(type: Type) -> int:

@@ -6,8 +6,6 @@ can be fetched ahead.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
@@ -22,8 +20,7 @@ _LENGTH = 256
 CAPACITY = _LENGTH + 128
 # The queue is padded to a multiple of this.
 STEP = 8
-_AHEAD = 32
-_CACHED_KEYS = 1 << 14
+AHEAD = 32
 # What adds nothing goes to one of these cells before the first key, which saves a branch.
 SPARE_CELLS = 8
 
@@ -75,20 +72,6 @@ def close(state: Word, type: Type) -> Word:
 
 def key_at(state: Word, index: Word) -> Word:
     return state.slot(KEYS).at(index, "i32").load("i32").resize("i64")
-
-
-def each_item(queued: Word, used: Word, add: Callable[[Word], None], fetch: Callable[[Word], None]) -> None:
-    """Calls `add` for each index and, if many keys are `used`, `fetch` some time before."""
-    code = queued.code
-
-    def loop(fetches: bool) -> None:
-        with code.counting(queued, STEP) as first:
-            for index in (first + step for step in range(STEP)):
-                if fetches:
-                    fetch(index + _AHEAD)
-                add(index)
-
-    code.either(used.gt(_CACHED_KEYS), lambda: loop(True), lambda: loop(False))
 
 
 def _spare_cells(code: Function, lanes: int) -> Word:
