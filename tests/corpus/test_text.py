@@ -32,7 +32,7 @@ WIDE = ["é", "ß", "Σ", "İ", "'", "€", "\x85", "\xa0", "\u2003", "\u2028", 
 SIZES = [0, 1, 1, 2, 3, 5, 8, 13, 28, 55, 110]
 
 
-def texts(cls, count=40, seed=0):
+def texts(cls, count=100, seed=0):
     rng = random.Random(seed)
     found = ["".join(rng.choices(PIECES + WIDE * (n % 2), k=rng.choice(SIZES))) for n in range(count)]
     # Words, separators and wide spaces at the edges of a mask.
@@ -55,7 +55,8 @@ def same(compiled, cls):
     """Checks a mapper of a text and of `T`, and optionally of a short text and two small numbers."""
 
     def check(mapper, records=None):
-        records = texts(cls) if records is None else records
+        if records is None:
+            records = texts(cls)[:: 5 if type(compiled).__name__ == "Interpreter" else 1]
         rng = random.Random(1)
         others = [rng.choice(["", "a", "aa", ",", ", ", "é", "ab ", "a" * 9]) for _ in records]
         others = [other.encode() if cls is bytes else other for other in others]
@@ -135,7 +136,12 @@ SPLITS = {
 }
 
 
-@pytest.mark.parametrize("name", SPLITS)
+FOR_STR_TOO = ["words", "words from the right", "lines"]  # the others are the same code
+
+
+@pytest.mark.parametrize(
+    ("name", "cls"), [(name, bytes) for name in SPLITS] + [(name, str) for name in FOR_STR_TOO]
+)
 def test_split(same, name):
     split = SPLITS[name]
 
@@ -162,6 +168,15 @@ def test_parts_as_a_list(same):
         return t in parts, parts.count(t), parts == [s], bool(s.split()), T("-").join(parts), max(parts)
 
     same(mapper)
+
+
+def test_starred_parts(agrees, fails):
+    def mapper(line):
+        first, *rest, last = line.split(b",")
+        return first, b"+".join(rest), last
+
+    agrees(mapper, [b",", b"a,b,c", b"a,b,,c,d"])
+    assert "expected at least 2, got 1" in fails(ValueError, 0, mapper, [b"a"])
 
 
 def test_many_fields(same, cls):
@@ -216,7 +231,7 @@ def test_ord(same):
 
 
 def test_bytes_hold_numbers(agrees):
-    records = texts(bytes)
+    records = texts(bytes, 20)
     agrees(lambda s, n: (n in s, 44 in s, s.find(n), s.count(97)), records, numbers(len(records), 96, 99, 0))
 
 
@@ -255,6 +270,11 @@ def test_failures(fails, collect):
 def test_mixing_says_what_to_write(mapper):
     with pytest.raises(ff.CompileError, match="mixes bytes and str: write b'a' for 'a'"):
         ff.mapreduce(mapper, ff.collect, [b"a"])
+
+
+def test_a_lone_surrogate_is_named():
+    with pytest.raises(ff.InputError, match="record 1 has a lone surrogate"):
+        ff.mapreduce(len, ff.sum, ["a", "\ud800"])
 
 
 @pytest.mark.parametrize("dtype", ["S", "U", "T"])

@@ -153,7 +153,7 @@ def test_a_null_is_never_read_as_data(on, wrap):
         collected(wrap(np.array([1.0, np.nan])), on)
 
 
-@pytest.mark.parametrize("dtype", ["f2", "c16", "U3", "O", "M8[s]"])
+@pytest.mark.parametrize("dtype", ["f2", "c16", "O", "M8[s]"])
 def test_an_unsupported_dtype_is_named_and_runs_in_python(dtype):
     values = np.zeros(3, dtype)
     with pytest.raises(ff.ArgumentError, match=r'unsupported dtype .* on="python"') as raised:

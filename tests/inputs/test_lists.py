@@ -48,7 +48,7 @@ def test_an_empty_list(on):
 @pytest.mark.parametrize(
     ("items", "cause"),
     [
-        (["a", "b"], "holds a str"),
+        (["a", 1], "holds a str"),
         ([1.0, None], "holds None"),
         ([[1, None]], "holds None"),
         ([{"a": 1}], "holds a dict"),

@@ -51,7 +51,7 @@ def load(address: Any, cls: Any = np.uint8) -> Any:
 
 
 def matches(address: Any, ranges: tuple[tuple[int, int], ...]) -> Any:
-    """An np.uint32 with a bit for each of 32 bytes, set if it is in one of these constant inclusive ranges."""
+    """An np.uint32 with a bit for each of 32 bytes, set if it is in any of these constant closed ranges."""
     _compiled_only()
 
 

@@ -92,7 +92,8 @@ class StandIn:
     """The base of frozen dataclasses that play another class in compiled code, as a view plays `bytes`.
 
     To the mapper, an instance is of the class `stands_for`. Its special methods give it Python's operators,
-    and `__unpack__(count)` may give a quicker way to unpack it. It is a value: it joins field by field.
+    and `__unpack__(count)` and `__unpack_starred__(before, after)` may give the values of an unpacking.
+    It is a value: it joins field by field.
     """
 
     stands_for: ClassVar[type]

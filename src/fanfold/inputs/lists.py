@@ -86,7 +86,7 @@ def _leaf_kinds(items: Sequence[Any], kinds: set[type]) -> set[type]:
         if not issubclass(kind, int | float | np.generic | np.ndarray):
             raise ArgumentError(
                 f"a list holds {'None' if kind is type(None) else 'a ' + kind.__name__}, but a compiled job "
-                f"reads lists of numbers, of text, of tuples or of rows. Convert the items, {_WAY_OUT}"
+                f"reads lists of one kind: numbers, bytes, str, tuples or rows. Convert them, {_WAY_OUT}"
             )
         if issubclass(kind, np.ndarray) and kind is not np.ndarray:
             for item in items:

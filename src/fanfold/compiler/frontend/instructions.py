@@ -12,6 +12,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE
 from fanfold.compiler.frontend import attributes, host, operators, sequences, storage, text
 from fanfold.compiler.frontend.diagnostics import Refusal
+from fanfold.compiler.frontend.stand_ins import special_method
 from fanfold.compiler.frontend.symbols import (
     NULL,
     UNBOUND,
@@ -243,6 +244,9 @@ def unpack(trace: Trace, frame: Frame, stack: Stack, count: int) -> None:
 
 @_instruction
 def unpack_starred(trace: Trace, frame: Frame, stack: Stack, counts: tuple[int, int]) -> None:
+    if method := special_method(trace, stack[-1], "__unpack_starred__"):
+        stack[-1:] = reversed(sequences.items_of(trace, trace.call(method, *map(literal, counts))))
+        return
     items = sequences.items_of(trace, stack.pop())
     before, rest = counts[0], len(items) - counts[1]
     if before > rest:

@@ -55,7 +55,7 @@ def join(separator: Any, items: Any) -> Any:
     """The items are read twice, and reading them must build nothing."""
     size = np.int64(0)
     for item in items:
-        size = size + size_of(separator.alike(item, "join()")) + separator.size
+        size = size + size_of(separator.alike(item, "a join()")) + separator.size
     built, gap = Builder(size), np.int64(0)
     for item in items:
         built.add(separator.address, gap)

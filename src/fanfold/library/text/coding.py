@@ -35,10 +35,10 @@ class EncodeError(_WithMessage, UnicodeEncodeError):
 
 def _is_utf8(encoding: Any, errors: Any) -> bool:
     if not (is_constant(errors) and errors in ("strict", "replace", "ignore")):
-        raise CompileError('this error handler: it can be "strict", "replace" or "ignore"')
+        raise CompileError('in a compiled mapper, errors can be "strict", "replace" or "ignore".')
     name = encoding.lower().replace("-", "").replace("_", "") if is_constant(encoding) else ""
     if name not in ("utf8", "ascii", "usascii"):
-        raise CompileError('this encoding: it can be "utf-8" or "ascii"')
+        raise CompileError('in a compiled mapper, the encoding can be "utf-8" or "ascii".')
     return name == "utf8"
 
 

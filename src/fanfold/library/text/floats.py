@@ -26,7 +26,7 @@ from fanfold.library.text.scanning import EACH_BYTE, NO_BITS, ONE, byte_at, low_
 
 _KEPT_DIGITS = 19  # so many fit in 64 bits
 _POWERS = np.array([10**exponent for exponent in range(_KEPT_DIGITS + 1)], np.uint64)
-_HUGE_EXPONENT = 10**17  # no text is long enough to make up for it
+_HUGE_EXPONENT = np.int64(10**17)  # no text is long enough to make up for it
 # By the byte of a word that holds the point, or 8 if none does; then the same for negative numerals.
 _DIVISORS = np.array([sign * 10.0 ** max(7 - point, 0) for sign in (1, -1) for point in range(16)])
 _INF, _INFINITY, _NAN = (np.uint64(int.from_bytes(name, "little")) for name in (b"inf", b"infinity", b"nan"))

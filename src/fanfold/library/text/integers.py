@@ -70,7 +70,7 @@ def _parse_any(text: Any, base: Any) -> int:
             digit = byte - ZERO if is_digit(byte) else ((byte | SMALL) - ord("a") & 0xFF) + 10
             if digit >= radix:
                 break
-            overflows = overflows | (magnitude > _TWO_TO_63 // np.uint64(radix))
+            overflows = overflows | bool(magnitude > _TWO_TO_63 // np.uint64(radix))
             magnitude = magnitude * np.uint64(radix) + np.uint64(digit)
             count, may_separate = count + 1, True
         here = here + 1

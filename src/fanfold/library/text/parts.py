@@ -14,7 +14,7 @@ from fanfold.errors import CompileError
 
 def as_index(index: Any) -> Any:
     if not isinstance(index, int | np.integer):
-        raise CompileError("an index that is not an integer")
+        raise CompileError(f"an index or a count must be an integer, not {type(index).__name__}.")
     return np.int64(index)
 
 
@@ -78,6 +78,15 @@ class Parts(StandIn):
                 raise ValueError(f"too many values to unpack (expected {count})")
             raise ValueError(f"not enough values to unpack (expected {count}, got {found})")
         return parts
+
+    def __unpack_starred__(self, before: int, after: int) -> tuple[Any, ...]:
+        found, needed = len(self), before + after
+        if found < needed:
+            raise ValueError(f"not enough values to unpack (expected at least {needed}, got {found})")
+        rest = Selection(self.text, self, np.int64(before), np.int64(1), np.int64(found - needed))
+        head = [self.part(np.int64(index))[1] for index in tuple(range(before))]
+        tail = [self.part(np.int64(found) + index)[1] for index in tuple(range(-after, 0))]
+        return (*head, rest, *tail)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):

@@ -66,9 +66,9 @@ class Text(View):
         if isinstance(other, bytes | str):
             if is_constant(other):
                 fitting = other.encode() if isinstance(other, str) else other.decode("utf-8", "replace")
-                raise CompileError(f"{use} that mixes bytes and str: write {fitting!r} for {other!r}")
-            raise CompileError(f"{use} that mixes bytes and str: decode() the bytes, or encode() the str")
-        raise CompileError(f"{use} of {self.stands_for.__name__} with {type(other).__name__}")
+                raise CompileError(f"{use} mixes bytes and str: write {fitting!r} for {other!r}.")
+            raise CompileError(f"{use} mixes bytes and str: decode() the bytes, or encode() the str.")
+        raise CompileError(f"{use} needs {self.stands_for.__name__} here, not {type(other).__name__}.")
 
     def _alike_or_none(self, other: Any, use: str) -> Any:
         return None if other is None else self.alike(other, use)
@@ -113,7 +113,7 @@ class Text(View):
 
     def join(self, items: Any, /) -> Any:
         if isinstance(items, GeneratorType):
-            raise CompileError("join() of a generator: give it a tuple, a list or the result of split()")
+            raise CompileError("a compiled join() takes a tuple, a list or a split, not a generator.")
         return building.join(self, items)
 
     def replace(self, old: Any, new: Any, /, count: Any = -1) -> Any:
@@ -320,11 +320,12 @@ def view_of_str(constant: str) -> Str:
 
 def ord_(character: Any, /) -> int:
     if not isinstance(character, bytes | str):
-        raise CompileError(f"ord() of {type(character).__name__}")
+        raise CompileError(f"ord() takes bytes or str, not {type(character).__name__}.")
     if len(character) != 1:
         raise TypeError(f"ord() expected a character, but string of length {len(character)} found")
     if isinstance(character, bytes):
         return character[0]
+    view: Any = character
     if is_constant(character):
         return int(character.encode("utf-32-be").hex(), 16)
-    return int(utf8.code_point_at(character.address))
+    return int(utf8.code_point_at(view.address))
