@@ -4,6 +4,7 @@ from fanfold import math
 from fanfold.devices.selection import cpu, python
 from fanfold.errors import (
     ArgumentError,
+    CheckpointError,
     CompileError,
     DeviceError,
     Error,
@@ -49,6 +50,7 @@ from fanfold.scheduling.report import Report, Result
 
 __all__ = [
     "ArgumentError",
+    "CheckpointError",
     "CompileError",
     "DeviceError",
     "Error",

@@ -29,5 +29,9 @@ class MissingExtraError(Error, ImportError):
     """A feature needs a package that is not installed."""
 
 
+class CheckpointError(Error):
+    """A checkpoint cannot be used for this job, or cannot be written."""
+
+
 class DeviceError(Error, RuntimeError):
     """A device is unknown, missing or unable to run a job."""

@@ -10,7 +10,7 @@ from fanfold.errors import ArgumentError
 from fanfold.planning import nested
 from fanfold.planning.call import Call, Overloads
 from fanfold.reducers import Reducer, as_reducer
-from fanfold.running import Run, Until
+from fanfold.running import Path, Run, Until
 from fanfold.scheduling.report import Result
 
 
@@ -22,6 +22,7 @@ def mapreduce(
     on: On = None,
     until: Until | None = None,
     progress: bool | None = None,
+    checkpoint: Path | None = None,
 ) -> Any:
     """Call `mapper` on each record of the inputs, and reduce what it returns or yields.
 
@@ -33,8 +34,9 @@ def mapreduce(
         on: "cpu", `ff.cpu(threads)` or "python". By default FANFOLD_ON, or else every core.
         until: Stops the job once it is true of the running value.
         progress: Forces the progress bar on or off.
+        checkpoint: A file in which the job is saved every few seconds, and from which it resumes.
     """
-    return Job(mapper, reducer)._prepare(inputs, params, on, until, progress).to_end()
+    return Job(mapper, reducer)._prepare(inputs, params, on, until, progress, checkpoint).to_end()
 
 
 class Job:
@@ -51,9 +53,10 @@ class Job:
         on: On = None,
         until: Until | None = None,
         progress: bool | None = None,
+        checkpoint: Path | None = None,
     ) -> Any:
         """The value."""
-        return self._prepare(inputs, params, on, until, progress).to_end()
+        return self._prepare(inputs, params, on, until, progress, checkpoint).to_end()
 
     def run(
         self,
@@ -62,9 +65,10 @@ class Job:
         on: On = None,
         until: Until | None = None,
         progress: bool | None = None,
+        checkpoint: Path | None = None,
     ) -> Result:
         """The `value`, and a `report` of how it was reached."""
-        run = self._prepare(inputs, params, on, until, progress)
+        run = self._prepare(inputs, params, on, until, progress, checkpoint)
         value = run.to_end()
         return Result(value, run.report())
 
@@ -75,12 +79,13 @@ class Job:
         on: On = None,
         until: Until | None = None,
         progress: bool | None = None,
+        checkpoint: Path | None = None,
     ) -> Generator[Any, None, None]:
         """The values of ever longer prefixes of the input, which may be endless. The last is the job's.
 
         Records run only while the next value is being waited for. There is no bar unless it is asked for.
         """
-        return self._prepare(inputs, params, on, until, bool(progress)).watch()
+        return self._prepare(inputs, params, on, until, bool(progress), checkpoint).watch()
 
     def explain(
         self,
@@ -89,9 +94,10 @@ class Job:
         on: On = None,
         until: Until | None = None,
         progress: bool | None = None,
+        checkpoint: Path | None = None,
     ) -> str:
         """The inferred types, the IR and the device's code for these inputs. No record is run."""
-        return self._prepare(inputs, params, on, until, progress).explain()
+        return self._prepare(inputs, params, on, until, progress, checkpoint).explain()
 
     def _prepare(
         self,
@@ -100,9 +106,10 @@ class Job:
         on: On,
         until: Until | None,
         progress: bool | None,
+        checkpoint: Path | None,
     ) -> Run:
         call = Call(self.mapper, self.reducer, {} if params is None else _checked_params(params), _NESTED)
-        return Run(call, inputs, on, until, progress)
+        return Run(call, inputs, on, until, progress, checkpoint)
 
     def __repr__(self) -> str:
         return f"ff.Job({getattr(self.mapper, '__name__', self.mapper)}, {self.reducer!r})"

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import linecache
+import os
 import time
+import weakref
 from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -27,16 +29,24 @@ from fanfold.scheduling.scheduler import Scheduler
 from fanfold.scheduling.supply import Supply
 
 if TYPE_CHECKING:
+    from fanfold.checkpoints.checkpoint import Checkpoint
     from fanfold.planning.compiled import CompiledWork
 
 Until = Callable[[Any], object]
+Path = str | os.PathLike[str]
 
 
 class Run:
     """Making one checks the call. Then use one of `to_end`, `watch` and `explain`, once."""
 
     def __init__(
-        self, call: Call, inputs: Sequence[Any], on: On, until: Until | None, progress: bool | None
+        self,
+        call: Call,
+        inputs: Sequence[Any],
+        on: On,
+        until: Until | None,
+        progress: bool | None,
+        checkpoint: Path | None,
     ) -> None:
         self._began = time.perf_counter()
         if until is not None and not callable(until):
@@ -44,6 +54,7 @@ class Run:
         self._call = call
         self._until = until
         self._devices = select(on)
+        self._checkpoint = None if checkpoint is None else _new_checkpoint(checkpoint, inputs)
         self._reading = read(inputs, compiled=not isinstance(self._devices, Python))
         self._pieces = self._reading.pieces if isinstance(self._reading, PiecewiseReading) else None
         if self._pieces is None or self._pieces.total is None:
@@ -55,6 +66,7 @@ class Run:
         self._scheduler: Scheduler[Any] | None = None
         self._compile_seconds = 0.0
         self._position = 0  # every record before this has run
+        self._resumed = 0
         self._source_end = 0
         self._arguments: Any = None  # for the spans of a batch after the first
         self._stopped = False
@@ -69,7 +81,7 @@ class Run:
             self._start()
             while self._has_more():
                 self._advance(MAX_POSITIONS if self._until is None else next_asked(self._position))
-            return self._value()
+            return self._final_value()
         except RecordFailed as failed:
             failure, place = failed, self._where(failed.position)
         finally:
@@ -91,7 +103,9 @@ class Run:
                 shown = self._position
                 yield value
             if shown != self._position:
-                yield self._value()
+                yield self._final_value()
+            elif self._checkpoint is not None:
+                self._checkpoint.remove()
             return
         except RecordFailed as failed:
             failure, place = failed, self._where(failed.position)
@@ -111,10 +125,9 @@ class Run:
     def report(self) -> Report:
         shares = {} if self._scheduler is None else self._scheduler.shares()
         seconds = time.perf_counter() - self._began
-        return Report(self._position, seconds, self._compile_seconds, shares, self._stopped)
+        return Report(self._position, seconds, self._compile_seconds, shares, self._stopped, self._resumed)
 
-    def _start(self, cursor: Cursor | None = None) -> None:
-        """An input in pieces is taken up at the cursor, if there is one."""
+    def _start(self) -> None:
         source = self._reading.first()
         if source is None:
             return
@@ -127,14 +140,35 @@ class Run:
                 return
             raise
         self._compile_seconds = time.perf_counter() - began
-        self._progress.start()
+        cursor = partial = None
+        if self._checkpoint is not None:
+            cursor, partial = self._checkpoint.resume(self._call, self._work, self._pieces)
+            self._position = self._resumed = cursor.position
         if self._pieces is None:
-            self._scheduler = Scheduler(self._work, self._progress.update)
+            self._scheduler = Scheduler(self._work, self._tick_function())
             self._source_end = MAX_POSITIONS if source.length is None else source.length
         else:
             self._supply = Supply(self._pieces, self._arguments_of_piece, cursor)
-            self._scheduler = PiecewiseScheduler(self._work, self._progress.update, self._supply)
-            self._position, self._source_end = self._supply.start, MAX_POSITIONS
+            self._scheduler = PiecewiseScheduler(self._work, self._tick_function(), self._supply)
+            self._source_end = MAX_POSITIONS
+        if partial is not None:
+            self._scheduler.resume(self._position, partial)
+        self._progress.start(self._done())
+
+    def _tick_function(self) -> Callable[[int], None]:
+        if self._checkpoint is None:
+            return self._progress.update
+        run = weakref.proxy(self)  # a cycle would keep the job's arrays alive
+
+        def tick(done: int) -> None:
+            run._progress.update(done)
+            if run._checkpoint.is_due:
+                run._scheduler.cut_short()
+
+        return tick
+
+    def _done(self) -> int:
+        return self._supply.progress() if self._supply and self._supply.weighed else self._position
 
     def _arguments_of_piece(self, piece: Piece, loaded: Source, first: int) -> Any:
         assert self._work is not None and isinstance(self._reading, PiecewiseReading)
@@ -162,32 +196,51 @@ class Run:
         """Whether a record is left to run, asking for the next batch if need be."""
         if self._stopped or self._work is None:
             return False
-        if self._position < self._source_end:
-            return True
-        source = self._reading.after(self._position)
-        if source is None:
-            return False
-        assert source.length is not None
-        self._source_end = source.length
-        self._arguments = self._work.arguments_for(source)
+        while self._position >= self._source_end:  # a job that resumes passes over whole batches
+            source = self._reading.after(self._source_end)
+            if source is None:
+                return False
+            assert source.length is not None
+            self._source_end = source.length
+            self._arguments = self._work.arguments_for(source)
         return True
 
     def _advance(self, moment: int) -> None:
-        """Run up to the moment or the end of the batch, whichever is first, and see if that is enough."""
+        """Run up to the moment or the end of the batch, whichever is first, saving on the way."""
+        if (checkpoint := self._checkpoint) is None:
+            return self._run_stretch(moment)
+        while not self._stopped and self._position < min(moment, self._source_end):
+            with checkpoint.holding_ctrl_c():
+                self._run_stretch(moment)
+            # A job that has stopped is not saved, since a run that resumed would go on.
+            is_over = self._stopped or self._position == self._reading.length
+            if checkpoint.is_due and not is_over:
+                self._save(checkpoint)
+            if checkpoint.interrupted:
+                raise KeyboardInterrupt
+
+    def _save(self, checkpoint: Checkpoint) -> None:
         assert self._scheduler is not None
+        cursor = Cursor(self._position) if self._supply is None else self._supply.cursor(self._position)
+        checkpoint.save(cursor, self._scheduler.partial)
+
+    def _run_stretch(self, moment: int) -> None:
+        """It ends short of the moment where the batch does, or when a checkpoint is due."""
+        scheduler = self._scheduler
+        assert scheduler is not None
         start, stop = self._position, min(moment, self._source_end)
         try:
-            self._scheduler.advance(stop, self._arguments)
+            scheduler.advance(stop, self._arguments)
         finally:
             self._reading.check()  # a file that has shrunk is the cause, whatever the mapper made of it
-        if self._supply is not None and self._scheduler.ledger.end < stop:
-            stop = self._source_end = self._scheduler.ledger.end
-        decided_at = self._scheduler.ledger.decided_at
+        if scheduler.ledger.end < stop:
+            stop = scheduler.ledger.end
+            if isinstance(scheduler, PiecewiseScheduler) and scheduler.has_ended:
+                self._source_end = stop
+        decided_at = scheduler.ledger.decided_at
         self._stopped = decided_at is not None
         self._position = stop if decided_at is None else decided_at + 1
-        self._progress.update(
-            self._supply.progress() if self._supply and self._supply.weighed else self._position
-        )
+        self._progress.update(self._done())
         if self._until is not None and not self._stopped and stop == next_asked(start):
             try:
                 value = self._value()
@@ -195,10 +248,22 @@ class Run:
                 return
             self._stopped = bool(self._until(value))
 
+    def _final_value(self) -> Any:
+        value = self._value()
+        if self._checkpoint is not None:
+            self._checkpoint.remove()
+        return value
+
     def _value(self) -> Any:
         if self._work is None or self._scheduler is None:
             return self._call.reducer.tally().result()
         return self._work.finish(self._scheduler.partial())
+
+
+def _new_checkpoint(path: Path, inputs: Sequence[Any]) -> Checkpoint:
+    from fanfold.checkpoints.checkpoint import Checkpoint  # most jobs have none
+
+    return Checkpoint(path, inputs)
 
 
 @functools.cache

@@ -384,8 +384,9 @@ def test_a_forked_child_has_workers_of_its_own():
     script = """
         import os, sys, time, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
+        job = ff.Job(lambda i: time.sleep(0.01) or os.getpid(), ff.collect)
         def pids():
-            return set(ff.mapreduce(lambda i: time.sleep(0.01) or os.getpid(), ff.collect, range(30), on=ff.python(2)))
+            return set(job(range(30), on=ff.python(2)))
         before = pids()
         if not os.fork():
             sys.exit(bool(pids() & before))

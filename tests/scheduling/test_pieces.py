@@ -218,20 +218,18 @@ def test_an_endless_listing_is_stopped():
 
 
 @pytest.mark.parametrize("on", DEVICES)
-@pytest.mark.parametrize("position", [0, 30, 45, 80])
-def test_a_cursor_resumes_without_loading_earlier_pieces(on, position):
+@pytest.mark.parametrize("position", [30, 45, 80])
+def test_a_cursor_resumes_without_loading_earlier_pieces(on, position, tmp_path, monkeypatch):
+    monkeypatch.setattr(Chunks, "fingerprint", lambda self: "tens")
     job = Job(lambda x: x, ff.collect)
-    before = job._prepare((tens({}),), None, on, None, False)
+    before = job._prepare((tens({}),), None, on, None, False, tmp_path / "saved")
     before._start()
     before._advance(position)
-    cursor = before._supply.cursor(position)
+    before._save(before._checkpoint)
 
     pieces = tens(dict.fromkeys(range(position // 10), "load"))
-    after = job._prepare((pieces,), None, on, None, False)
-    after._start(cursor)
-    while after._has_more():
-        after._advance(1000)
-    assert after._value().tolist() == list(range(position, 80))
+    after = job.run(pieces, on=on, checkpoint=tmp_path / "saved")
+    assert (after.value.tolist(), after.report.resumed) == (list(range(80)), position)
 
 
 def test_a_placed_piece_travels_as_its_descriptor():

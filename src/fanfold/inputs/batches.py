@@ -20,7 +20,7 @@ class Batches:
     """An iterable of batches. An iterator serves one job: a second would silently miss records."""
 
     def __init__(self, iterable: Iterable[Any]) -> None:
-        self._iterable = iterable
+        self.iterable = iterable
         self._spent = False
 
     def take(self) -> Iterator[Any]:
@@ -28,13 +28,13 @@ class Batches:
             raise InputError(
                 "an earlier job has used the iterator of this ff.batches. Make a new one for each job."
             )
-        self._spent = isinstance(self._iterable, Iterator)
-        return iter(self._iterable)
+        self._spent = isinstance(self.iterable, Iterator)
+        return iter(self.iterable)
 
     def put_back(self, taken: list[Any], rest: Iterator[Any]) -> None:
         """Undo a `take` that only looked at the first batches."""
         if self._spent:
-            self._iterable = itertools.chain(taken, rest)
+            self.iterable = itertools.chain(taken, rest)
             self._spent = False
 
 

@@ -91,6 +91,16 @@ class _Rows(Piece):
             mapping.drop(self.start, self.stop)
 
 
+def rows_in_turn(array: np.memmap[Any, Any]) -> Iterator[Any]:
+    """A large array a part at a time, each dropped from memory when the next is asked for."""
+    mapping = _Mapping(array)
+    step = max(PIECE_BYTES * len(array) // array.nbytes, 1)
+    for start in range(0, len(array), step):
+        mapping.check()
+        yield array[start : start + step]
+        mapping.drop(start, start + step)
+
+
 class MappedRows(Pieces):
     def __init__(self, source: Source, memmaps: Sequence[np.memmap[Any, Any]]) -> None:
         self._source = source

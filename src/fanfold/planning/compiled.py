@@ -25,14 +25,14 @@ class CompiledWork:
         entry, arguments = translated(self._roots, call.nested)
         self._translation = entry.translation
         self._arguments = arguments
-        self._outline = entry.outline
+        self.outline = entry.outline
         self.cost, self.stops, self.rates = entry.cost, entry.stops, entry.rates
         plan = Plan(entry.translation.kernel, arguments, positions)
         self._programs = [device.load(plan) for device in devices]
         self.programs = [
             Loaded(device.name, program) for device, program in zip(devices, self._programs, strict=True)
         ]
-        self._combine = self._programs[0].combine
+        self.combine = self._programs[0].combine
 
     def arguments_for(self, source: Source) -> Arguments:
         arguments = self._translation.rebind(self._roots._replace(source=source), self._arguments)
@@ -43,13 +43,13 @@ class CompiledWork:
         return arguments
 
     def merge(self, left: Partial, right: Partial) -> Partial:
-        return partials.merge(self._outline.accumulators, (left, right), self._combine, self._outline.owners)
+        return partials.merge(self.outline.accumulators, (left, right), self.combine, self.outline.owners)
 
     def decided_at(self, partial: Partial) -> int | None:
-        return partials.decided_at(self._outline.accumulators, partial)
+        return partials.decided_at(self.outline.accumulators, partial)
 
     def finish(self, partial: Partial) -> Any:
-        return reducers.finish(self._reducer, self._outline, partial, self._combine)
+        return reducers.finish(self._reducer, self.outline, partial, self.combine)
 
     def explain(self) -> str:
         sections = [describe_types(self._roots, self._translation.emitted)]

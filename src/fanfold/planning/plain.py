@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fanfold.devices.python import Python, Tallied
+from fanfold.devices.python import Python, PythonProgram, Tallied
 from fanfold.inputs.source import Source
 from fanfold.planning.call import Call
 from fanfold.scheduling.work import Loaded
@@ -31,6 +31,11 @@ class PlainWork:
 
     def finish(self, partial: Tallied) -> Any:
         return partial.result()
+
+    def resume(self, earlier: Tallied) -> None:
+        """These records ran before, and may have done part of deciding the job."""
+        if self.stops and isinstance(self._program, PythonProgram):
+            self._program.earlier.append(earlier.tally)
 
     def close(self) -> None:
         self._program.close()

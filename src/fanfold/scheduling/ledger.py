@@ -33,6 +33,11 @@ class Ledger(Generic[P]):
         self._wait(self.end, stop)
         self.end = stop
 
+    def cut_short(self) -> None:
+        """Withdraw the positions beyond all that have been claimed, to be entered again later."""
+        while self.limit >= self.end and self._waiting and self._waiting[-1][1] == self.end:
+            self.end = self._waiting.pop()[0]
+
     @property
     def remaining(self) -> int:
         return sum([stop - start for start, stop in self._waiting])

@@ -53,6 +53,17 @@ class PiecewiseScheduler(Scheduler[P]):
         if (failure := self.ledger.failure) is not None:
             raise failure
 
+    def cut_short(self) -> None:
+        with self._lock:
+            self.ledger.cut_short()
+            self._stop = self.ledger.end
+            self._changed.notify_all()
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether every piece has been placed, and all their records entered."""
+        return self.supply.exhausted and self.supply.error is None and self.ledger.end >= self.supply.end
+
     def _enter(self) -> None:
         """Bring the ledger up to date with the pieces placed."""
         supply, ledger = self.supply, self.ledger

@@ -12,19 +12,21 @@ _QUIET_SECONDS = 1.0
 class Progress:
     """`wanted` forces the bar on or off. If None, it appears after a second, where someone can see it."""
 
-    __slots__ = ("_bar", "_began", "_due", "_total", "_unit", "_wanted")
+    __slots__ = ("_bar", "_began", "_due", "_resumed", "_total", "_unit", "_wanted")
 
     def __init__(self, wanted: bool | None, total: int | None, unit: str = " records") -> None:
         self._wanted = wanted
         self._total = total
         self._unit = unit
         self._began = 0.0
+        self._resumed = 0
         self._due: float | None = None
         self._bar: Any = None
 
-    def start(self) -> None:
+    def start(self, resumed: int = 0) -> None:
         """Start the clock. Time spent compiling would spoil the rate."""
         self._began = time.perf_counter()
+        self._resumed = resumed
         if self._wanted is None:
             self._due = self._began + _QUIET_SECONDS
         elif self._wanted:
@@ -52,6 +54,7 @@ class Progress:
         waited = time.perf_counter() - self._began
         self._bar = tqdm(
             total=self._total,
+            initial=self._resumed,
             unit=self._unit,
             unit_scale=True,
             miniters=0,

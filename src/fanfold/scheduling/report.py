@@ -13,11 +13,12 @@ class Report:
     compile_seconds: float  # spent translating and compiling, or finding that done already
     shares: dict[str, float]  # the fraction of the records that each device ran
     stopped: bool  # by `until`, or by a reducer that stops early
+    resumed: int = 0  # how many of the records came from a checkpoint
 
     @property
     def rate(self) -> float:
-        """Records a second, leaving out compiling."""
-        return self.records / max(self.seconds - self.compile_seconds, 1e-9)
+        """Records a second, leaving out compiling and those that were resumed."""
+        return (self.records - self.resumed) / max(self.seconds - self.compile_seconds, 1e-9)
 
     def __repr__(self) -> str:
         parts = [
@@ -25,6 +26,8 @@ class Report:
             f"{_duration(self.compile_seconds)} compiling",
             *(f"{share:.0%} on {device}" for device, share in self.shares.items()),
         ]
+        if self.resumed:
+            parts.append(f"{self.resumed:,} resumed")
         if self.stopped:
             parts.append("stopped early")
         return f"<Report: {', '.join(parts)}>"

@@ -49,6 +49,7 @@ class Scheduler(Generic[P]):
         self._abandoned = False
         self._arguments: Any = None
         self._stretch = 0
+        self._resumed = 0
         # The rest are made when a stretch is worth sharing.
         self._workers = [self._new_worker(work.programs[0])]
         self._complete = False
@@ -72,6 +73,16 @@ class Scheduler(Generic[P]):
         self._arguments = None
         if (failure := self.ledger.failure) is not None:
             raise failure
+
+    def resume(self, position: int, partial: P) -> None:
+        """Before the first stretch: the records up to this position have run already."""
+        self.ledger.end = self._resumed = position
+        self.ledger.commit(None, partial)
+
+    def cut_short(self) -> None:
+        """From `tick`: end the stretch at the first point that leaves no gap, which `ledger.end` then is."""
+        with self._lock:
+            self.ledger.cut_short()
 
     def partial(self) -> P:
         """The partial of every position so far."""
@@ -169,4 +180,4 @@ class Scheduler(Generic[P]):
                 worker.cancel.value = 1
 
     def _tick(self) -> None:
-        self._on_tick(sum([worker.pace.records for worker in self._workers]))
+        self._on_tick(self._resumed + sum([worker.pace.records for worker in self._workers]))

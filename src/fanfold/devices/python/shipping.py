@@ -6,12 +6,13 @@ import contextlib
 import functools
 import importlib.machinery
 import io
+import marshal
 import os
 import pickle
 import sys
 import traceback
 from collections.abc import Iterable
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -85,6 +86,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented
         if id(value) in self._tokens:
             return _shared, (self._tokens[id(value)],)
+        if isinstance(value, CodeType):  # cloudpickle drops the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, Reducer):
             self.met.append(value)
             return NotImplemented
@@ -109,7 +112,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 cloudpickle.unregister_pickle_by_value(module)
 
 
-_SPECIAL = (type, FunctionType, ModuleType, functools._lru_cache_wrapper, Reducer)
+_SPECIAL = (type, FunctionType, CodeType, ModuleType, functools._lru_cache_wrapper, Reducer)
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
