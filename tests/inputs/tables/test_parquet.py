@@ -4,6 +4,7 @@ from datetime import date, timedelta
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -135,3 +136,17 @@ def test_a_filter_on_dates_and_numbers_is_vector_code(tmp_path):
     job = ff.Job(revenue, ff.sum)
     assert job(ff.table(path)) == sum(i for i, day in enumerate(days) if day and day.year == 1994)
     assert " x double>" in job.explain(ff.table(path)) or "pd" in job.explain(ff.table(path))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "memory"])
+def test_processes_and_checkpoints(tmp_path, kind):
+    table = pa.table({"x": range(40_000), "s": ["a", "bc"] * 20_000})
+    source = table if kind == "memory" else tmp_path / "t"
+    if kind == "parquet":
+        pq.write_table(table, source, row_group_size=9000)
+    elif kind == "csv":
+        pyarrow.csv.write_csv(table, source)
+    job = ff.Job(lambda row: (row.s, row.x), ff.by_key(ff.sum))
+    expected = {"a": sum(range(0, 40_000, 2)), "bc": sum(range(1, 40_000, 2))}
+    assert dict(job(ff.table(source), on=ff.python(processes=2))) == expected
+    assert dict(job(ff.table(source), checkpoint=tmp_path / "checkpoint")) == expected

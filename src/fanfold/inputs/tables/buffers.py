@@ -106,9 +106,8 @@ def _decimals(array: Array) -> NDArray[np.float64]:
     count = max(type.byte_width // 8, 1)
     words = fixed(array, np.int32 if type.byte_width == 4 else np.int64, count).reshape(-1, count)
     low = words[:, 0]
-    values: NDArray[np.float64] = low.astype(np.float64)
+    values: NDArray[np.float64] = np.divide(low, float(10 ** min(max(type.scale, 0), _EXACT_POWER)))
     if 0 <= type.scale <= _EXACT_POWER:
-        values /= float(10**type.scale)
         if type.precision <= _EXACT_DIGITS:
             return values
         is_long = (low > 1 << 53) | (low < -(1 << 53))
@@ -125,7 +124,7 @@ def _decimals(array: Array) -> NDArray[np.float64]:
 def days(array: Array) -> NDArray[np.int32]:
     if array.type == pa.date32():
         return fixed(array, np.int32)
-    return (fixed(array, np.int64) // _MILLISECONDS_A_DAY).astype(np.int32)
+    return np.asarray(fixed(array, np.int64) // _MILLISECONDS_A_DAY, np.int32)
 
 
 def microseconds(array: Array) -> NDArray[np.int64]:

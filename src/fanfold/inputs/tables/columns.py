@@ -1,4 +1,4 @@
-"""Columns as compiled code reads them. Each `at` is kernel language, and so are the rows and lists it makes."""
+"""Columns as compiled code reads them. Each `at` is kernel language, as are the rows and lists it makes."""
 
 from __future__ import annotations
 

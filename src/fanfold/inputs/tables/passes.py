@@ -43,7 +43,7 @@ class TablePieces(Pieces):
         self.length, self.total, self.unit = store.length, store.total, store.unit
 
     def sample(self) -> Source:
-        if not self._store.names and self._store.length == 0:
+        if not self._compiled or (not self._store.names and self._store.length == 0):
             return columns.Rows(columns.NoRows(), 0)
         return columns.Rows(columns.Fields(self._shown.names, self._shown.title, self._touch), 0)
 

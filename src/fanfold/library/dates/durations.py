@@ -68,7 +68,7 @@ class Duration(Counted):
         return _of(int(self.ticks) * whole(factor))
 
     def __rmul__(self, factor: Any) -> Duration:
-        return self * factor
+        return self.__mul__(factor)
 
     def __floordiv__(self, divisor: Any) -> Any:
         if isinstance(divisor, Duration):
@@ -114,8 +114,8 @@ def new_duration(
     for place in range(7):
         amount, unit = amounts[place], units[place]
         if isinstance(amount, (float, np.floating)):
-            part = (float(amount) - math.trunc(amount)) * unit
-            total += math.trunc(amount) * unit + math.trunc(part)
+            part = (float(amount) - int(amount)) * unit
+            total += int(amount) * unit + math.trunc(part)
             fraction += part - math.trunc(part)
         else:
             total += whole(amount) * unit

@@ -54,7 +54,7 @@ class Cutter:
         stream = without_prefix(stream, mark)
         if encoding != UTF8:
             head, stream = yield from peeked(encodings.transcoded(stream, encoding))
-        if b"\0" in head[:1024]:
+        if head.count(b"\0", 0, 1024) > 3 or b"\0" in head.partition(b"\n")[0]:
             raise InputError(f"{name} is neither CSV nor Parquet: it has zero bytes, as no text does.")
         has_cr = encodings.ends_lines_with_cr(head)
         self._is_converted = has_cr or encoding != UTF8
@@ -90,7 +90,7 @@ class Cutter:
         return blocks
 
     def blocks(self) -> Iterator[Block | None]:
-        """Where they end depends on the bytes alone, unless they come from a pipe that keeps the job waiting."""
+        """Where they end depends on the bytes alone, unless a pipe keeps the job waiting."""
         line, weighed, is_first = self.dialect.line, 0, True
         parts: list[bytes] = []
         waiting, enough = 0, BLOCK_BYTES
@@ -108,7 +108,7 @@ class Cutter:
                         weighed, is_first = self._reader.taken, False
                     if waiting > MAX_RECORD_BYTES:
                         raise encodings.Undecodable(
-                            f"this row is longer than {MAX_RECORD_BYTES >> 20} MiB, or has a quote that is not closed."
+                            f"this row is over {MAX_RECORD_BYTES >> 20} MiB, or has an unclosed quote."
                         )
                 if chunk is None:
                     yield None

@@ -69,7 +69,7 @@ class _Parts(NamedTuple):
 def _each(texts: Array, read: Any, absent: Any) -> NDArray[np.int64]:
     encoded = texts.dictionary_encode()
     values = [read(text) if text else absent for text in encoded.dictionary.to_pylist()]
-    return np.array([*values, absent], np.int64)[buffers.numbers(encoded.indices)]
+    return np.array([*values, absent], np.int64).take(buffers.numbers(encoded.indices), axis=0)
 
 
 def _zone_offset(zone: str) -> int:

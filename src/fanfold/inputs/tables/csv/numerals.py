@@ -20,7 +20,7 @@ def _pattern(mark: str) -> str:
     digits = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+{lakhs})"
     size = rf"(?:{digits}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
     signed = rf"(?:[-+{_MINUS}]?{_CURRENCY}|{_CURRENCY}[-{_MINUS}]){size}{_CURRENCY_AFTER}"
-    return rf"^(?:{signed}|{_CURRENCY}\({_CURRENCY}{size}{_CURRENCY_AFTER}\)|[-+]?(?i:nan|inf|infinity))$"
+    return rf"^(?:{signed}|{size}-|{_CURRENCY}\({_CURRENCY}{size}{_CURRENCY_AFTER}\)|[-+]?(?i:nan|inf|infinity))$"
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
@@ -37,6 +37,7 @@ def votes(texts: Array) -> tuple[int, str | None]:
 
 
 def _plain(texts: Array, mark: str) -> Array:
+    texts = pc.replace_substring_regex(texts, "^(.*)-$", r"-\1")
     texts = pc.replace_substring_regex(texts, f"[({_MINUS}]", "-")
     texts = pc.replace_substring_regex(texts, rf"^\+|[^-+0-9a-zA-Z{mark}]", "")
     return texts if mark == "." else pc.replace_substring(texts, ",", ".")
