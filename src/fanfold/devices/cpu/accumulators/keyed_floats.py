@@ -4,13 +4,13 @@ As in `sums`, a value is split without error into multiples of two scales. Here 
 and a key's two totals lie side by side. What does not fit the scales, and a total that nears overflow, goes
 to wide digits laid out [digit][key], of which only the rows in use are ever touched.
 
-Gangs only queue their keys and values. For a full queue, vector code splits the values, and then a loop
-with no branch adds them one by one, since values may share a key.
+Gangs only queue their keys and values. For a full queue, vector code splits the values and adds them one
+by one, since values may share a key.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +36,8 @@ _LEAST_SCALE = _LEVEL_BITS + 1
 # A scale holds values that are this many binades below it; a new one leaves a few more to spare.
 _MARGIN, _HEADROOM = 2, 6
 _LEAST_PATIENCE = 1024
+# The share of a scale that can be added to it or taken from it without changing its exponent.
+_BOUND = 0.25
 # An add changes a total by at most 2**51, so five queues cannot take one from below this to overflow.
 _CROWDED = 1 << 62
 # A small table is scanned for crowded totals now and then. In a large one, each add is watched.
@@ -79,24 +81,21 @@ class KeyedFloats(Feeder):
 
 
 def _add_queued_floats(code: Function, state: Word, used: Word, *, shape: _Shape) -> None:
-    queued, amounts = queue.close(state, shape.type), code.stack(queue.CAPACITY * shape.levels)
-    with code.loop("split") as attempts:
-        attempts.leave_unless(_split(state, queued, amounts, shape))
-        code.run(_remove_misfits, state, queued, used, shape=shape)
-    table = state.slot(queue.TABLE).load("ptr")
+    queued, table = queue.close(state, shape.type), state.slot(queue.TABLE).load("ptr")
     crowding = code.holding(code.constant("i64", 0, shape.levels))
 
     def cell(index: Word) -> Word:
         return table.slot(queue.key_at(state, index) * shape.levels)
 
-    def add(first: Word, step: int) -> Word:
-        amount = amounts.slot((first + _order(shape).index(step)) * shape.levels).load("i64", shape.levels)
-        return cell(first + step).update(amount.__add__, "i64", shape.levels)
+    def add(index: Word, amounts: Word) -> Word:
+        return cell(index).update(amounts.__add__, "i64", shape.levels)
+
+    def add_and_watch(index: Word, amounts: Word) -> None:
+        cell(index + queue.AHEAD).prefetch()
+        crowding.set(crowding.get() | (add(index, amounts) + _CROWDED))
 
     def add_to_few() -> None:
-        with code.counting(queued, queue.STEP) as first:
-            for step in range(queue.STEP):
-                add(first, step)
+        _split_each(state, queued, used, shape, add)
         with code.when((queues & (_QUEUES_PER_SCAN - 1)).eq(0)):
             scanned = code.holding(code.constant("i64", 0, queue.STEP))
             with code.counting(used * shape.levels, queue.STEP) as first:
@@ -105,10 +104,7 @@ def _add_queued_floats(code: Function, state: Word, used: Word, *, shape: _Shape
                 _relieve(state, key, shape)
 
     def add_to_many() -> None:
-        with code.counting(queued, queue.STEP) as first:
-            for step in range(queue.STEP):
-                cell(first + (step + queue.AHEAD)).prefetch()
-                crowding.set(crowding.get() | (add(first, step) + _CROWDED))
+        _split_each(state, queued, used, shape, add_and_watch)
         with code.when(crowding.get().lt(0).any(), likely=False), code.counting(queued) as index:
             _relieve(state, queue.key_at(state, index), shape)
 
@@ -117,15 +113,32 @@ def _add_queued_floats(code: Function, state: Word, used: Word, *, shape: _Shape
         code.either(used.le(_SCANNED_KEYS), add_to_few, add_to_many)
 
 
+def _split_each(
+    state: Word, queued: Word, used: Word, shape: _Shape, add: Callable[[Word, Word], object]
+) -> None:
+    """Gives `add` each index and its amounts. A step with a misfit starts again once all those are gone."""
+    code = state.code
+    position = code.holding(queued.like(0))
+    with code.loop("rescaled") as attempts:
+        scales = _scales(state, shape)
+        with code.loop("step") as steps:
+            first = position.get()
+            with code.when(~first.lt(queued)):
+                code.escape(attempts.exit)
+            parts, misfits = _amounts(_value_at(state, first, shape, queue.STEP), scales)
+            with code.when(misfits.any(), likely=False):
+                code.escape(steps.exit)
+            for lane in range(queue.STEP):
+                lanes = [lane + level * queue.STEP for level in range(shape.levels)]
+                add(first + lane, parts[0].shuffle(lanes, parts[-1]))
+            position.set(first + queue.STEP)
+        code.run(_remove_misfits, state, position.get(), queued, used, shape=shape)
+
+
 def _relieve(state: Word, key: Word, shape: _Shape) -> None:
     totals = state.slot(queue.TABLE).load("ptr").slot(key * shape.levels).load("i64", shape.levels)
     with state.code.when((totals + _CROWDED).lt(0).any()):
         state.code.run(_move_totals, state, key, shape=shape)
-
-
-def _order(shape: _Shape) -> list[int]:
-    """The order of a step's amounts. x86 is quickest at pairing lanes within each half of a register."""
-    return [0, 2, 1, 3, 4, 6, 5, 7] if shape.levels == 2 else list(range(queue.STEP))
 
 
 def _value_at(state: Word, index: Word, shape: _Shape, lanes: int = 0) -> Word:
@@ -140,45 +153,35 @@ def _scales(state: Word, shape: _Shape) -> list[Word]:
 
 
 def _amounts(values: Word, scales: Sequence[Word]) -> tuple[list[Word], Word]:
-    """The values' multiples of each scale, and a word whose sign or exponent is not zero for a misfit."""
+    """The values' multiples of each scale, and which values do not fit."""
     doubles = [scale.bitcast("double") for scale in scales]
-    offset = doubles[0]
+    offset, bound = doubles[0], doubles[0] * _BOUND
     shifted = [values + offset]
     if len(scales) == 2:
         offset = (doubles[0] + doubles[1]) - shifted[0]
         shifted.append(values + offset)
-    is_rounded = (shifted[-1] - offset).ne(values).as_mask("i64")
-    amounts = [word.bitcast("i64") - scale for word, scale in zip(shifted, scales, strict=True)]
-    return amounts, (shifted[0].bitcast("i64") ^ scales[0]) | is_rounded
+    fits = (shifted[-1] - offset).eq(values) & values.intrinsic("fabs").le(bound)
+    return [word.bitcast("i64") - scale for word, scale in zip(shifted, scales, strict=True)], ~fits
 
 
-def _split(state: Word, queued: Word, amounts: Word, shape: _Shape) -> Word:
-    """Leaves each value's amounts. Gives whether any value is a misfit, which makes them useless."""
-    code, scales = state.code, _scales(state, shape)
-    faults = code.holding(code.constant("i64", 0, queue.STEP))
-    with code.counting(queued, queue.STEP) as first:
-        parts, fault = _amounts(_value_at(state, first, shape, queue.STEP), scales)
-        lanes = [lane + level * queue.STEP for lane in _order(shape) for level in range(shape.levels)]
-        amounts.slot(first * shape.levels).store(parts[0].shuffle(lanes, parts[-1]))
-        faults.set(faults.get() | fault)
-    return (faults.get() >> DOUBLE.fraction_bits).ne(0).any()
-
-
-def _remove_misfits(code: Function, state: Word, queued: Word, used: Word, *, shape: _Shape) -> None:
-    """Adds them to the wide digits, and leaves zeros in their places."""
+def _remove_misfits(
+    code: Function, state: Word, start: Word, queued: Word, used: Word, *, shape: _Shape
+) -> None:
+    """Adds those from `start` on to the wide digits, and leaves zeros in their places."""
     with code.when(state.slot(_PATIENCE).load("i64").le(0)):
-        _move_scales(state, queued, used, shape)
+        is_empty = state.slot(_QUEUES).load("i64").eq(1) & start.eq(0)
+        _move_scales(state, queued, used, is_empty, shape)
     scales, element = _scales(state, shape), element_of(shape.type)
-    with code.counting(queued, queue.STEP) as first:
-        _, fault = _amounts(_value_at(state, first, shape, queue.STEP), scales)
-        with code.each_bit((fault >> DOUBLE.fraction_bits).ne(0).lane_bits()) as lane:
-            index = first + lane
+    with code.counting(queued - start, queue.STEP) as offset:
+        _, misfits = _amounts(_value_at(state, start + offset, shape, queue.STEP), scales)
+        with code.each_bit(misfits.lane_bits()) as lane:
+            index = start + offset + lane
             _add_misfit(state, queue.key_at(state, index), _value_at(state, index, shape), shape)
             state.slot(queue.VALUES).at(index, element).store(code.constant(element, 0))
             state.slot(_PATIENCE).update(lambda patience: patience - 1)
 
 
-def _move_scales(state: Word, queued: Word, used: Word, shape: _Shape) -> None:
+def _move_scales(state: Word, queued: Word, used: Word, is_empty: Word, shape: _Shape) -> None:
     """Suits the scales to the queue's largest value. The misfits so far pay for emptying every total."""
     code = state.code
     largest = code.holding(queued.like(0))
@@ -191,7 +194,7 @@ def _move_scales(state: Word, queued: Word, used: Word, shape: _Shape) -> None:
     with code.when(largest.get().ne(0)):
         state.slot(_PATIENCE).store(used + _LEAST_PATIENCE)
         with code.when((wanted - state.slot(_SCALE).load("i64")).intrinsic("abs", flag=True).gt(_HEADROOM)):
-            with code.when(state.slot(_QUEUES).load("i64").ne(0)), code.counting(used) as key:
+            with code.when(~is_empty), code.counting(used) as key:
                 code.run(_move_totals, state, key, shape=shape)
             state.slot(_SCALE).store(wanted)
 
