@@ -46,14 +46,15 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("memory", ["100K", "1.5MiB"])
+@pytest.mark.parametrize("most_runs", [3, 64])
 @pytest.mark.parametrize("name", JOBS)
-def test_the_value_is_the_same(name, memory, monkeypatch, tmp_path):
+def test_the_value_is_the_same(name, most_runs, monkeypatch, tmp_path):
     job = ff.Job(*JOBS[name])
-    expected = job(range(len(KEYS)))
-    monkeypatch.setenv("FANFOLD_MEMORY", memory)
+    expected = job(range(6000))
+    monkeypatch.setattr("fanfold.partials.keyed._MOST_RUNS", most_runs)
+    monkeypatch.setenv("FANFOLD_MEMORY", "500K")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    result = job(range(len(KEYS)), on=ff.cpu(threads=3))
+    result = job(range(6000), on=ff.cpu(threads=3))
     assert is_spilled(result) and not is_spilled(expected)
     assert_same_bits(list(result.items()), list(expected.items()))
     assert pickle.loads(pickle.dumps(result)) == expected
@@ -130,7 +131,7 @@ PEAK = """
         return i * 2654435761 % 2**32
 
     job, records = {job}, {records}
-    job(range(50_000), on=ff.cpu(threads=2))
+    job(range(100), on=ff.cpu(threads=2))
     os.environ["FANFOLD_MEMORY"] = "{budget}"
     with open("/proc/self/clear_refs", "w") as file:
         file.write("5")
@@ -140,23 +141,22 @@ PEAK = """
     from fanfold.partials.spilling import size_of
     print(peak - idle, size_of((result.key_column, result.value_column)), len(result))
 """
-BUDGET = 24 << 20
+BUDGET = 16 << 20
 
 
 @linux_only
 @pytest.mark.parametrize(
     ("job", "records", "keys"),
     [
-        ("ff.Job(lambda i: (number(i), i * 0.1), ff.by_key(ff.sum))", 6_400_000, 6_400_000),
-        ("ff.Job(lambda i: ((STEMS[i % 2048], STEMS[i >> 11]), 1), ff.by_key(ff.sum))", 3_200_000, 3_200_000),
-        ("ff.Job(lambda i: (number(i % 10**6), (i, i)), ff.by_key(ff.collect))", 6_000_000, 10**6),
-        ("ff.Job(lambda i: (number(i % 10**5), i), ff.group(lambda k, v: v))", 13_000_000, 10**5),
+        ("ff.Job(lambda i: (number(i), i * 0.1), ff.by_key(ff.sum))", 4_200_000, 4_200_000),
+        ("ff.Job(lambda i: ((STEMS[i % 2048], STEMS[i >> 11]), 1), ff.by_key(ff.sum))", 2_100_000, 2_100_000),
+        ("ff.Job(lambda i: (number(i % 10**6), (i, i)), ff.by_key(ff.collect))", 3_400_000, 10**6),
+        ("ff.Job(lambda i: (number(i % 10**5), i), ff.group(lambda k, v: v))", 8_300_000, 10**5),
     ],
     ids=["integers", "texts", "collect", "group"],
 )
 def test_four_times_the_budget_peaks_within_one_and_a_half(job, records, keys):
     peak, size, count = map(int, output_of(PEAK.format(job=job, records=records, budget=BUDGET)).split())
-    print(peak / BUDGET, size / BUDGET)
     assert count == keys
     assert size >= 4 * BUDGET
     assert peak <= 1.5 * BUDGET
@@ -166,7 +166,7 @@ def test_four_times_the_budget_peaks_within_one_and_a_half(job, records, keys):
 def test_the_best_texts_are_found_in_bounded_memory():
     job = "ff.Job(lambda i: (number(i), STEMS[i % 2048]), ff.top(3))"
     script = PEAK.replace("size_of((result.key_column, result.value_column)), ", "")
-    peak, count = map(int, output_of(script.format(job=job, records=6_000_000, budget=BUDGET)).split())
+    peak, count = map(int, output_of(script.format(job=job, records=3_000_000, budget=BUDGET)).split())
     assert count == 3
     assert peak <= 1.5 * BUDGET
 

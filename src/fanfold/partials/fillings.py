@@ -15,7 +15,7 @@ from fanfold.compiler import ir
 from fanfold.partials import merging, sorting
 from fanfold.partials.formats import Cells, Combine, Digits, Interned, Part, Rows, Runs
 from fanfold.partials.spilling import size_of
-from fanfold.partials.texts import Column, Integers, joined, packed, viewed
+from fanfold.partials.texts import Column, Integers, Texts, joined, packed, viewed
 
 # A key's columns, as Python compares them.
 Key: TypeAlias = tuple[int | bytes, ...]
@@ -165,31 +165,30 @@ class Ordered:
         parts = tuple(_cut(part, start * cells, stop * cells) for part, cells in self._parts)
         return Interned(stop - start, packed(column[start:stop] for column in self._keys), parts, True)
 
-    def blocks(self, size: int, stop: int) -> Iterator[tuple[Key, Interned]]:
-        """The keys before `stop` in blocks of about `size` bytes, or of one key. Each has its first key."""
-        appended = [(part, cells) for part, cells in self._parts if isinstance(part, list)]
-        fixed = size_of(tuple(part for part, _ in self._parts)) // max(self._filling.count, 1)
-
-        def bytes_before(row: int) -> int:
-            tables = ((table, _rows_before(table, row * cells)) for table, cells in appended)
-            return fixed * row + sum(_bytes_before(*pair) for pair in [(self._keys, row), *tables])
-
+    def blocks(self, size: int) -> Iterator[tuple[Key, Interned]]:
+        """Blocks of about `size` bytes, or of one key that is larger. Each comes with its first key."""
+        count = self._filling.count
+        rows = np.arange(count + 1)
+        fixed = size_of(tuple(part for part, _ in self._parts)) // count
+        before = fixed * rows + _bytes_before(self._keys, rows)
+        for table, cells in self._parts:
+            if isinstance(table, list):
+                before += _bytes_before(table, table[0].searchsorted((rows * cells).astype(table[0].dtype)))
         start = 0
-        while start < stop:
-            end = bisect.bisect_left(range(stop), bytes_before(start) + size, start + 1, key=bytes_before)
-            yield self.key(start), self.cut(start, end)
-            start = end
+        while start < count:
+            stop = min(int(before.searchsorted(before[start] + size)), count)
+            yield self.key(start), self.cut(start, stop)
+            start = stop
 
 
 def _rows_before(table: list[Any], key: int) -> int:
     return int(table[0].searchsorted(table[0].dtype.type(key)))
 
 
-def _bytes_before(table: list[Column], row: int) -> int:
-    return sum(
-        row * column.itemsize if isinstance(column, np.ndarray) else 8 * row + column.offsets.item(row)
-        for column in table
-    )
+def _bytes_before(table: list[Column], rows: Integers) -> Any:
+    texts = [column.offsets for column in table if isinstance(column, Texts)]
+    width = sum(8 if isinstance(column, Texts) else column.itemsize for column in table)
+    return sum((offsets.take(rows) for offsets in texts), width * rows)
 
 
 def _cut(part: Any, start: int, stop: int) -> Part:

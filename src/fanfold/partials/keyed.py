@@ -17,12 +17,12 @@ from fanfold.partials.formats import Combine, Interned, Keyed, Run
 from fanfold.partials.spilling import SpillFile, Stored, size_of
 
 # The parts of a dictionary's budget that these may take:
-_DEVICE_SHARE = 8  # the tables of all workers, and again the fillings that they hold
+_DEVICE_SHARE = 6  # the tables of all workers, and again the fillings that they hold
 _TOTAL_SHARE = 6  # the fillings of a partial
-_BATCH_SHARE = 24  # the blocks read for one step of merging runs
-_BLOCK_SHARE = 512
-_LEAST_BLOCK = 1 << 12
-_MOST_RUNS = 48  # merged at once; up to a block of each is carried from step to step
+_BATCH_SHARE = 16  # the blocks read for one step of merging runs
+_BLOCK_SHARE = 384
+_LEAST_BLOCK = 1 << 13
+_MOST_RUNS = 64  # merged at once; up to a block of each is carried from step to step
 _MOST_FILLINGS = 8  # held without thought of merging them
 _PRUNED_BYTES = 1 << 22  # rows that are mostly thrown away are best sorted while they are in the cache
 
@@ -118,7 +118,7 @@ def _block_bytes(ownership: Ownership) -> int:
 
 def _run(ownership: Ownership, fillings: Iterable[Interned], file: SpillFile) -> Run:
     size = _block_bytes(ownership)
-    blocks = (block for each in fillings for block in Ordered(ownership, each).blocks(size, each.count))
+    blocks = (block for each in fillings for block in Ordered(ownership, each).blocks(size))
     return tuple((first, file.store(pickle.dumps(block, pickle.HIGHEST_PROTOCOL))) for first, block in blocks)
 
 

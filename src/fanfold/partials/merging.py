@@ -100,7 +100,8 @@ def _add(totals: NDArray[np.int64], places: NDArray[np.int64] | None, digits: ND
     if places is None:
         totals += digits
         return
-    for total, row in zip(totals, digits, strict=True):
+    # An unpickled array's dtype is a copy, for which NumPy would take a path twenty times slower.
+    for total, row in zip(totals, digits.view(np.int64), strict=True):
         np.add.at(total, places, row)
 
 
