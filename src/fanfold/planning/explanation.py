@@ -8,7 +8,16 @@ import numpy as np
 
 from fanfold.compiler.frontend import Roots
 from fanfold.compiler.snapshot import Snapshot
-from fanfold.compiler.types import ArrayLayout, DictLayout, Layout, ScalarLayout, TupleLayout, Type
+from fanfold.compiler.types import (
+    ArrayLayout,
+    DictLayout,
+    Layout,
+    ScalarLayout,
+    StandInLayout,
+    TextLayout,
+    TupleLayout,
+    Type,
+)
 
 _PYTHON_NAMES = {Type.BOOL: "bool", Type.I64: "int", Type.F64: "float"}
 
@@ -26,6 +35,10 @@ def _describe(layout: Layout) -> str:
     match layout:
         case ScalarLayout(type, weak):
             return _PYTHON_NAMES[type] if weak else type.value
+        case TextLayout(cls):
+            return cls.__name__
+        case StandInLayout(_, cls):
+            return str(getattr(cls, "stands_for", cls).__name__)
         case ArrayLayout(type, shape):
             return f"{type.value}{list(shape)}"
         case TupleLayout(items, cls):
