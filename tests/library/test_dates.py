@@ -151,3 +151,17 @@ def test_dates_come_back_from_reducers(column, on):
 def test_errors(mapper, error, message):
     with pytest.raises(error, match=message):
         ff.mapreduce(mapper, ff.sum, ff.table(TABLE))
+
+
+@pytest.mark.parametrize("column", TABLE.column_names)
+def test_dates_in_lookup_tables(column):
+    values = TABLE[column].to_pylist()
+    some, following = set(values[::3]), dict(zip(values[:50], values[1:51], strict=True))
+    counts = ff.mapreduce(lambda r: (r[column], 1), ff.by_key(ff.sum), ff.table(TABLE))
+
+    def mapper(r):
+        value = r[column]
+        return (value in some) + 2 * (following.get(value, value) > value) + 4 * counts[value]
+
+    expected = [mapper({column: value}) for value in values]
+    assert ff.mapreduce(mapper, ff.collect, ff.table(TABLE)).tolist() == expected

@@ -3,6 +3,7 @@
 import math
 import pickle
 import random
+import sys
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
@@ -304,3 +305,9 @@ def test_zoned_values_equal_pyarrows():
     array = pa.array([NOON.replace(tzinfo=UTC)], pa.timestamp("us", "Asia/Kolkata"))
     found = ff.mapreduce(lambda row: row.t, ff.first, ff.table(pa.table({"t": array})), on="python")
     assert found.isoformat() == array[0].as_py().isoformat()
+
+
+def test_pyarrow_is_named_when_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ff.MissingExtraError, match=r"pip install 'fanfold\[tables\]'"):
+        ff.table("t.csv")

@@ -1,5 +1,6 @@
 import os
 import random
+import re
 from datetime import date, timedelta
 
 import numpy as np
@@ -135,7 +136,7 @@ def test_a_filter_on_dates_and_numbers_is_vector_code(tmp_path):
 
     job = ff.Job(revenue, ff.sum)
     assert job(ff.table(path)) == sum(i for i, day in enumerate(days) if day and day.year == 1994)
-    assert " x double>" in job.explain(ff.table(path)) or "pd" in job.explain(ff.table(path))
+    assert int(re.search(r"gangs of (\d+)", job.explain(ff.table(path)))[1]) > 1
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "memory"])

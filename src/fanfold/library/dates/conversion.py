@@ -55,14 +55,24 @@ def _of_numpy(value: Any) -> Any:
     return (Duration if is_duration else DateTime)(rounded.astype(np.int64))
 
 
+_CONVERTERS: dict[type, Callable[[Any], Any]] = {
+    datetime.datetime: _of_datetime,  # before its base class
+    datetime.date: _of_date,
+    datetime.time: _of_time,
+    datetime.timedelta: _of_timedelta,
+    np.datetime64: _of_numpy,
+    np.timedelta64: _of_numpy,
+}
+CLASSES = tuple(_CONVERTERS)
+
+
+def stand_in_for(value: Any) -> Any:
+    return next(convert(value) for cls, convert in _CONVERTERS.items() if isinstance(value, cls))
+
+
 OVERLOADS: dict[Any, Callable[..., Any]] = {
-    Converted(datetime.date): _of_date,
-    Converted(datetime.time): _of_time,
-    Converted(datetime.datetime): _of_datetime,
-    Converted(datetime.timedelta): _of_timedelta,
+    **{Converted(cls): convert for cls, convert in _CONVERTERS.items()},
     Converted(datetime.timezone): _of_timezone,
-    Converted(np.datetime64): _of_numpy,
-    Converted(np.timedelta64): _of_numpy,
     datetime.date: moments.new_date,
     datetime.date.fromordinal: moments.date_from_ordinal,
     datetime.time: moments.new_time,

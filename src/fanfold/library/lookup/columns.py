@@ -150,6 +150,30 @@ class Texts(Column):
 
 
 @dataclass(frozen=True, eq=False)
+class Dates(Column):
+    """And times and timedeltas. The first of their stand-in's fields tells them apart."""
+
+    fields: tuple[Integers, ...]
+    cls: Any
+
+    def at(self, row: Any) -> Any:
+        return self.cls(*[field.at(row) for field in self.fields])
+
+    def hashes(self, size: int) -> Hashes:
+        return self.fields[0].hashes(size)
+
+    def hash_of(self, key: Any) -> Any:
+        if key is None:
+            return _HASH_OF_NONE
+        if type(key) is not self.cls:
+            raise CompileError(f"only {self.cls.described} can be found in this table")
+        return self.fields[0].hash_of(key.ticks)
+
+    def holds(self, row: Any, key: Any) -> Any:
+        return key is not None and self.fields[0].holds(row, key.ticks)
+
+
+@dataclass(frozen=True, eq=False)
 class Tuples(Column):
     columns: tuple[Column, ...]
     cls: type

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.addresses import padded
+from fanfold.compiler.intrinsics import StandIn
 from fanfold.compiler.types import type_of_dtype
+from fanfold.library import dates
 from fanfold.library.lookup import columns
 from fanfold.library.lookup.columns import Column, Unusable
 
@@ -31,12 +33,14 @@ def column_of(items: Sequence[Any], depth: int = 0) -> Column:
         return Unusable(f"a table's items are nested more than {_DEEPEST} deep")
     if type(None) in classes:
         return _optional(items, depth) if len(classes) > 1 else columns.Nones()
-    if are(*_NUMBERS):
+    if are(*_NUMBERS) and np.timedelta64 not in classes:  # which NumPy counts as an integer
         return _numbers(items, classes)
     if are(bytes):
         return texts_of(b"".join(items), _sizes(items), bytes)
     if are(str):
         return _strings(items)
+    if are(*dates.CLASSES):
+        return _dates(items)
     if are(np.ndarray):
         return _arrays(items)
     if are(tuple, list):
@@ -103,6 +107,15 @@ def _strings(items: Sequence[str]) -> Column:
     except UnicodeEncodeError as error:
         return Unusable(f"a table holds {error.object[:40]!r}, which is not valid Unicode")
     return texts_of(whole.encode(), sizes, str)
+
+
+def _dates(items: Sequence[Any]) -> Column:
+    stand_ins = list(map(dates.stand_in_for, items))
+    cls, *others = set(map(type, stand_ins))
+    if others or not issubclass(cls, StandIn):
+        return Unusable("a table holds dates or times of several kinds in one place, or with nanoseconds")
+    fields = zip(*(vars(each).values() for each in stand_ins), strict=True)
+    return columns.Dates(tuple(columns.Integers(np.array(field), False) for field in fields), cls)
 
 
 def _arrays(items: Sequence[NDArray[Any]]) -> Column:

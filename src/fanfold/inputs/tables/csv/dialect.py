@@ -14,6 +14,7 @@ from fanfold.inputs.tables.table import CsvOptions
 
 _SEPARATORS = (b"\t", b";", b"|", b",")  # the first wins a tie, as commas are the likeliest to be data
 _SNIFFED_RECORDS = 64
+_AMOUNT = re.compile(rb"(?!(?:19|20)\d\d$)[-+]?\d+(?:[.,]\d+)?")
 _FIGURE = re.compile(rb"[-+]?[.,]?\d[\d.,:/ eET+-]*")  # a number, a date or a time
 
 
@@ -61,10 +62,11 @@ def sniffed(head: bytes, options: CsvOptions, name: str, *, is_utf8: bool) -> Di
     header, rows = records[place], records[place + 1 :]
     if header.has_stray_quote:
         raise InputError(f"{name}, line {line + header.line}: a quote opens here and is not closed.")
-    if options.header is None and _figures(header) == header.extent and _texts(header)[0]:
+    if options.header is None and _looks_like_data(header):
         raise InputError(
             f"{name}, line {line + header.line} looks like data, with no header above it. Pass the columns' "
-            f"names as header=[...], or header={line + header.line} if this line has them."
+            f"names as header=[...], or header={line + header.line} if this line has them, or separator= if "
+            f"that is not {separator.decode()!r}."
         )
     used = max([header.extent, *(row.extent for row in rows)])
     names = [as_utf8(text) if may_be_legacy else text for text in _texts(header)[:used]]
@@ -84,6 +86,13 @@ def _texts(record: Record) -> list[bytes]:
 
 def _figures(record: Record) -> int:
     return sum(_FIGURE.fullmatch(text) is not None for text in _texts(record))
+
+
+def _looks_like_data(header: Record) -> bool:
+    """Years and dates may name columns, and so may any numbers after the blank that pandas starts with."""
+    texts = _texts(header)
+    has_amount = any(_AMOUNT.fullmatch(text) for text in texts)
+    return bool(texts[0]) and (has_amount or _figures(header) == header.extent)
 
 
 def _commonest(counts: Sequence[int]) -> int:
@@ -120,7 +129,7 @@ def _header_among(records: Sequence[Record]) -> int:
     width = _commonest([record.extent for record in records])
     place = next(place for place, record in enumerate(records) if record.extent >= width)
     first, later = records[place], records[place + 1 :]
-    if place and _figures(first):
+    if place and (_figures(first) or not any(map(_figures, later))):
         above = records[place - 1]
         # A header with too few names, for which the rows will be reported.
         is_short = not _figures(above) and above.line + 1 == first.line and above.extent > 1

@@ -20,7 +20,8 @@ def _pattern(mark: str) -> str:
     digits = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+{lakhs})"
     size = rf"(?:{digits}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
     signed = rf"(?:[-+{_MINUS}]?{_CURRENCY}|{_CURRENCY}[-{_MINUS}]){size}{_CURRENCY_AFTER}"
-    return rf"^(?:{signed}|{size}-|{_CURRENCY}\({_CURRENCY}{size}{_CURRENCY_AFTER}\)|[-+]?(?i:nan|inf|infinity))$"
+    debit = rf"{size}-|{_CURRENCY}\({_CURRENCY}{size}{_CURRENCY_AFTER}\)"
+    return rf"^(?:{signed}|{debit}|[-+]?(?i:nan|inf|infinity))$"
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
