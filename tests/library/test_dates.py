@@ -1,6 +1,7 @@
 """Compiled dates against the datetime module."""
 
 import datetime as dt
+import itertools
 import random
 from datetime import UTC, date, datetime, time, timedelta, timezone
 
@@ -156,7 +157,7 @@ def test_errors(mapper, error, message):
 @pytest.mark.parametrize("column", TABLE.column_names)
 def test_dates_in_lookup_tables(column):
     values = TABLE[column].to_pylist()
-    some, following = set(values[::3]), dict(zip(values[:50], values[1:51], strict=True))
+    some, following = set(values[::3]), dict(itertools.pairwise(values[:51]))
     counts = ff.mapreduce(lambda r: (r[column], 1), ff.by_key(ff.sum), ff.table(TABLE))
 
     def mapper(r):

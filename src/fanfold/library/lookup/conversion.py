@@ -16,7 +16,7 @@ from fanfold.library import dates
 from fanfold.library.lookup.gathering import column_of
 from fanfold.library.lookup.tables import DictTable, ListTable, SetTable
 
-_ATOMS = (int, float, str, bytes, type(None), np.number, np.bool_, *dates.CLASSES)
+_ATOMS: tuple[type, ...] = (int, float, str, bytes, type(None), np.number, np.bool_, *dates.CLASSES)
 _ITEMS = (*_ATOMS, tuple, list, dict, np.ndarray)
 _PLAIN_FACTORIES = (int, float, bool, str, bytes)
 _WORTH_KEEPING = 32  # items
