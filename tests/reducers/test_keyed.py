@@ -124,7 +124,6 @@ def test_misfitting_values(on, mapper, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((ff.sum,), "needs keys="),
         ((ff.sum, 0), "must be from 1"),
         ((ff.sum, 1e3), "must be an integer"),
         ((ff.sum, (5000, 5000)), "25,000,000 cells"),

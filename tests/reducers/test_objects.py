@@ -106,3 +106,13 @@ def test_dates_are_not_summed():
     table = ff.table(pytest.importorskip("pyarrow").table({"day": [datetime.date.min]}))
     with pytest.raises(ff.CompileError, match=r"ff\.sum takes numbers"):
         ff.mapreduce(lambda row: row.day, ff.sum, table)
+
+
+@pytest.mark.parametrize("reducer", [ff.min, ff.first], ids=repr)
+def test_a_job_inside_a_mapper_refuses_text(reducer):
+    with pytest.raises(ff.CompileError, match="can count texts and dates but not reduce them"):
+        ff.mapreduce(lambda n: ff.mapreduce(lambda i: BYTES[i], reducer, range(n)), ff.count, range(3))
+
+
+def test_explain_names_texts():
+    assert "tuple[str, bytes]" in ff.Job(lambda i: (STRS[i], BYTES[i]), ff.by_key(ff.max)).explain(range(3))

@@ -21,6 +21,7 @@ from fanfold.reducers.base import NoValueError, Reducer
 from fanfold.reducers.columnwise import Columnwise
 from fanfold.reducers.extremes import MAX, MIN, ArgExtreme, Extreme
 from fanfold.reducers.folds import UserReducer
+from fanfold.reducers.grouping import group
 from fanfold.reducers.groups import Group
 from fanfold.reducers.histograms import histogram
 from fanfold.reducers.keyed import by_key
@@ -28,6 +29,7 @@ from fanfold.reducers.moments import Moments, Stats
 from fanfold.reducers.multiprecision import Term
 from fanfold.reducers.ordering import is_float, number_of, word_of
 from fanfold.reducers.ranking import top
+from fanfold.reducers.rows import is_object
 from fanfold.reducers.squares import TERMS
 from fanfold.reducers.stopping import First, Search
 from fanfold.reducers.sums import Count, Mean, Sum
@@ -105,9 +107,16 @@ def _twin(spec: Any) -> Any:
 
 def _refuse(*arguments: Any, **keywords: Any) -> None:
     raise CompileError(
-        "inside a mapper, ff.mapreduce cannot take ff.top, ff.histogram, ff.collect or ff.by_key. "
+        "inside a mapper, ff.mapreduce cannot take ff.top, ff.histogram, ff.collect, ff.by_key or ff.group. "
         "Fill a local array in a loop, or yield the values to the job's own reducer."
     )
+
+
+def _refuse_objects(value: Any) -> None:
+    if is_object(value):
+        raise CompileError(
+            "inside a mapper, ff.mapreduce can count texts and dates but not reduce them: use a loop"
+        )
 
 
 def _user_reducer(combine: Any, identity: Any, finish: Any = None) -> UserReducer:
@@ -120,6 +129,7 @@ CONSTRUCTORS: dict[Any, Callable[..., Any]] = {
     top: _refuse,
     histogram: _refuse,
     by_key: _refuse,
+    group: _refuse,
 }
 
 
@@ -156,6 +166,10 @@ class _Count(_Twin):
 
 
 class _First(_Twin):
+    def step(self, slot: Slot, value: Any) -> Any:
+        _refuse_objects(value)
+        return self.reducer.step(slot, value)
+
     def result(self, reading: _Reading) -> Any:
         if reading.example is None:
             return None
@@ -169,6 +183,7 @@ class _First(_Twin):
 
 class _Columns(_Twin):
     def step(self, slot: Slot, value: Any) -> Any:
+        _refuse_objects(value)
         # As a flat tuple, even a large array has no need of keys, which a Spread lacks.
         return self.reducer.step(slot, columns(value))
 
