@@ -165,7 +165,7 @@ def test_strided_keys_collide_little_as_the_table_grows(stride):
     shift, multiplier = tally._state.view(np.uint64)[[hash_table.SHIFT, hash_table.MULTIPLIER]]
     entries = tally._memory[0].view(np.uint64).reshape(-1, 2)[: 1 << 64 - int(shift)]
     (used,) = entries[:, 1].nonzero()
-    assert ((used - (entries[used, 0] * multiplier >> shift).astype(int)) % len(entries)).mean() < 3
+    assert (used ^ (entries[used, 0] * multiplier >> shift).astype(int)).mean() < 3
     (filling,) = accumulator.drain()[0].fillings
     assert np.array_equal(filling.keys[0], keys[:100_000])
     assert (filling.parts[0].digits == 2).all()

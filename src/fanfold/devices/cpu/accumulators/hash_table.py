@@ -1,4 +1,6 @@
-"""A dictionary's table: open addressing with linear probing, in memory reserved for its largest size.
+"""A dictionary's table: open addressing, in memory reserved for its largest size.
+
+A search tries `home ^ 0`, `home ^ 1` and so on, which uses up one cache line before it needs another.
 
 An entry is a key's signature, its number plus one, and each text's offset in its arena. The entries are
 also listed in order of number. The table grows in place, by being cleared and filled again from that list.
@@ -100,9 +102,9 @@ class HashTable:
     ) -> tuple[Word, Word]:
         """The first empty entry and the steps to it. The function returns early if it finds the `key`."""
         code, table, home = state.code, state.slot(TABLE).load("ptr"), self.home(state, signature)
-        last, steps = home.like(-1) >> state.slot(SHIFT).load("i64"), code.holding(home.like(0))
+        steps = code.holding(home.like(0))
         with code.loop("probe") as probes:
-            entry = self.entry(table, (home + steps.get()) & last)
+            entry = self.entry(table, home ^ steps.get())
             number = self.number_in(entry)
             probes.leave_unless(number.gt(-1))
             if key is not None:

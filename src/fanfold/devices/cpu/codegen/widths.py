@@ -17,6 +17,8 @@ _SHORT_LOOP = 40
 _INSTRUCTIONS = 3000
 # In a body this short, what is done once a gang is much of the work.
 _TINY_BODY = 6
+# A gang waits about as long for a large dictionary however many keys it seeks, so a light body goes wide.
+_LOOKUP_BODY, _LOOKUP_FACTOR = 32, 4
 _LOCAL_BYTES = 1 << 20
 
 
@@ -32,6 +34,8 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     registers = _REGISTERS_PER_VALUE
     if any(isinstance(each, ir.Loop) and _prefers_fewer(each, varying, bits, target) for each in hot):
         registers //= 2
+    elif any(isinstance(each, ir.Intern) and not each.dictionary.texts for each in hot):
+        registers *= _LOOKUP_FACTOR if len(hot) <= _LOOKUP_BODY else 1
     instructions = sum(
         max(result.type.bits // bits, 1)
         for each in hot
