@@ -204,7 +204,8 @@ class Reach:
         for name, value in vars(cls).items():
             # Of the names that Python and its library reserve, only methods say how the class behaves.
             is_reserved = name.startswith("_abc_") or (name.startswith("_") and name.endswith("_"))
-            if isinstance(value, FunctionType) or not is_reserved:
+            is_method = isinstance(value, FunctionType) and not name.startswith("__annotate")
+            if is_method or not is_reserved:
                 self._named[id(cls), name] = f"{cls.__name__}.{name}", value, cls
         return cls.__name__, cls.__bases__
 
@@ -263,7 +264,8 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 def _of_code(code: CodeType) -> tuple[Any, ...]:
     """Its instructions, without what comments, layout, docstrings and the names of locals decide."""
     bytecode = dis.Bytecode(code)
-    kept, numbers = [], {}
+    kept: list[dis.Instruction] = []
+    numbers = {}
     for instruction in bytecode:
         numbers[instruction.offset] = len(kept)
         if instruction.opname not in _PADDING:

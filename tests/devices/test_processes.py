@@ -103,6 +103,15 @@ def test_every_kind_of_input(inputs):
     assert list(job(*inputs, on=TWO)) == list(job(*inputs, on="python"))
 
 
+def test_tables_and_keyed_results(tmp_path):
+    pytest.importorskip("pyarrow")
+    (tmp_path / "sales.csv").write_text("shop,sold\n" + "".join(f"s{n % 700},{n}\n" for n in range(1400)))
+    sales = ff.table(tmp_path / "sales.csv")
+    totals = ff.mapreduce(lambda row: (row.shop, row.sold), ff.by_key(ff.sum), sales, on=TWO)
+    assert dict(totals) == {f"s{n}": 2 * n + 700 for n in range(700)}
+    assert ff.mapreduce(lambda shop, sold: sold - 2 * int(shop[1:]), ff.sum, totals, on=TWO) == 700 * 700
+
+
 def test_structured_records_have_attributes_and_rows_are_read_only():
     table = np.array([(n, n / 2) for n in range(100)], [("size", "i4"), ("price", "f8")])
     job = ff.Job(lambda row, *, table: row.size + table[2].price, ff.sum)

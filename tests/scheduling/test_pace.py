@@ -35,6 +35,11 @@ def kernel_with_loops(*counts):
     return ir.Kernel("loops", position, (), (), body)
 
 
+def test_an_endless_loop_with_nothing_in_it_has_no_cost():
+    loop = ir.Loop((), None, ir.Value(Type.I64), (), (), ir.Block((), (ir.Constant(Type.BOOL, number=True),)))
+    assert cost_of(ir.Kernel("spin", ir.Value(Type.I64), (), (), ir.Block((loop,)))) is None
+
+
 def test_only_short_constant_loops_have_a_cost():
     hundred = ir.Constant(Type.I64, number=100)
     assert 10**4 <= cost_of(kernel_with_loops(hundred, hundred)) < 2 * 10**4

@@ -9,6 +9,7 @@ import numpy as np
 
 from fanfold.inputs.arrays import Elements, array_source
 from fanfold.inputs.batches import Batch
+from fanfold.inputs.keyed import PlainPairs
 from fanfold.inputs.products import Pairs
 from fanfold.inputs.source import SideBySide, Source
 
@@ -22,6 +23,8 @@ def window(source: Source, start: int, stop: int) -> Source:
             return replace(source, sources=tuple(window(each, start, stop) for each in sources))
         case Batch(inner, first):
             return replace(source, source=window(inner, start - int(first), stop - int(first)))
+        case PlainPairs(pairs):
+            return Batch(replace(source, pairs=pairs.cut(start, stop)), np.int64(start), stop)
         case Pairs(outer, inner, count):
             low, high = start % count, (stop - 1) % count + 1
             if stop - start < count and low < high:

@@ -95,7 +95,7 @@ class Tally(ABC):
     def add(self, position: int, value: Any, key: int = 0) -> bool:
         """Take a value; true once nothing later can matter.
 
-        Positions never fall, and no other tally takes one between this tally's first and last.
+        Positions never fall. Other tallies may take those between the spans that this one covers.
         """
 
     def cover(self, start: int, stop: int) -> None:  # noqa: B027

@@ -69,5 +69,6 @@ def _block_cost(block: ir.Block) -> int:
         if isinstance(statement, ir.Loop | ir.Spread):
             count = statement.count
             repeats = max(int(count.number), 0) if isinstance(count, ir.Constant) else MAX_COST
-        cost += 1 + repeats * sum(map(_block_cost, ir.blocks_of(statement)))
+        # Even a loop with an empty body takes time.
+        cost += 1 + repeats * sum(max(_block_cost(inner), 1) for inner in ir.blocks_of(statement))
     return cost

@@ -54,7 +54,9 @@ def briefing_of(program: PythonProgram, shared: Shared) -> Briefing:
         # The last one reached is the nearest to the cause.
         staying = set(map(id, stays))
         sent = [(each.label, each.value) for each in reversed(bindings) if id(each) not in staying]
-        raise ArgumentError(f"{first_unpicklable([*sent, *roots]) or error}. {WAY_OUT}") from None
+        # A lambda takes its globals with it, even from a module that can be imported.
+        suspects = [*sent, *roots[:-2], *((each.label, each.value) for each in stays), *roots[-2:]]
+        raise ArgumentError(f"{first_unpicklable(suspects) or error}. {WAY_OUT}") from None
     functions = [
         each
         for each in reach.definitions

@@ -133,7 +133,8 @@ def is_importable(name: str) -> bool:
     if parent and not is_importable(parent):
         return False
     path = getattr(sys.modules[parent], "__path__", []) if parent else None
-    for finder in (importlib.machinery.PathFinder, *sys.meta_path):
+    finders: list[Any] = [importlib.machinery.PathFinder, *sys.meta_path]
+    for finder in finders:
         # An editable install has a finder of its own. A test runner's is not there in a worker.
         if finder is importlib.machinery.PathFinder or "editable" in repr(finder).lower():
             if (spec := finder.find_spec(name, path)) is not None:

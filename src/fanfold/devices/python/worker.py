@@ -11,12 +11,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from fanfold.compiler.ir import Location
-from fanfold.devices.protocol import RecordFailed, Span
+from fanfold.devices.protocol import Accumulator, RecordFailed, Span
 from fanfold.devices.python.briefing import Briefing, adopt
 from fanfold.devices.python.plain import PythonProgram, Tallied
 from fanfold.devices.python.shipping import Shared, packed_exception
@@ -91,6 +91,8 @@ class _Session:
         self._shared = Shared()
         self._program: PythonProgram | None = None
         self._parts: dict[int, Source] = {}
+        self._accumulator: Accumulator[Tallied] | None = None
+        self._reached = 0
         self._total: Tallied | None = None
 
     def answer(self, request: Briefing | Feed) -> Done | Failed:
@@ -121,13 +123,20 @@ class _Session:
         source = self._parts[0] if len(self._parts) == 1 else SideBySide(tuple(self._parts.values()), None)
         if request.announces:
             source = _Announced(source, self._announce)
-        # A tally takes only neighbouring records, so each span has its own.
-        accumulator = replace(self._program, source=source).open(ctypes.c_int32())
-        accumulator.feed(Span(request.start, request.stop))
-        tallied = accumulator.drain()
-        self._total = tallied if self._total is None else self._total.absorb(tallied)
+        # Starting a tally afresh costs much for each key, so one goes on for as long as positions rise.
+        if request.start < self._reached:
+            self._set_aside()
+        self._accumulator = self._accumulator or self._program.open(ctypes.c_int32())
+        self._reached = request.stop
+        self._accumulator.feed(Span(request.start, request.stop, source))
+
+    def _set_aside(self) -> None:
+        if self._accumulator is not None:
+            tallied, self._accumulator = self._accumulator.drain(), None
+            self._total = tallied if self._total is None else self._total.absorb(tallied)
 
     def _drained(self) -> bytes | None:
+        self._set_aside()
         total, self._total = self._total, None
         try:
             return None if total is None else self._shared.dumps_reply(total)
