@@ -351,3 +351,37 @@ def test_keyed_float_totals_never_overflow(keys):
         accumulator = on_cpu(k.plan(), target).open(ctypes.c_int32())
         accumulator.feed(Span(0, data.size))
         assert meaning(accumulator.drain()[0])[:3] == expected
+
+
+@pytest.mark.parametrize(("sums", "keys"), [(2, 7), (3, 7), (3, 5000), (5, 7)])
+def test_float_sums_that_share_a_key_stay_apart(sums, keys):
+    count, rng = 12_000, np.random.default_rng(3)
+    chosen = rng.choice(7, count, p=[0.94] + [0.01] * 6)
+    columns = [
+        rng.normal(size=count),
+        np.where(np.arange(count) < 400, 1.0, 95.99),  # crowds its totals
+        np.geomspace(1e-200, 1e200, count),  # moves its scales
+        np.where(rng.random(count) < 0.01, 1e-30, rng.random(count)),
+        np.zeros(count),
+    ][:sums]
+    k = Sketch()
+    key, values = k.element(chosen), [k.element(column) for column in columns]
+    totals = [ir.Sum("total", keys, Type.F64) for _ in columns]
+
+    def step():
+        for total, value in zip(totals, values, strict=True):
+            k.emit(total, value, key=key)
+
+    k.branch(k("ne", key, 1), step)
+    expected = [
+        [(sum(map(Fraction, column[chosen == key].tolist())) * (key != 1), 0) for key in range(7)]
+        for column in columns
+    ]
+    for target in SHAPES:
+        accumulator = on_cpu(k.plan(), target).open(ctypes.c_int32())
+        assert not any(part.digits.any() for part in accumulator.drain())
+        for _ in range(2):
+            accumulator.feed(Span(0, 333))
+            accumulator.feed(Span(333, count))
+            parts = [replace(p, digits=p.digits[:, :7], specials=p.specials[:7]) for p in accumulator.drain()]
+            assert list(map(meaning, parts)) == expected

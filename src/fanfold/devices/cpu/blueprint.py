@@ -10,7 +10,7 @@ from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.append import AppendRows, is_interleaved
 from fanfold.devices.cpu.accumulators.dictionary import Interner
 from fanfold.devices.cpu.accumulators.folds import CHUNK, KeyedFold, Pairs, TreeFold
-from fanfold.devices.cpu.accumulators.keyed_floats import KeyedFloats
+from fanfold.devices.cpu.accumulators.keyed_floats import KeyedFloats, find_banks
 from fanfold.devices.cpu.accumulators.keyed_sums import KeyedIntegers
 from fanfold.devices.cpu.accumulators.least import LeastHeaps, LeastRow, stopper
 from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
@@ -58,6 +58,8 @@ class Blueprint:
             for place, each in enumerate(kernel.accumulators)
             if isinstance(each, ir.Dictionary)
         }
+        self._banks = find_banks(kernel)
+        self._banked: dict[int, KeyedFloats] = {}
         self.feeders = [self._feeder(place, each) for place, each in enumerate(kernel.accumulators)]
 
     @property
@@ -70,10 +72,14 @@ class Blueprint:
         match accumulator:
             case ir.Sum(keys=None):
                 return (FloatSum if accumulator.type.is_float else IntegerSum)(accumulator, layout)
+            case ir.Sum() if accumulator.type.is_float:
+                if place not in self._banked:
+                    places = self._banks.get(place, [place])
+                    bank = KeyedFloats.bank(accumulator, len(places), owner, layout)
+                    self._banked.update(zip(places, bank, strict=True))
+                return self._banked[place]
             case ir.Sum():
-                return (KeyedFloats if accumulator.type.is_float else KeyedIntegers)(
-                    accumulator, owner, layout
-                )
+                return KeyedIntegers(accumulator, owner, layout)
             case ir.Least(keys=None, keep=1):
                 return LeastRow(accumulator, layout)
             case ir.Least():

@@ -25,15 +25,16 @@ def open_tallies(
     feeders: Sequence[Feeder], memory: frame.Memory, gatherer_for: Callable[[int], Gatherer]
 ) -> list[Tally]:
     """One for each accumulator. `gatherer_for` takes a dictionary's place."""
-    tallies: list[Tally] = [_OwnedTally()] * len(feeders)
-    interners = {place: feeder for place, feeder in enumerate(feeders) if isinstance(feeder, Interner)}
+    opened = {feeder: feeder.open(memory) for feeder in feeders if not isinstance(feeder, Interner)}
+    for feeder, tally in opened.items():
+        if feeder.leader is not None:
+            tally.follow(opened[feeder.leader])
     for place, feeder in enumerate(feeders):
         if isinstance(feeder, Interner):
-            owned = [(feeders[each].open(memory), cells) for each, cells in sorted(feeder.cells.items())]
-            tallies[place] = _DictionaryTally(feeder, memory, owned, gatherer_for(place))
-        elif not any(place in interner.cells for interner in interners.values()):
-            tallies[place] = feeder.open(memory)
-    return tallies
+            owned = [(opened[feeders[each]], cells) for each, cells in sorted(feeder.cells.items())]
+            opened.update({feeders[each]: _OwnedTally() for each in feeder.cells})
+            opened[feeder] = _DictionaryTally(feeder, memory, owned, gatherer_for(place))
+    return [opened[feeder] for feeder in feeders]
 
 
 class _OwnedTally(Tally):

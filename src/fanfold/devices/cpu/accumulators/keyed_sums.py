@@ -40,7 +40,11 @@ class KeyedIntegers(Feeder):
             cell = state.slot(queue.TABLE).load("ptr").slot(key.resize("i64", signed=False))
             _add(state, cell, values[0], self._type, self._keys)
             return
-        is_full = queue.push(gang, self._slot, key, values[0], self._type is Type.BOOL)
+        if self._type is Type.BOOL:  # only the keys of those that are true
+            is_full = queue.push_keys(gang, self._slot, key, values[0])
+        else:
+            queue.put_values(gang, self._slot, self._slot, values[0])
+            is_full = queue.push_keys(gang, self._slot, key)
         with gang.code.when(is_full, likely=False):
             self.finish(gang.routine)
 

@@ -29,12 +29,16 @@ TABLE, _QUEUED, OWN, KEYS = 0, 1, 2, 16
 VALUES = KEYS + CAPACITY // 2
 
 
-def reserve(layout: frame.Layout, accumulator: ir.Sum) -> int:
+def slots_for(type: Type) -> int:
+    return VALUES + CAPACITY * type.bits // 64
+
+
+def reserve(layout: frame.Layout, accumulator: ir.Sum, queues: int = 1) -> int:
     if accumulator.keys is not None and accumulator.keys > Type.I32.high:
         raise DeviceError(
             f"{accumulator.keys} keys are too many for a dense table of {accumulator.type} sums"
         )
-    return layout.reserve(VALUES + CAPACITY * accumulator.type.bits // 64)
+    return layout.reserve(queues * slots_for(accumulator.type))
 
 
 def pitch(keys: int) -> int:
@@ -46,16 +50,20 @@ def keys_in_use(routine: Routine, keys: int, owner: Owner | None) -> Word:
     return owner.keys_in_use(routine.frame) if owner else routine.code.constant("i64", keys)
 
 
-def push(gang: Gang, slot: int, key: Word, value: Word, is_bool: bool = False) -> Word:
-    """Whether the queue is now full. A bool is queued as its key alone, if it is true."""
-    code, state = gang.code, gang.routine.frame.slot(slot)
+def put_values(gang: Gang, slot: int, own_slot: int, values: Word) -> None:
+    """In the state at `own_slot`, for the keys that will next be pushed at `slot`."""
+    memory = gang.routine.frame
+    queued = memory.slot(slot + _QUEUED).load("i64")
+    memory.slot(own_slot + VALUES).at(queued, values.element).store(gang.masked(values))
+
+
+def push_keys(gang: Gang, slot: int, key: Word, wanted: Word | None = None) -> Word:
+    """Whether the queue is now full."""
+    state, keys = gang.routine.frame.slot(slot), key.resize("i32")
     queued = state.slot(_QUEUED).load("i64")
-    counts, keys = gang.active(value if is_bool else code.constant("i1", True)), key.resize("i32")
-    if not counts.number:
-        keys = counts.select(keys, _spare_cells(code, gang.width))
+    if (mask := gang.mask if wanted is None else gang.active(wanted)) is not None:
+        keys = mask.select(keys, _spare_cells(gang.code, gang.width))
     state.slot(KEYS).at(queued, "i32").store(keys.broadcast(gang.width))
-    if not is_bool:
-        state.slot(VALUES).at(queued, value.element).store(gang.masked(value))
     state.slot(_QUEUED).store(queued + gang.width)
     return queued.gt(_LENGTH - 1 - gang.width)
 
@@ -66,8 +74,12 @@ def close(state: Word, type: Type) -> Word:
     state.slot(_QUEUED).store(queued.like(0))
     state.slot(KEYS).at(queued, "i32").store(_spare_cells(code, STEP))
     if type is not Type.BOOL:
-        state.slot(VALUES).at(queued, element_of(type)).store(code.constant(element_of(type), 0, STEP))
+        pad_values(state, queued, type)
     return queued
+
+
+def pad_values(state: Word, queued: Word, type: Type) -> None:
+    state.slot(VALUES).at(queued, element_of(type)).store(state.code.constant(element_of(type), 0, STEP))
 
 
 def key_at(state: Word, index: Word) -> Word:

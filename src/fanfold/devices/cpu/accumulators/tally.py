@@ -29,6 +29,10 @@ class Owner:
 class Tally:
     """Reads one accumulator's state in one frame."""
 
+    def follow(self, leader: Tally) -> None:
+        """Is given the tally of its feeder's leader."""
+        raise NotImplementedError
+
     def before_feed(self) -> None:
         pass
 
@@ -53,6 +57,8 @@ class Tally:
 
 class Feeder:
     """A `Sink` that the host can drain. Making one reserves its slots, whether or not code is written."""
+
+    leader: Feeder | None = None  # an earlier feeder, whose memory this one shares
 
     def begin(self, routine: Routine, width: int) -> None:
         pass

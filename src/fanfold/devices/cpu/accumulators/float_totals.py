@@ -1,0 +1,243 @@
+"""Adding a queue of floats to their keys' totals, exactly.
+
+As in `sums`, a value is split without error into multiples of two scales. Here all keys share the scales,
+and a key's two totals lie side by side, so a value takes one vector add. What does not fit the scales, and
+a total that nears overflow, goes to wide digits laid out [digit][key].
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fanfold.compiler.types import Type
+from fanfold.devices.cpu.accumulators import digits, queue
+from fanfold.devices.cpu.accumulators.digits import DOUBLE
+from fanfold.devices.cpu.codegen.function import Function
+from fanfold.devices.cpu.codegen.words import Word, element_of
+
+# The rest of a queue's state. SCALE is the first scale's exponent field, _PATIENCE the misfits to put up
+# with before that may move, and QUEUES how many have been added.
+WIDE, SPECIALS, SCALE, _PATIENCE, QUEUES = range(queue.OWN, queue.OWN + 5)
+ROWS_FROM_TOP, ROWS_FROM_BOTTOM = QUEUES + 1, QUEUES + 2
+LEVEL_BITS = 51
+LEAST_SCALE = LEVEL_BITS + 1
+# A scale holds values that are this many binades below it; a new one leaves a few more to spare.
+_MARGIN, _HEADROOM = 2, 6
+_LEAST_PATIENCE = 1024
+# The share of a scale that can be added to it or taken from it without changing its exponent.
+_BOUND = 0.25
+# An add changes a total by at most 2**51, so five queues cannot take one from below this to overflow.
+_CROWDED = 1 << 62
+# A small table is scanned for crowded totals now and then. In a large one, each add is watched.
+_SCANNED_SLOTS, _QUEUES_PER_SCAN = 4096, 4
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Of a bank: sums whose states follow one another, and that share the first one's keys and table."""
+
+    type: Type
+    keys: int
+    sums: int
+
+    def __str__(self) -> str:
+        return f"{self.type}.{self.keys}.{self.sums}"
+
+    @property
+    def levels(self) -> int:
+        return self.type.bits // 32
+
+    @property
+    def cell_slots(self) -> int:
+        return self.levels << (self.sums - 1).bit_length()
+
+    @property
+    def pitch(self) -> int:
+        return queue.pitch(self.keys)
+
+    def members(self, state: Word) -> list[Word]:
+        return [state.slot(number * queue.slots_for(self.type)) for number in range(self.sums)]
+
+
+def add_queued_floats(code: Function, state: Word, used: Word, *, shape: Shape) -> None:
+    queued, table = queue.close(state, shape.type), state.slot(queue.TABLE).load("ptr")
+    members = shape.members(state)
+    for member in members[1:]:
+        queue.pad_values(member, queued, shape.type)
+    crowding = code.holding(code.constant("i64", 0, shape.levels))
+
+    def cell(index: Word) -> Word:
+        return table.slot(queue.key_at(state, index) * shape.cell_slots)
+
+    def add(index: Word, amounts: Sequence[Word]) -> list[Word]:
+        first = cell(index)
+        return [
+            first.slot(number * amounts[0].lanes).update(word.__add__, "i64", word.lanes)
+            for number, word in enumerate(amounts)
+        ]
+
+    def add_and_watch(index: Word, amounts: Sequence[Word]) -> None:
+        cell(index + queue.AHEAD).prefetch()
+        for totals in add(index, amounts):
+            crowding.set(crowding.get() | (totals + _CROWDED).fold(operator.or_, shape.levels))
+
+    def relieve(key: Word) -> None:
+        for member in members:
+            totals = member.slot(queue.TABLE).load("ptr").slot(key * shape.cell_slots)
+            with code.when((totals.load("i64", shape.levels) + _CROWDED).lt(0).any()):
+                code.run(_move_totals, member, key, shape=shape)
+
+    def add_to_few() -> None:
+        _split_each(state, queued, used, shape, add)
+        with code.when((state.slot(QUEUES).load("i64") & (_QUEUES_PER_SCAN - 1)).eq(0)):
+            scanned = code.holding(code.constant("i64", 0, queue.STEP))
+            with code.counting(used * shape.cell_slots, queue.STEP) as first:
+                scanned.set(scanned.get() | (table.slot(first).load("i64", queue.STEP) + _CROWDED))
+            with code.when(scanned.get().lt(0).any(), likely=False), code.counting(used) as key:
+                relieve(key)
+
+    def add_to_many() -> None:
+        _split_each(state, queued, used, shape, add_and_watch)
+        with code.when(crowding.get().lt(0).any(), likely=False), code.counting(queued) as index:
+            relieve(queue.key_at(state, index))
+
+    with code.when(queued.ne(0)):
+        for member in members:
+            member.slot(QUEUES).update(lambda count: count + 1)
+        code.either(used.le(_SCANNED_SLOTS // shape.cell_slots), add_to_few, add_to_many)
+
+
+def _split_each(
+    state: Word, queued: Word, used: Word, shape: Shape, add: Callable[[Word, Sequence[Word]], object]
+) -> None:
+    """Gives `add` each index and its amounts. A step with a misfit starts again once all those are gone."""
+    code, members = state.code, shape.members(state)
+    position = code.holding(queued.like(0))
+    lanes = queue.STEP if shape.sums == 1 else queue.STEP // 2  # or the registers would run out
+    with code.loop("rescaled") as attempts:
+        scales = [_scales(member, shape, lanes) for member in members]
+        with code.loop("step") as steps:
+            first = position.get()
+            with code.when(~first.lt(queued)):
+                code.escape(attempts.exit)
+            values = [_value_at(member, first, shape, lanes) for member in members]
+            parts, misfits = zip(*map(_amounts, values, scales), strict=True)
+            with code.when(functools.reduce(operator.or_, misfits).any(), likely=False):
+                code.escape(steps.exit)
+            for lane, amounts in enumerate(_by_lane(parts)):
+                add(first + lane, amounts)
+            position.set(first + lanes)
+        for member in members:
+            if member is not state:
+                code.copy(member.slot(queue.KEYS), state.slot(queue.KEYS), queued * 4)
+            code.run(_remove_misfits, member, position.get(), queued, used, shape=shape)
+
+
+def _by_lane(parts: Sequence[Sequence[Word]]) -> list[list[Word]]:
+    """From a vector for each sum and level, to each lane's amounts: a vector for every two sums."""
+    lanes = parts[0][0].lanes
+    if len(parts[0]) == 1:
+        return [[parts[0][0].shuffle([lane])] for lane in range(lanes)]
+    # x86 is quickest at pairing even lanes or odd ones, and then at moving halves of registers.
+    orders = [[lane + side for lane in range(odd, lanes, 2) for side in (0, lanes)] for odd in (0, 1)]
+    paired = [[first.shuffle(order, second) for order in orders] for first, second in parts]
+
+    def amounts(lane: int, sums: Sequence[Sequence[Word]]) -> Word:
+        places = [number * lanes + (lane & ~1) + level for number in range(len(sums)) for level in (0, 1)]
+        return sums[0][lane & 1].shuffle(places, sums[-1][lane & 1])
+
+    return [[amounts(lane, paired[at : at + 2]) for at in range(0, len(parts), 2)] for lane in range(lanes)]
+
+
+def _value_at(state: Word, index: Word, shape: Shape, lanes: int = 0) -> Word:
+    element = element_of(shape.type)
+    return state.slot(queue.VALUES).at(index, element).load(element, lanes).cast("fpext", "double")
+
+
+def _scales(state: Word, shape: Shape, lanes: int) -> list[Word]:
+    field, one_and_a_half = state.slot(SCALE).load("i64"), 1 << DOUBLE.fraction_bits - 1
+    fields = [field - level * LEVEL_BITS for level in range(shape.levels)]
+    return [(each << DOUBLE.fraction_bits | one_and_a_half).broadcast(lanes) for each in fields]
+
+
+def _amounts(values: Word, scales: Sequence[Word]) -> tuple[list[Word], Word]:
+    """The values' multiples of each scale, and which values do not fit."""
+    doubles = [scale.bitcast("double") for scale in scales]
+    offset, bound = doubles[0], doubles[0] * _BOUND
+    shifted = [values + offset]
+    if len(scales) == 2:
+        offset = (doubles[0] + doubles[1]) - shifted[0]
+        shifted.append(values + offset)
+    fits = (shifted[-1] - offset).eq(values) & values.intrinsic("fabs").le(bound)
+    return [word.bitcast("i64") - scale for word, scale in zip(shifted, scales, strict=True)], ~fits
+
+
+def _remove_misfits(
+    code: Function, state: Word, start: Word, queued: Word, used: Word, *, shape: Shape
+) -> None:
+    """Adds those from `start` on to the wide digits, and leaves zeros in their places."""
+    with code.when(state.slot(_PATIENCE).load("i64").le(0)):
+        is_empty = state.slot(QUEUES).load("i64").eq(1) & start.eq(0)
+        _move_scales(state, queued, used, is_empty, shape)
+    scales, element = _scales(state, shape, queue.STEP), element_of(shape.type)
+    with code.counting(queued - start, queue.STEP) as offset:
+        _, misfits = _amounts(_value_at(state, start + offset, shape, queue.STEP), scales)
+        with code.each_bit(misfits.lane_bits()) as lane:
+            index = start + offset + lane
+            _add_misfit(state, queue.key_at(state, index), _value_at(state, index, shape), shape)
+            state.slot(queue.VALUES).at(index, element).store(code.constant(element, 0))
+            state.slot(_PATIENCE).update(lambda patience: patience - 1)
+
+
+def _move_scales(state: Word, queued: Word, used: Word, is_empty: Word, shape: Shape) -> None:
+    """Suits the scales to the queue's largest value. The misfits so far pay for emptying every total."""
+    code = state.code
+    largest = code.holding(queued.like(0))
+    with code.counting(queued) as index:
+        # Infinities and NaN wrap round to the least field.
+        field = (DOUBLE.field(_value_at(state, index, shape).bitcast("i64")) + 1) & DOUBLE.special_field
+        largest.set(largest.get().intrinsic("smax", field - 1))
+    wanted = (largest.get() + (_MARGIN + _HEADROOM)).intrinsic("smax", LEAST_SCALE)
+    wanted = wanted.intrinsic("smin", DOUBLE.special_field - 2)
+    with code.when(largest.get().ne(0)):
+        state.slot(_PATIENCE).store(used + _LEAST_PATIENCE)
+        with code.when((wanted - state.slot(SCALE).load("i64")).intrinsic("abs", flag=True).gt(_HEADROOM)):
+            with code.when(~is_empty), code.counting(used) as key:
+                code.run(_move_totals, state, key, shape=shape)
+            state.slot(SCALE).store(wanted)
+
+
+def _move_totals(code: Function, state: Word, key: Word, *, shape: Shape) -> None:
+    for level in range(shape.levels):
+        total = state.slot(queue.TABLE).load("ptr").slot(key * shape.cell_slots + level)
+        amount = total.load("i64")
+        with code.when(amount.ne(0)):
+            total.store(amount.like(0))
+            _add_wide(state, key, amount, state.slot(SCALE).load("i64") - level * LEVEL_BITS, shape)
+
+
+def _add_misfit(state: Word, key: Word, number: Word, shape: Shape) -> None:
+    bits = number.bitcast("i64")
+    state.code.either(
+        DOUBLE.field(bits).eq(DOUBLE.special_field),
+        lambda: state.slot(SPECIALS).load("ptr").at(key).update(DOUBLE.flag(bits).resize("i8").__or__, "i8"),
+        lambda: _add_wide(state, key, DOUBLE.mantissa(bits), DOUBLE.field(bits), shape),
+    )
+
+
+def _add_wide(state: Word, key: Word, amount: Word, field: Word, shape: Shape) -> None:
+    """Adds a multiple of the last bit of a double with this exponent field."""
+    row, shift = digits.row_and_shift(DOUBLE.place(field))
+    digit = state.slot(WIDE).load("ptr").slot(row * shape.pitch + key)
+
+    def reach(slot: int, rows: Word) -> None:
+        state.slot(slot).update(lambda old: old.intrinsic("smax", rows))
+
+    reach(ROWS_FROM_TOP, row.like(DOUBLE.digits) - row)
+    reach(ROWS_FROM_BOTTOM, row + 2)
+    for above, part in enumerate(digits.straddle(amount, shift)):
+        target = digit.slot(above * shape.pitch)
+        digits.add_to_digit(target, part, shape.pitch, lambda: reach(ROWS_FROM_BOTTOM, row + 4))
