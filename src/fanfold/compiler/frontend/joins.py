@@ -289,7 +289,8 @@ class Join:
                 self.list_grew = True
                 return Poison(
                     "a list whose length is not known until the record runs",
-                    "Make it at its full length and keep a count, or yield the items.",
+                    "Use a generator expression, as in `a, b = (float(x) for x in parts)`, yield the items, "
+                    "or make the list at its full length and keep a count.",
                 )
         name = self.name
         try:

@@ -31,7 +31,7 @@ from fanfold.compiler.frontend.symbols import (
     literal,
     to_python,
 )  # fmt: skip
-from fanfold.compiler.frontend.text import concatenate
+from fanfold.compiler.frontend.text import concatenate, formatted
 from fanfold.compiler.frontend.trace import Trace, usable
 
 _SPECIAL_METHODS = {sign: function.__name__.strip("_") for sign, function in (BINARY | COMPARISONS).items()}
@@ -48,6 +48,8 @@ def _is_number(symbol: Symbol) -> bool:
 
 
 def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
+    if sign in ("+", "+=") and Text in (type(left), type(right)):
+        return concatenate([formatted(trace, each) if is_text(each) else each for each in (left, right)])
     if sign not in _SPECIAL_METHODS:
         return _in_place(trace, sign[:-1], present(trace, left), right)
     if isinstance(left, Scalar) and isinstance(right, Scalar):
@@ -84,13 +86,6 @@ def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
             return trace.call_overload(tuple.__lt__, left, right, Known(COMPARISONS[sign]))
     if sign not in COMPARISONS and any(is_sequence) and not isinstance(left, Known):
         return sequences.combine(trace, sign, left, right)
-    if (
-        sign == "+"
-        and isinstance(left, Text | Known)
-        and isinstance(right, Text | Known)
-        and class_of(left) is str
-    ):
-        return concatenate([left, right])
     return _of_constants(trace, sign, left, right)
 
 

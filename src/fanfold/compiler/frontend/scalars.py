@@ -67,7 +67,17 @@ def present(trace: Trace, symbol: Symbol) -> Symbol:
     if isinstance(symbol, Maybe):
         trace.require(symbol.present, TypeError, f"{describe(symbol.payload)} is needed here, not None")
         symbol = symbol.payload
+    refuse_message(symbol)
     return as_view(trace, symbol) if isinstance(symbol, Live) and is_text(symbol) else usable(symbol)
+
+
+def refuse_message(symbol: Symbol) -> None:
+    if isinstance(symbol, Text):
+        raise Refusal(
+            "this use of an f-string, str() or repr() of a run-time value",
+            "It serves only as the message of a raise or an assert. Use the value itself, a tuple of "
+            "values as a key, or + to join text.",
+        )
 
 
 def as_scalar(trace: Trace, symbol: Symbol) -> Scalar:

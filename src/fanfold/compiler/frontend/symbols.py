@@ -181,7 +181,7 @@ class Generator:
 
 @dataclass(frozen=True, slots=True)
 class Text:
-    """An f-string with run-time numbers in it: `parts` has a field for each of `values`."""
+    """An f-string of run-time values, fit only for a message: `parts` has a field for each of `values`."""
 
     parts: tuple[str | ir.Field, ...]
     values: tuple[ir.Value, ...] = ()

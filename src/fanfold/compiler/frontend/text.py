@@ -32,7 +32,8 @@ def concatenate(pieces: Sequence[Symbol]) -> Known | Text:
     texts = [as_text(piece) for piece in pieces]
     parts = tuple(part for text in texts for part in text.parts)
     values = tuple(value for text in texts for value in text.values)
-    return Text(parts, values) if values else Known("".join(map(str, parts)))
+    is_constant = all(isinstance(piece, Known) for piece in pieces)
+    return Known("".join(map(str, parts))) if is_constant else Text(parts, values)
 
 
 def as_text(symbol: Symbol) -> Text:
@@ -56,7 +57,7 @@ def formatted(trace: Trace, symbol: Symbol, conversion: str = "", spec: str = ""
         case Text():
             return symbol
         case Maybe(_, payload):
-            return formatted(trace, payload, conversion, spec)
+            return as_text(formatted(trace, payload, conversion, spec))
         case Struct() | Live() if is_text(symbol):
             cls = apparent_class(symbol)
             formatted(trace, Known(cls()), conversion, spec)  # checks the spec
@@ -72,4 +73,4 @@ def formatted(trace: Trace, symbol: Symbol, conversion: str = "", spec: str = ""
         case Tuple(items):
             pieces = [piece for item in items for piece in (Known(", "), formatted(trace, item, "r"))][1:]
             return concatenate([Known("("), *pieces, Known(",)" if len(items) == 1 else ")")])
-    return Known(f"<{describe(symbol)}>")
+    return Text((f"<{describe(symbol)}>",))
