@@ -45,6 +45,10 @@ class NoAttribute(Refusal):
 
 
 def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
+    # Where the library looks into an argument, Python's own function would have raised TypeError.
+    if isinstance(owner, Maybe) and not (trace.frame and trace.frame.is_library):
+        trace.require(owner.present, AttributeError, f"'NoneType' object has no attribute {name!r}")
+        owner = owner.payload
     match owner := present(trace, owner):
         case Known(str() | bytes() as text):
             if hasattr(type(text), name):

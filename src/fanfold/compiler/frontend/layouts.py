@@ -10,7 +10,14 @@ from fanfold.compiler import ir
 from fanfold.compiler.frontend import arrays, sequences, storage
 from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
 from fanfold.compiler.frontend.limits import MAX_EMITTED_COLUMNS
-from fanfold.compiler.frontend.scalars import as_scalar, coerce, layout_of_scalar, present, promote
+from fanfold.compiler.frontend.scalars import (
+    as_scalar,
+    coerce,
+    layout_of_scalar,
+    present,
+    promote,
+    refuse_message,
+)
 from fanfold.compiler.frontend.stand_ins import as_view, is_text
 from fanfold.compiler.frontend.symbols import (
     Array,
@@ -38,8 +45,14 @@ from fanfold.compiler.types import (
     Type,
 )
 
+_EMITTED_NONE = (
+    "a compiled mapper cannot emit None as a key or inside a value. Return None alone to skip the record, "
+    'or put something in its place, as in `name or ""`'
+)
+
 
 def layout_of(trace: Trace, symbol: Symbol) -> Layout:
+    refuse_message(symbol)
     match symbol := usable(symbol):
         case Maybe(_, payload):
             return layout_of(trace, payload)
@@ -114,6 +127,9 @@ def _describe(layout: Layout) -> str:
 
 def conform(trace: Trace, symbol: Symbol, layout: Layout) -> Symbol:
     """The value with the types of a layout that its own joins into."""
+    if isinstance(symbol, Maybe):
+        trace.require(symbol.present, TypeError, _EMITTED_NONE)
+        symbol = symbol.payload
     symbol = present(trace, symbol)
     match layout:
         case TextLayout():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import GeneratorType
+from types import GeneratorType, NoneType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -61,8 +61,8 @@ class Text(View):
 
     def alike(self, other: Any, use: str) -> Any:
         """An argument that has to be of this class."""
-        if isinstance(other, self.stands_for):
-            return other
+        if isinstance(other, self.stands_for if is_constant(other) else (self.stands_for, NoneType)):
+            return other  # one that turns out to be None raises TypeError where it is read
         if isinstance(other, bytes | str):
             if is_constant(other):
                 fitting = other.encode() if isinstance(other, str) else other.decode("utf-8", "replace")

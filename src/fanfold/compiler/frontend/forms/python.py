@@ -10,6 +10,7 @@ from typing import Any
 from fanfold.compiler import intrinsics, ir
 from fanfold.compiler.frontend import attributes, operators, sequences, storage, text
 from fanfold.compiler.frontend.arithmetic import BINARY, COMPARISONS
+from fanfold.compiler.frontend.control import conditional
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.table import Forms
 from fanfold.compiler.frontend.host import from_constant
@@ -94,7 +95,11 @@ def _type(trace: Trace, symbol: Symbol, /) -> Symbol:
 def _str(trace: Trace, symbol: Symbol, /, *encoding: Symbol) -> Symbol:
     if encoding:
         return trace.call(attributes.get_attribute(trace, symbol, "decode"), *encoding)
-    return symbol if apparent_class(symbol) is str else text.formatted(trace, symbol, "s")
+    if apparent_class(symbol) is not str:
+        return text.formatted(trace, symbol, "s")
+    if isinstance(symbol, Maybe):
+        return conditional(trace, symbol.present, lambda: symbol.payload, lambda: Known("None"))
+    return symbol
 
 
 @FORMS.of(bytes)
