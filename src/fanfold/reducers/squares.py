@@ -49,9 +49,9 @@ def add_square(slot: Slot, number: Any) -> None:
 
 def _add_float64_square(slot: Slot, number: np.float64) -> None:
     size = abs(number)
-    extreme = (size >= _HUGE) | ((size < _TINY) & (size > 0))
-    _add_product(slot.child("squares"), slot.child("square errors"), np.float64(0) if extreme else size)
-    if rarely(extreme):
+    ordinary = size if (size >= _TINY) & (size < _HUGE) else np.float64(0)
+    _add_product(slot.child("squares"), slot.child("square errors"), ordinary)
+    if rarely(ordinary != size):
         if size < _TINY:
             _add_product(slot.child("tiny squares"), slot.child("tiny squares"), size * _GROW)
         elif size < np.inf:

@@ -27,8 +27,6 @@ LEAST_SCALE = LEVEL_BITS + 1
 # A scale holds values that are this many binades below it; a new one leaves a few more to spare.
 _MARGIN, _HEADROOM = 2, 6
 _LEAST_PATIENCE = 1024
-# The share of a scale that can be added to it or taken from it without changing its exponent.
-_BOUND = 0.25
 # An add changes a total by at most 2**51, so five queues cannot take one from below this to overflow.
 _CROWDED = 1 << 62
 # A small table is scanned for crowded totals now and then. In a large one, each add is watched.
@@ -124,8 +122,8 @@ def _split_each(
             with code.when(~first.lt(queued)):
                 code.escape(attempts.exit)
             values = [_value_at(member, first, shape, lanes) for member in members]
-            parts, misfits = zip(*map(_amounts, values, scales), strict=True)
-            with code.when(functools.reduce(operator.or_, misfits).any(), likely=False):
+            parts, faults = zip(*map(_amounts, values, scales), strict=True)
+            with code.when(_has_misfit(functools.reduce(operator.or_, faults)), likely=False):
                 code.escape(steps.exit)
             for lane, amounts in enumerate(_by_lane(parts)):
                 add(first + lane, amounts)
@@ -164,15 +162,20 @@ def _scales(state: Word, shape: Shape, lanes: int) -> list[Word]:
 
 
 def _amounts(values: Word, scales: Sequence[Word]) -> tuple[list[Word], Word]:
-    """The values' multiples of each scale, and which values do not fit."""
+    """The values' multiples of each scale, and words whose sign or exponent is set for a misfit."""
     doubles = [scale.bitcast("double") for scale in scales]
-    offset, bound = doubles[0], doubles[0] * _BOUND
+    offset = doubles[0]
     shifted = [values + offset]
     if len(scales) == 2:
         offset = (doubles[0] + doubles[1]) - shifted[0]
         shifted.append(values + offset)
-    fits = (shifted[-1] - offset).eq(values) & values.intrinsic("fabs").le(bound)
-    return [word.bitcast("i64") - scale for word, scale in zip(shifted, scales, strict=True)], ~fits
+    faults = (shifted[-1] - offset).ne(values).as_mask("i64") | (shifted[0].bitcast("i64") ^ scales[0])
+    return [word.bitcast("i64") - scale for word, scale in zip(shifted, scales, strict=True)], faults
+
+
+def _has_misfit(faults: Word) -> Word:
+    high_bits = (faults & -(1 << DOUBLE.fraction_bits)).fold(operator.or_)
+    return high_bits.code.call("i64", f"llvm.vector.reduce.or.v{high_bits.lanes}i64", high_bits).ne(0)
 
 
 def _remove_misfits(
@@ -184,8 +187,8 @@ def _remove_misfits(
         _move_scales(state, queued, used, is_empty, shape)
     scales, element = _scales(state, shape, queue.STEP), element_of(shape.type)
     with code.counting(queued - start, queue.STEP) as offset:
-        _, misfits = _amounts(_value_at(state, start + offset, shape, queue.STEP), scales)
-        with code.each_bit(misfits.lane_bits()) as lane:
+        _, faults = _amounts(_value_at(state, start + offset, shape, queue.STEP), scales)
+        with code.each_bit((faults >> DOUBLE.fraction_bits).ne(0).lane_bits()) as lane:
             index = start + offset + lane
             _add_misfit(state, queue.key_at(state, index), _value_at(state, index, shape), shape)
             state.slot(queue.VALUES).at(index, element).store(code.constant(element, 0))
