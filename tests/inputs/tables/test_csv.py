@@ -99,6 +99,7 @@ def test_csv_as_people_save_it(name, saved):
     [
         (["TRUE", "false"], [True, False]),
         (["NA", "DE"], ["NA", "DE"]),
+        (["0x1F", "0xFFFFFFFFFFFFFFFF"], ["0x1F", "0xFFFFFFFFFFFFFFFF"]),
         (["1", "123456789012345678901234"], ["1", "123456789012345678901234"]),
         (["(1.5)", "+2e3", "\N{MINUS SIGN}3", "1 000.5", "7-"], [-1.5, 2000.0, -3.0, 1000.5, -7.0]),
         (["2024-01-31 13:05", "2024-01-31"], [datetime(2024, 1, 31, 13, 5), datetime(2024, 1, 31)]),

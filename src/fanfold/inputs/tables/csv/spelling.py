@@ -67,7 +67,8 @@ def _casts(texts: Array, type: DataType) -> bool:
         texts.cast(type)
     except pa.ArrowInvalid:
         return False
-    return True
+    # Arrow takes hexadecimal for an integer, and 0xFFFFFFFFFFFFFFFF for -1.
+    return not any(count_of(pc.starts_with(texts, prefix)) for prefix in ("0x", "0X"))
 
 
 def wider(first: DataType, second: DataType) -> DataType:
