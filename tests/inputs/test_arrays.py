@@ -153,6 +153,14 @@ def test_a_null_is_never_read_as_data(on, wrap):
         collected(wrap(np.array([1.0, np.nan])), on)
 
 
+@pytest.mark.parametrize("words", [["to", "bé", "to"], [b"to", b"be", b"to"]])
+@pytest.mark.parametrize("dtype", [None, object])
+@pytest.mark.parametrize("wrap", [np.asarray, HasArray])
+def test_a_column_of_text(on, words, dtype, wrap):
+    counts = ff.mapreduce(lambda word: (word, 1), ff.by_key(ff.sum), wrap(np.array(words, dtype)), on=on)
+    assert counts == collections.Counter(words)
+
+
 @pytest.mark.parametrize("dtype", ["f2", "c16", "O", "M8[s]"])
 def test_an_unsupported_dtype_is_named_and_runs_in_python(dtype):
     values = np.zeros(3, dtype)

@@ -21,7 +21,7 @@ from fanfold.inputs.products import Product, product_source
 from fanfold.inputs.ranges import range_source
 from fanfold.inputs.source import SideBySide, Source, common_length, side_by_side
 from fanfold.inputs.tables.table import is_table
-from fanfold.inputs.texts import text_source
+from fanfold.inputs.texts import text_class, text_source
 from fanfold.inputs.trials import Trials
 from fanfold.results import KeyedResult
 
@@ -33,8 +33,8 @@ def as_source(value: Any, *, compiled: bool) -> Source:
     """Compiled code needs numbers in arrays; plain Python takes any objects as they are."""
     match value:
         case np.ndarray() if type(value) is np.ndarray:
-            if compiled and value.ndim == 1 and value.dtype.kind in "SUT":
-                return text_source(value.tolist(), bytes if value.dtype.kind == "S" else str)
+            if compiled and (cls := text_class(value)):
+                return text_source(value.tolist(), cls)
             return array_source(value, compiled=compiled)
         case range():
             return range_source(value, compiled=compiled)
@@ -50,7 +50,7 @@ def as_source(value: Any, *, compiled: bool) -> Source:
             return list_source(value) if compiled else Elements(value)
     if not isinstance(value, str | np.generic) and not _names_a_file(value) and not is_table(value):
         if (array := as_array(value)) is not None:
-            return array_source(array, compiled=compiled)
+            return as_source(array, compiled=compiled)
         if isinstance(value, Sequence):
             return as_source(list(value), compiled=compiled)
     raise ArgumentError(_why_not(value))

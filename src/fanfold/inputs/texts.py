@@ -34,6 +34,15 @@ class Texts:
         return (self.view(address_of(self.data, start), at(self.offsets, np.int64(position) + 1) - start),)
 
 
+def text_class(array: NDArray[Any]) -> type | None:
+    """`bytes` or `str`, if that is what every record of the array is. pandas keeps text as objects."""
+    if array.ndim != 1:
+        return None
+    if array.dtype.kind != "O":
+        return {"S": bytes, "U": str, "T": str}.get(array.dtype.kind)
+    return next((cls for cls in (str, bytes) if all(isinstance(item, cls) for item in array)), None)
+
+
 def text_source(items: Sequence[Any], cls: type) -> Texts:
     try:
         encoded = list(map(str.encode, items)) if cls is str else items
