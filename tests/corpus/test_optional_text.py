@@ -13,6 +13,11 @@ def test_str_of_none(compiled):
     assert found.tolist() == ["x", "None", "a"]
 
 
+def test_getattr_of_none_gives_the_default(agrees):
+    agrees(lambda n: getattr(range(n, 9) if n else None, "start", -1), range(3))
+    agrees(lambda word: getattr(NAMES.get(word), "missing", 3), WORDS)
+
+
 def test_none_has_no_methods(agrees):
     def mapper(word):
         try:

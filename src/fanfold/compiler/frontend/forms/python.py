@@ -119,6 +119,9 @@ def _is_constant(trace: Trace, symbol: Symbol) -> Symbol:
 
 @FORMS.of(getattr)
 def _getattr(trace: Trace, owner: Symbol, name: Symbol, default: Symbol | None = None) -> Symbol:
+    if isinstance(owner, Maybe) and default is not None:
+        found = functools.partial(_getattr, trace, owner.payload, name, default)
+        return conditional(trace, owner.present, found, lambda: _getattr(trace, NONE, name, default))
     try:
         return attributes.get_attribute(trace, owner, str(sequences.constant_of(trace, name, "a name")))
     except attributes.NoAttribute:
