@@ -34,11 +34,9 @@ def time_data(names, options, folder):
             rates[threads] = rate
         yield targets.data_verdict(name, rates)
         if name == "billion-rows" and options.memory:
-            rows = int(data_workloads.ROWS * options.scale)
-            files = (data_workloads.measurements(folder, count) for count in (rows // 10, rows))
-            yield from targets.growth_verdicts(
-                *data_timing.in_new_process(data_timing.tenfold, *files, options.rounds)
-            )
+            path = data_workloads.measurements(folder, int(data_workloads.ROWS * options.scale))
+            growth = data_timing.in_new_process(data_timing.tenfold, path, options.rounds)
+            yield from targets.growth_verdicts(*growth)
     print()
 
 

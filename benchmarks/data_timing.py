@@ -45,15 +45,15 @@ def check_answers(answers):
             raise timing.Disagreement(f"{who} finds other values than fanfold")
 
 
-def tenfold(small, large, rounds):
-    """The One Billion Row job on two files: the ratio of their times, and how much the peak grows, in MiB."""
+def tenfold(path, rounds):
+    """The One Billion Row job on a file, then on ten of it: the ratio of the times, and the MiB added."""
     from examples.billion_rows import summarise
 
-    def seconds(path):
-        return min(timing.shortest_time(lambda: summarise(ff.lines(path), on="cpu")) for _ in range(rounds))
+    def seconds(paths):
+        return min(timing.shortest_time(lambda: summarise(ff.lines(paths), on="cpu")) for _ in range(rounds))
 
-    short, before = seconds(small), memory.peak()
-    return seconds(large) / short, memory.peak() - before
+    short, before = seconds(path), memory.peak()
+    return seconds([path] * 10) / short, memory.peak() - before
 
 
 def past_the_budget():

@@ -46,6 +46,7 @@ def text(folder, lines):
 
 def _duckdb(threads, query, *parameters, **tables):
     connection = duckdb.connect(config={"threads": threads, "preserve_insertion_order": False})
+    connection.execute("SET enable_progress_bar = false")
     for name, columns in tables.items():  # its own storage is its fastest, and is filled outside its time
         connection.register("source", pa.table(columns))
         connection.execute(f"CREATE TABLE {name} AS SELECT * FROM source")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import mmap
 from ctypes import c_int64, c_void_p
 from typing import Any, NamedTuple
 
@@ -27,7 +28,8 @@ def scan(data: NDArray[np.uint8]) -> Scan:
     if data.size < _LEAST_NATIVE:
         starts = np.concatenate([[0], np.flatnonzero(data == ord("\n")) + 1, [0]]).astype(np.uint32)
         return Scan(starts, True, True)
-    starts = np.empty(data.size + _BLOCK, np.uint32)  # only the pages that are written cost anything
+    # Only the pages that are written cost anything. From malloc they would stay resident once freed.
+    starts = np.frombuffer(mmap.mmap(-1, 4 * (data.size + _BLOCK), access=mmap.ACCESS_COPY), np.uint32)
     starts[0] = 0
     status = _scanner()(data.ctypes.data, data.size, starts.ctypes.data + starts.itemsize)
     return Scan(starts[: (status >> 2) + 2], bool(status & _HAS_CR), bool(status & _HAS_NON_ASCII))

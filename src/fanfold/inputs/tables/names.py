@@ -37,7 +37,10 @@ def place_of(name: str, names: Sequence[str], owner: str) -> int:
     by_words = {_as_words(each): each for each in names}
     near = difflib.get_close_matches(_as_words(name), by_words, 1)
     hint = f" Did you mean {by_words[near[0]]!r}?" if near else ""
-    raise UnknownColumnError(f"there is no column {name!r} in {owner}.{hint} It has {_listed(names)}.")
+    advice = "" if near else " If a CSV file's header is on another line, pass that line as header=."
+    raise UnknownColumnError(
+        f"there is no column {name!r} in {owner}.{hint} It has {_listed(names)}.{advice}"
+    )
 
 
 def _listed(names: Sequence[str]) -> str:
