@@ -140,7 +140,7 @@ def test_spellings(texts, values, saved):
         ('x,y\n1,"a\n2,"b"\n3,c\n', "line 2: a quote opens", None, None),
         (b"x\na\n\x81\n", "line 3: byte 0x81", {"encoding": "cp850"}, "a"),
         (b"PK\x03\x04...", "spreadsheet", None, None),
-        (gzip.compress(b"x\n" + b"1\n" * 999)[:-9], "truncated|ends", None, None),
+        (gzip.compress(b"x\n" + b"1\n" * 999, mtime=0)[:-9], "truncated|ends", None, None),
     ],
 )
 @both
