@@ -7,12 +7,14 @@ import functools
 import os
 import re
 import sys
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from fanfold import cgroups
 from fanfold.errors import InputError
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])i?)?b?\s*", re.IGNORECASE)
 _LEAST = 1 << 16
+_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
 _ASSUMED = 4 << 30  # on a system that does not say what it has
 
 
@@ -42,25 +44,11 @@ def _usable_memory() -> int:
         physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, ValueError, OSError):
         physical = _ASSUMED
-    return min(physical, cgroup_limit(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")) or physical)
+    return min(physical, cgroup_limit(cgroups.OWN_MEMBERSHIP, cgroups.ROOT) or physical)
 
 
 def cgroup_limit(membership: Path, root: Path) -> int | None:
     """The tightest memory limit of a process's cgroups and their ancestors."""
-    files: list[Path] = []
-    for line in _read(membership).splitlines():
-        controllers, _, group = line.partition(":")[2].partition(":")
-        path = PurePosixPath(group.lstrip("/"))
-        for folder in path, *path.parents:
-            if not controllers:
-                files += root / folder / "memory.max", root / folder / "memory.high"
-            elif "memory" in controllers.split(","):
-                files.append(root / "memory" / folder / "memory.limit_in_bytes")
-    return min((int(text) for text in map(_read, files) if text.isdigit()), default=None)
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
+    folders = cgroups.folders(membership, root, "memory")
+    texts = (cgroups.read(folder / name) for folder in folders for name in _LIMIT_FILES)
+    return min((int(text) for text in texts if text.isdigit()), default=None)
