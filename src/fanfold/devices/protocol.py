@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -53,7 +53,11 @@ class Cancelled(Exception):
 
 
 class Accumulator(Protocol[Drained_co]):
-    """Used by one thread at a time. Once `feed` has raised, what was not drained is lost, and so is this."""
+    """Used by one thread at a time. Once `feed` has raised, what was not drained is lost, and so is this.
+
+    A DeviceError, from any method or from `load`, means that the device cannot go on. If others share the
+    job, they run its spans.
+    """
 
     def feed(self, span: Span) -> None:
         """Fold in a span; spans come in any order. If the accumulators all stop, it may end early."""
@@ -80,6 +84,14 @@ class Program(Protocol):
 
     def explain(self) -> str:
         """The optimised IR, and the device's own code."""
+
+
+@runtime_checkable
+class Reporting(Protocol):
+    """A program that has something to add to its job's report."""
+
+    def facts(self) -> dict[str, bool | int | float | str]:
+        """About all that its accumulators have run, such as {"simulated": True, "cycles": 1024}."""
 
 
 class Device(Protocol):

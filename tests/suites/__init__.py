@@ -1,0 +1,1 @@
+"""A pytest plugin for each `--suite`. Its `devices()` maps labels to functions that give an `on=`."""
