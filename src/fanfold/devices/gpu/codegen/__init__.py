@@ -1,0 +1,1 @@
+"""From IR to C: one emitter and one skeleton, for every dialect."""
