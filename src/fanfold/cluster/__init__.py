@@ -1,0 +1,1 @@
+"""Jobs spread over the ranks of an MPI cluster."""
