@@ -167,6 +167,14 @@ class Ordered:
 
     def blocks(self, size: int) -> Iterator[tuple[Key, Interned]]:
         """Blocks of about `size` bytes, or of one key that is larger. Each comes with its first key."""
+        for start, stop, _ in self._stretches(size):
+            yield self.key(start), self.cut(start, stop)
+
+    def weighed(self, size: int) -> Iterator[tuple[Key, int]]:
+        """The first key and the bytes of each of those blocks."""
+        return ((self.key(start), weight) for start, _, weight in self._stretches(size))
+
+    def _stretches(self, size: int) -> Iterator[tuple[int, int, int]]:
         count = self._filling.count
         rows = np.arange(count + 1)
         fixed = size_of(tuple(part for part, _ in self._parts)) // count
@@ -177,7 +185,7 @@ class Ordered:
         start = 0
         while start < count:
             stop = min(int(before.searchsorted(before[start] + size)), count)
-            yield self.key(start), self.cut(start, stop)
+            yield start, stop, int(before[stop] - before[start])
             start = stop
 
 

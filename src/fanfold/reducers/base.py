@@ -104,6 +104,10 @@ class Tally(ABC):
     def trust(self) -> None:  # noqa: B027
         """Skip the checks of a user's reducer, which the tallies of other hashed keys are to make."""
 
+    def outermost(self) -> list[Tally]:
+        """Itself or, if it only passes values on, the tallies that take them."""
+        return [self]
+
     def decided_at(self) -> int | None:
         """For a reducer that stops: the position after which nothing can matter, if there is one yet."""
         return None

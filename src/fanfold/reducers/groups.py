@@ -128,6 +128,9 @@ class _GroupTally(Tally):
         for tally in self.tallies:
             tally.cover(start, stop)
 
+    def outermost(self) -> list[Tally]:
+        return [inner for tally in self.tallies for inner in tally.outermost()]
+
     def trust(self) -> None:
         for tally in self.tallies:
             tally.trust()

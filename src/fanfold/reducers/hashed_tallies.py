@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from fanfold.errors import ArgumentError, InputError
 from fanfold.partials.budget import memory_budget
 from fanfold.partials.spilling import SpillFile
 from fanfold.reducers.base import Reducer, Shape, Tally
-from fanfold.reducers.entries import Entry, EntryRun, key_of, merged, read, written
+from fanfold.reducers.entries import Entry, EntryRun, key_of, kind_of, merged, read, sampled, split, written
 from fanfold.reducers.values import object_array, sequence
 from fanfold.results import KeyedResult
 from fanfold.results.building import column_of, on_disk
@@ -107,6 +108,53 @@ class HashedTally(Tally):
         self._bytes += other._bytes
         if self._bytes > self._limit:
             self._keep_to_budget()
+
+    @property
+    def runs(self) -> dict[int, list[EntryRun]]:
+        """What is on disk, for each dense key around the hashed ones."""
+        return self._runs
+
+    @runs.setter
+    def runs(self, runs: dict[int, list[EntryRun]]) -> None:
+        self._runs = runs
+
+    @property
+    def size(self) -> int:
+        """Roughly its bytes, in memory and on disk."""
+        runs = itertools.chain.from_iterable(self._runs.values())
+        return self._bytes + sum(batch.size for run in runs for batch in run.batches)
+
+    def weighed_keys(self, count: int) -> tuple[Hashable, list[tuple[Any, float]]]:
+        """The kind of its keys, None if they may have no order; and some, with how many each stands for."""
+        keys = [key for entries in self._cells.values() for key in entries]
+        runs = list(itertools.chain.from_iterable(self._runs.values()))
+        kinds = {*map(kind_of, keys), *(run.kind for run in runs)}
+        if len(kinds) > 1 or None in kinds:
+            return None, [(0, 1.0)]
+        step = len(keys) // count + 1
+        weighed: list[tuple[Any, float]] = [(key, step) for key in keys[::step]]
+        for run in runs:
+            weighed += sampled(run, count // len(runs) + 1)
+        return next(iter(kinds), None), weighed
+
+    def share_out(self, bounds: Sequence[Any], others: Sequence[HashedTally]) -> None:
+        """Move the keys from each bound up to the next into one of these empty tallies."""
+        if not bounds:
+            return
+        shares = [self, *others]
+        cells, runs, self._cells, self._runs = self._cells, self._runs, {}, {}
+        each_entry = self._bytes // max(sum(map(len, cells.values())), 1)
+        self._bytes = 0
+        for cell, entries in cells.items():
+            for key, entry in entries.items():
+                share = shares[bisect.bisect_right(bounds, key)]
+                share._cells.setdefault(cell, {})[key] = entry
+                share._bytes += each_entry
+                share._entry_bytes = self._entry_bytes
+        for cell, spilled in runs.items():
+            for run in spilled:
+                for number, cut in split(run, bounds):
+                    shares[number]._runs.setdefault(cell, []).append(cut)
 
     def trust(self) -> None:
         self._checked_keys = 0

@@ -107,6 +107,9 @@ class _KeyedTally(Tally):
         self.inner.add(position, value[1], key)
         return False
 
+    def outermost(self) -> list[Tally]:
+        return self.inner.outermost()
+
     def trust(self) -> None:
         self.inner.trust()
 
