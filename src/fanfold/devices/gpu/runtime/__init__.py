@@ -1,0 +1,1 @@
+"""Memory, streams and transfers, written once for both drivers. Programs use this, never a driver."""
