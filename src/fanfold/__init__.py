@@ -1,7 +1,7 @@
 """Map-reduce for Python, compiled, with exact and reproducible results."""
 
 from fanfold import math
-from fanfold.devices.selection import cpu, python
+from fanfold.devices.selection import cpu, cuda, opencl, python
 from fanfold.errors import (
     ArgumentError,
     CheckpointError,
@@ -78,6 +78,7 @@ __all__ = [
     "const",
     "count",
     "cpu",
+    "cuda",
     "first",
     "group",
     "histogram",
@@ -87,6 +88,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "opencl",
     "patterns",
     "product",
     "python",

@@ -34,8 +34,10 @@ def test_the_environment_chooses_unless_the_call_does(monkeypatch):
 @pytest.mark.parametrize(
     ("on", "cause"),
     [
-        ("tpu", """unknown device 'tpu'. The devices are "cpu" and "python"."""),
-        *((name, "not part of this version") for name in ("cuda", "cuda:1", "opencl", "fpga", "mpi")),
+        ("tpu", """unknown device 'tpu'. The devices are "cpu", "cuda","""),
+        ("cuda:first", "unknown device"),
+        (["cuda", "cuda:0"], "listed twice"),
+        *((name, "not part of this version") for name in ("fpga", "mpi")),
         ([], "lists no device"),
         (["cpu", "python"], "cannot share a job"),
         (["cpu", "cpu"], "listed twice"),

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from fanfold.devices.cpu import Cpu, describe_host
+from fanfold.devices.gpu import Gpu, cuda_devices, describe_gpus
 from fanfold.devices.protocol import Device
 from fanfold.devices.python import Python, inside_mapper
 from fanfold.errors import ArgumentError, DeviceError
@@ -18,14 +20,24 @@ On: TypeAlias = Choice | list[Any] | tuple[Choice, ...] | None
 
 _EVERY_CORE = Cpu()
 _MOST_PROCESSES = 1024
-_ABSENT = ("cuda", "opencl", "fpga", "mpi")
+_ABSENT = ("fpga", "mpi")
 _NOT_IN_THIS_VERSION = "not part of this version of fanfold"
-_KNOWN = 'The devices are "cpu" and "python".'
+_KNOWN = 'The devices are "cpu", "cuda", "cuda:1", "opencl" and "python".'
 
 
 def cpu(threads: int | None = None) -> Device:
     """SIMD code on threads: by default, one for each core that this process may use."""
     return Cpu(threads)
+
+
+def cuda(index: int = 0) -> Device:
+    """An NVIDIA GPU, numbered as CuPy and PyTorch number them."""
+    return Gpu("cuda", index)
+
+
+def opencl(index: int = 0) -> Device:
+    """An OpenCL device, numbered as `fanfold devices` lists them: GPUs first."""
+    return Gpu("opencl", index)
 
 
 def python(processes: int = 1) -> Python:
@@ -52,6 +64,16 @@ def select(on: On) -> Python | tuple[Device, ...]:
     return devices
 
 
+def is_automatic(on: On) -> bool:
+    """Whether the choice is left to fanfold, so that a long job may bring in `reinforcements`."""
+    return on is None and not inside_mapper.get() and not os.environ.get("FANFOLD_ON", "").strip()
+
+
+def reinforcements() -> tuple[Device, ...]:
+    """The CUDA GPUs. The first call starts their driver, if there is one, which can take a second."""
+    return cuda_devices()
+
+
 def _from_environment() -> Python | tuple[Device, ...]:
     setting = os.environ.get("FANFOLD_ON")
     if not setting or setting.isspace():
@@ -68,6 +90,8 @@ def _device(choice: Any) -> Device | Python:
     if choice == "python":
         return Python()
     if isinstance(choice, str):
+        if gpu := re.fullmatch("(cuda|opencl)(?::([0-9]{1,9}))?", choice):
+            return (cuda if gpu[1] == "cuda" else opencl)(int(gpu[2] or 0))
         if choice.partition(":")[0] in _ABSENT:
             raise DeviceError(f"the device {choice!r} is {_NOT_IN_THIS_VERSION}. {_KNOWN}")
         raise DeviceError(f"unknown device {choice!r}. {_KNOWN}")
@@ -90,6 +114,7 @@ def survey() -> list[DeviceStatus]:
     return [
         _cpu_status(),
         DeviceStatus("python", True, f"the mapper as ordinary Python, on {interpreter}"),
+        *(DeviceStatus(*row) for row in describe_gpus()),
         *(DeviceStatus(name, False, _NOT_IN_THIS_VERSION) for name in _ABSENT),
     ]
 

@@ -45,13 +45,19 @@ def architectures() -> tuple[int, ...]:
     return tuple(sorted(*_call(nvrtc.nvrtcGetSupportedArchs)))
 
 
+def obstacle(architecture: int) -> str:
+    oldest = architectures()[0]
+    return "" if architecture >= oldest else f"it is sm_{architecture}, and NVRTC needs sm_{oldest} or later"
+
+
+def image_of(source: str, architecture: int) -> bytes:
+    """What the driver loads."""
+    compiled = compile_source(source, architecture)
+    return compiled.cubin or compiled.ptx
+
+
 def compile_source(source: str, architecture: int) -> Compiled:
-    known = max((each for each in architectures() if each <= architecture), default=None)
-    if known is None:
-        raise DeviceError(
-            f"this GPU (sm_{architecture}) is too old: NVRTC {version()[0]} needs sm_{architectures()[0]} "
-            'or later. Use on="opencl" or on="cpu".'
-        )
+    known = max(each for each in architectures() if each <= architecture)
     # For a GPU newer than NVRTC, the driver finishes the job from PTX.
     target = f"sm_{known}" if known == architecture else f"compute_{known}"
     options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={target}")]

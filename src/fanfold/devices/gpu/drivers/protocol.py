@@ -45,6 +45,7 @@ class Capabilities:
     float32_rounding: bool = True  # whether division and square root are correctly rounded
     atomics64: bool = True
     architecture: int = 0  # CUDA only: 90 for sm_90
+    obstacle: str = ""  # why it cannot be used, if it cannot
 
 
 @dataclass(frozen=True)

@@ -72,5 +72,7 @@ class Courier:
         skip = low % ALIGNMENT
         buffer = self._context.allocate(skip + high - low + ir.TEXT_PADDING)
         if argument.size:
-            stream.write(buffer, np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8), skip)
+            stream.write(
+                buffer, np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8), skip
+            )
         return Window(buffer, skip + argument.ctypes.data - low)

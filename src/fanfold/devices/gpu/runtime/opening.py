@@ -20,7 +20,9 @@ def list_devices(kind: Kind) -> list[Capabilities]:
     """Never empty: if there is none, an error says why."""
     devices: list[Capabilities] = _library(kind).list_devices()
     if not devices:
-        raise DeviceError(f'the {kind} driver finds no device. Check that the GPU is visible, or use on="cpu".')
+        raise DeviceError(
+            f'the {kind} driver finds no device. Check that the GPU is visible, or use on="cpu".'
+        )
     return devices
 
 
@@ -32,6 +34,8 @@ def open_context(kind: Kind, index: int) -> Context:
             if index >= len(devices):
                 known = ", ".join(f'"{kind}:{place}" ({each.model})' for place, each in enumerate(devices))
                 raise DeviceError(f'there is no device "{kind}:{index}". Use {known}.')
+            if obstacle := devices[index].obstacle:
+                raise DeviceError(f'{kind}:{index} cannot be used: {obstacle}. Use on="cpu".')
             _contexts[kind, index] = Context(library.Driver(index))
         return _contexts[kind, index]
 

@@ -70,7 +70,9 @@ class Stream:
         parameters = [each.allocation if isinstance(each, Buffer) else each for each in arguments]
         self._driver.launch(self.handle, function, groups, threads, parameters)
 
-    def fill(self, target: Buffer, value: np.generic = _ZERO, offset: int = 0, size: int | None = None) -> None:
+    def fill(
+        self, target: Buffer, value: np.generic = _ZERO, offset: int = 0, size: int | None = None
+    ) -> None:
         """Repeat a value of 1, 2, 4 or 8 bytes; by default, up to the buffer's end."""
         size = target.size - offset if size is None else size
         if self._use(target, offset, size):
@@ -95,9 +97,13 @@ class Stream:
             if piece.size == PIECE_BYTES:
                 self.record()
 
-    def read(self, source: Buffer, dtype: DTypeLike, count: int | None = None, offset: int = 0) -> NDArray[Any]:
+    def read(
+        self, source: Buffer, dtype: DTypeLike, count: int | None = None, offset: int = 0
+    ) -> NDArray[Any]:
         """A new array, once all earlier commands have run; by default, up to the buffer's end."""
-        result = np.empty((source.size - offset) // np.dtype(dtype).itemsize if count is None else count, dtype)
+        result = np.empty(
+            (source.size - offset) // np.dtype(dtype).itemsize if count is None else count, dtype
+        )
         flat = result.reshape(-1).view(np.uint8)
         for start in range(0, flat.size, PIECE_BYTES):
             staging = self._memory.stage(min(flat.size - start, PIECE_BYTES))
