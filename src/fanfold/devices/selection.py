@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from fanfold.devices.cpu import Cpu, describe_host
-from fanfold.devices.gpu import Gpu, cuda_devices, describe_gpus
+from fanfold.devices.gpu import Gpu, describe_gpus
 from fanfold.devices.protocol import Device
 from fanfold.devices.python import Python, inside_mapper
 from fanfold.errors import ArgumentError, DeviceError
@@ -62,16 +62,6 @@ def select(on: On) -> Python | tuple[Device, ...]:
     if len({device.name for device in devices}) < len(devices):
         raise DeviceError(f"a device is listed twice: {', '.join(device.name for device in devices)}.")
     return devices
-
-
-def is_automatic(on: On) -> bool:
-    """Whether the choice is left to fanfold, so that a long job may bring in `reinforcements`."""
-    return on is None and not inside_mapper.get() and not os.environ.get("FANFOLD_ON", "").strip()
-
-
-def reinforcements() -> tuple[Device, ...]:
-    """The CUDA GPUs. The first call starts their driver, if there is one, which can take a second."""
-    return cuda_devices()
 
 
 def _from_environment() -> Python | tuple[Device, ...]:

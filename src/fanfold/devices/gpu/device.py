@@ -30,6 +30,10 @@ class Gpu:
     def name(self) -> str:
         return f"{self.kind}:{self.index}"
 
+    def check(self) -> None:
+        """Raise if the device is not there."""
+        self.open()
+
     def open(self) -> Context:
         # The driver and the code generator load on first use.
         from fanfold.devices.gpu.runtime.opening import open_context

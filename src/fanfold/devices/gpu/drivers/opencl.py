@@ -204,7 +204,7 @@ class Driver:
 
 
 class _Word:
-    """OpenCL 1.2 does not promise that a running kernel sees a change. Where it does not, the next one does."""
+    """OpenCL 1.2 does not promise that a running kernel sees a change. The next one always does."""
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver

@@ -54,7 +54,7 @@ class Queue:
 
 
 class Stream:
-    """Commands run in order, and all but `read`, `wait` and `finish` return at once. For one thread at a time.
+    """Commands run in order, and all but `read`, `wait` and `finish` return at once. One thread uses it.
 
     Offsets and sizes are in bytes. Whatever waits raises Cancelled once the flag is set, having made
     `cancel_word`, an int32, non-zero. A kernel that may run for long polls that through a volatile pointer.
