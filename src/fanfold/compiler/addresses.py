@@ -26,6 +26,12 @@ class View(StandIn):
     size: Any  # in bytes
 
 
+class Delimited(np.ndarray[Any, np.dtype[np.uint8]]):
+    """Texts end to end. A record reads one only if it reads both of its ends from the ascending `offsets`."""
+
+    offsets: NDArray[np.int64] | None = None
+
+
 def padded(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Plain Python: contiguous bytes that can hold text. They are copied only if a page ends too soon."""
     last = (data.ctypes.data + data.size - 1) % _PAGE

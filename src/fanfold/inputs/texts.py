@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fanfold.compiler.addresses import address_of, padded
+from fanfold.compiler.addresses import Delimited, address_of, padded
 from fanfold.compiler.intrinsics import at
 from fanfold.errors import InputError
 from fanfold.library.text import Bytes, Str
@@ -53,4 +53,6 @@ def text_source(items: Sequence[Any], cls: type) -> Texts:
         ) from None
     offsets = np.zeros(len(encoded) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
-    return Texts(padded(np.frombuffer(b"".join(encoded), np.uint8)), offsets, Str if cls is str else Bytes)
+    data = padded(np.frombuffer(b"".join(encoded), np.uint8)).view(Delimited)
+    data.offsets = offsets
+    return Texts(data, offsets, Str if cls is str else Bytes)
