@@ -9,7 +9,8 @@ from cpu_sketches import Sketch, on_cpu, run
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
-from fanfold.devices.cpu import disk_cache, kernels
+from fanfold.devices import disk_cache
+from fanfold.devices.cpu import kernels
 from fanfold.devices.protocol import CancelFlag, RecordFailed, Span
 from fanfold.native import jit
 
@@ -80,10 +81,10 @@ def test_a_cache_that_cannot_be_written_does_no_harm(compilations, tmp_path):
 def test_the_entries_used_longest_ago_make_room(compilations, tmp_path, monkeypatch):
     monkeypatch.setattr(disk_cache, "MAX_BYTES", 16 * 3500)
     for age, key in enumerate(["a1", "a2", "a3"]):
-        disk_cache.write(key, bytes(1000))
+        disk_cache.write("cpu", key, bytes(1000))
         os.utime(next(tmp_path.rglob(f"{key}.kernel")), (age, age))
-    disk_cache.read("a1")
-    disk_cache.write("a4", bytes(1000))
+    disk_cache.read("cpu", "a1")
+    disk_cache.write("cpu", "a4", bytes(1000))
     assert sorted(path.stem for path in tmp_path.rglob("*.kernel")) == ["a1", "a3", "a4"]
 
 

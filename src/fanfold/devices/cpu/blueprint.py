@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.interpreter import all_stop
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.append import AppendRows, is_interleaved
@@ -15,7 +15,6 @@ from fanfold.devices.cpu.accumulators.keyed_sums import KeyedIntegers
 from fanfold.devices.cpu.accumulators.least import LeastHeaps, LeastRow, stopper
 from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
 from fanfold.devices.cpu.accumulators.tally import Feeder
-from fanfold.devices.cpu.codegen import survey
 from fanfold.devices.cpu.codegen.entry import write_entry
 from fanfold.devices.cpu.codegen.function import Module
 from fanfold.devices.cpu.codegen.gang import ArrayWords, Routine, from_memory

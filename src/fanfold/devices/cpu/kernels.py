@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import hashlib
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.passes import optimize
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.printer import format_kernel
-from fanfold.devices.cpu import disk_cache, frame
+from fanfold.devices import disk_cache
+from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.blueprint import FEED, FRAME_SLOTS, Blueprint, Variant, widest_gang
-from fanfold.devices.cpu.codegen import survey
 from fanfold.devices.cpu.codegen.sweep import find_rows
 from fanfold.devices.cpu.codegen.widths import gang_width
 from fanfold.devices.cpu.targets import Target, is_runnable
@@ -89,6 +92,7 @@ class Prepared:
                 raise DeviceError(f"this processor cannot run {self.target.name} code")
             blueprint = Blueprint(self.kernel, variant, self.target)
             parts = (
+                _generator_fingerprint(),
                 format_kernel(self.kernel),
                 repr(variant),
                 repr(self.target),
@@ -116,8 +120,21 @@ class _Key:
 
 @functools.lru_cache(_KEPT_KERNELS)
 def _library(key: _Key) -> jit.Library:
-    image = disk_cache.read(key.digest)
-    if image is None:
-        image = jit.compile_object(key.blueprint.source(), key.blueprint.target)
-        disk_cache.write(key.digest, image)
-    return jit.Library(image, key.blueprint.symbols)
+    blueprint = key.blueprint
+    image = disk_cache.remembered(
+        "cpu", key.digest, lambda: jit.compile_object(blueprint.source(), blueprint.target)
+    )
+    return jit.Library(image, blueprint.symbols)
+
+
+@functools.cache
+def _generator_fingerprint() -> str:
+    """All that comes before the code generator is in the kernel's text, which is part of the key."""
+    here = Path(__file__).parent
+    compiler = here.parents[1] / "compiler"
+    shared = [compiler / "ir.py", compiler / "survey.py", compiler / "passes" / "uniformity.py"]
+    digest = hashlib.sha256()
+    for path in sorted(here.rglob("*.py")) + shared:
+        with contextlib.suppress(OSError):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.types import Number, Type
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
-from fanfold.devices.cpu.codegen import survey
 from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, from_memory, to_memory
+from fanfold.devices.cpu.codegen.hot import usual_bits
 from fanfold.devices.cpu.codegen.memory import allocate
 from fanfold.devices.cpu.codegen.statements import run_block
 from fanfold.devices.cpu.codegen.widths import gang_width
@@ -52,9 +52,7 @@ class Pairs:
         escape = Escape(0, code.label("failed"))
         storage = {local: allocate(routine, local, width) for local in survey.locals_of(fold.body)}
         with code.counting(count, width) as first:
-            gang = Gang(
-                routine, width, first, escape, storage, varying, survey.usual_bits(fold.body, varying)
-            )
+            gang = Gang(routine, width, first, escape, storage, varying, usual_bits(fold.body, varying))
             (has_left, *left), (has_right, *right) = self._neighbours(gang)
             both = has_left & has_right
             if width > 1:

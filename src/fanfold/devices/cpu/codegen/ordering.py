@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from fanfold.compiler import ir
-from fanfold.devices.cpu.codegen import survey
+from fanfold.compiler import ir, survey
 
 
 def in_order_of_need(block: ir.Block) -> list[ir.Statement]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.least import LeastRow, stopper
 from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
-from fanfold.devices.cpu.codegen import survey
 from fanfold.devices.cpu.codegen.gang import Gang
 from fanfold.devices.cpu.codegen.memory import allocate, element_address
 from fanfold.devices.cpu.codegen.sweep import Sweep

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
-from fanfold.devices.cpu.codegen import survey
 from fanfold.devices.cpu.codegen.function import Variable
 from fanfold.devices.cpu.codegen.gang import Collector, Gang, to_memory
 from fanfold.devices.cpu.codegen.memory import run_load, run_store

@@ -9,8 +9,8 @@ from fanfold.compiler import ir
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
-from fanfold.devices.cpu.codegen import survey
 from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, Storage
+from fanfold.devices.cpu.codegen.hot import usual_bits
 from fanfold.devices.cpu.codegen.statements import run_block
 from fanfold.devices.cpu.codegen.words import Word
 
@@ -54,7 +54,7 @@ class Sweep:
         highs = _high_halves(self.body, self.position)
         uniform = highs | (self.rows.quotients if self.rows else frozenset())
         varying = varying_values(self.body, {self.position}, uniform)
-        mask_bits = survey.usual_bits(self.body, varying)
+        mask_bits = usual_bits(self.body, varying)
         preset = uniform | (self.rows.remainders if self.rows else frozenset())
 
         with code.loop("stretch") as stretches:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Set
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.passes.uniformity import is_divergent
-from fanfold.devices.cpu.codegen import survey
+from fanfold.devices.cpu.codegen.hot import hot_statements, usual_bits
 from fanfold.devices.cpu.targets import Target
 
 _WIDEST = 64  # a mask's bits fit an i64
@@ -29,8 +29,8 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     """
     if _parses_text(body, varying):
         return 1
-    bits = max(survey.usual_bits(body, varying), 32)
-    hot = list(survey.hot_statements(body))
+    bits = max(usual_bits(body, varying), 32)
+    hot = list(hot_statements(body))
     registers = _REGISTERS_PER_VALUE
     if any(isinstance(each, ir.Loop) and _prefers_fewer(each, varying, bits, target) for each in hot):
         registers //= 2
@@ -64,7 +64,7 @@ def _parses_text(body: ir.Block, varying: Set[ir.Value]) -> bool:
     if any(isinstance(load.buffer, ir.AddressOf) and ir.local_behind(load.buffer) for load in loads):
         return True
     stepping = set(survey.free_values(body)) & varying  # the position, and what is a fixed way from it
-    for each in survey.hot_statements(body):
+    for each in hot_statements(body):
         match each:
             case ir.Op(result, "add" | "sub", operands) if stepping.issuperset(varying & set(operands)):
                 stepping.add(result)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 MAX_BYTES = 256 << 20
@@ -17,13 +17,21 @@ _SHARDS = 16
 
 
 def key_for(*parts: str) -> str:
-    """A name for the code made from these things by the code generator as it is on disk."""
-    return hashlib.sha256("\0".join((_generator_fingerprint(), *parts)).encode()).hexdigest()
+    """A name for the code that is made from these things alone."""
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
-def read(key: str) -> bytes | None:
+def remembered(kind: str, key: str, compile: Callable[[], bytes]) -> bytes:
+    """Each kind of device has a folder, and MAX_BYTES, of its own."""
+    image = read(kind, key)
+    if image is None:
+        write(kind, key, image := compile())
+    return image
+
+
+def read(kind: str, key: str) -> bytes | None:
     try:
-        path = _path(key)
+        path = _path(kind, key)
         data = path.read_bytes()
     except (OSError, RuntimeError):
         return None
@@ -35,9 +43,9 @@ def read(key: str) -> bytes | None:
     return image
 
 
-def write(key: str, image: bytes) -> None:
+def write(kind: str, key: str, image: bytes) -> None:
     with contextlib.suppress(OSError, RuntimeError):
-        path = _path(key)
+        path = _path(kind, key)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = path.with_name(f"{key}.{os.getpid()}.{threading.get_ident()}{_SUFFIX}")
         try:
@@ -48,11 +56,11 @@ def write(key: str, image: bytes) -> None:
         _trim(path.parent)
 
 
-def _path(key: str) -> Path:
+def _path(kind: str, key: str) -> Path:
     """Raises RuntimeError for a user with no home."""
     chosen = os.environ.get("FANFOLD_CACHE")
     root = chosen or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fanfold"
-    return Path(root).expanduser() / "cpu" / key[0] / f"{key}{_SUFFIX}"
+    return Path(root).expanduser() / kind / key[0] / f"{key}{_SUFFIX}"
 
 
 def _checksum(key: str, image: bytes) -> bytes:
@@ -67,16 +75,3 @@ def _trim(shard: Path) -> None:
         total += status.st_size
         if total > MAX_BYTES // _SHARDS:
             os.unlink(path)
-
-
-@functools.cache
-def _generator_fingerprint() -> str:
-    """All that comes before the code generator is in the kernel's text, which is part of the key."""
-    here = Path(__file__).parent
-    compiler = here.parents[1] / "compiler"
-    shared = [compiler / "ir.py", compiler / "passes" / "uniformity.py"]
-    digest = hashlib.sha256()
-    for path in sorted(here.rglob("*.py")) + shared:
-        with contextlib.suppress(OSError):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
