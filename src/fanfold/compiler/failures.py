@@ -9,7 +9,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.operations import fit
 from fanfold.compiler.types import Number, ScalarLayout, TextLayout
 
-_SHOWN_BYTES = 300
+SHOWN_BYTES = 300
 
 _CONVERSIONS: dict[str, Callable[[object], object]] = {"": lambda x: x, "s": str, "r": repr, "a": ascii}
 
@@ -27,8 +27,8 @@ def exception_for(
             pieces.append(part)
         elif isinstance(part.layout, TextLayout):
             address, size = int(next(remaining)), int(next(remaining))
-            data = read(address, min(size, _SHOWN_BYTES)) if size > 0 else b""
-            pieces.append(_show_text(part, part.layout, data) + "..." * (size > _SHOWN_BYTES))
+            data = read(address, min(size, SHOWN_BYTES)) if size > 0 else b""
+            pieces.append(_show_text(part, part.layout, data) + "..." * (size > SHOWN_BYTES))
         else:
             pieces.append(_show_number(part, part.layout, next(remaining)))
     return failure.exception("".join(pieces))

@@ -91,6 +91,13 @@ class Code:
         self._depth -= 1
         self.line("}")
 
+    @contextlib.contextmanager
+    def unrolled(self, index: str, stop: int, step: int = 1) -> Iterator[None]:
+        """A loop whose u32 index is a constant once compiled, so that arrays can stay in registers."""
+        self.line("#pragma unroll")
+        with self.block(f"for (u32 {index} = 0; {index} < {stop}; {index} += {step})"):
+            yield
+
     def define(self, text: str) -> None:
         """Puts a function, type or macro before the kernel: once, however often it is asked for."""
         self.definitions[text.strip("\n")] = None

@@ -1,0 +1,140 @@
+"""Reads the inputs of several records at once, 128 bits at a time, before any of them runs.
+
+A tile is made of strips. In each, a thread has `lanes` consecutive records, so a warp's loads are adjacent.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fanfold.compiler import ir, survey
+from fanfold.compiler.types import Type
+from fanfold.devices.gpu.codegen.code import Code, stored_type
+from fanfold.devices.gpu.codegen.memory import Memory
+
+_VECTOR_BYTES = 16
+# With this much in flight for each thread, a GPU's memory stays busy at half occupancy.
+_THREAD_BYTES = 64
+_MOST_RECORDS = 16
+_UNROLLED_WORK = 320
+
+
+@dataclass(frozen=True)
+class _Line:
+    """position * step + offset + the sum of sign * value, for values that the host knows."""
+
+    step: int = 0
+    offset: int = 0
+    terms: tuple[tuple[int, ir.Value], ...] = ()
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """Each record reads all of the `line.step` elements from `line`."""
+
+    array: ir.Array
+    line: _Line
+    loads: dict[ir.Value, int]  # each result's place among them
+
+    @property
+    def record_bytes(self) -> int:
+        return self.line.step * self.array.unit
+
+
+def find_fetches(kernel: ir.Kernel, uniform: Sequence[ir.Value]) -> list[Fetch]:
+    lines = {kernel.position: _Line(1)} | {value: _Line(terms=((1, value),)) for value in uniform}
+    found: defaultdict[tuple[ir.Array, _Line], dict[ir.Value, int]] = defaultdict(dict)
+    for statement in kernel.body.statements:
+        match statement:
+            case ir.Op() if line := _line_of(statement, lines):
+                lines[statement.result] = line
+            case ir.Load(buffer=ir.Array() as array) if (line := lines.get(statement.index)) and line.step > 0:
+                if array.unit * 8 == array.type.bits and not array.swapped:
+                    place = line.offset % line.step
+                    found[array, _Line(line.step, line.offset - place, line.terms)][statement.result] = place
+            case ir.Check() | ir.If() | ir.Loop() | ir.Spread():
+                break  # a later load may count on what happens here
+    return [Fetch(array, line, loads) for (array, line), loads in found.items() if len({*loads.values()}) == line.step]
+
+
+def _line_of(op: ir.Op, lines: dict[ir.Value, _Line]) -> _Line | None:
+    """An index that is in bounds has not wrapped, unless it was narrowed on the way."""
+    operands = [
+        _Line(offset=int(each.number)) if isinstance(each, ir.Constant) and each.type.is_integer else lines.get(each)
+        for each in op.operands
+    ]
+    a, b = operands[0], operands[-1]
+    if a is None or b is None or op.result.type is not Type.I64 or op.operands[0].type is not Type.I64:
+        return None
+    if op.opcode in ("add", "sub"):
+        sign = 1 if op.opcode == "add" else -1
+        terms = a.terms + tuple((sign * each, value) for each, value in b.terms)
+        return _Line(a.step + sign * b.step, a.offset + sign * b.offset, terms)
+    if op.opcode in ("mul", "shl") and not (b.step or b.terms) and 0 < b.offset < _THREAD_BYTES:
+        factor = b.offset if op.opcode == "mul" else 1 << b.offset
+        return _Line(a.step * factor, a.offset * factor, tuple((each * factor, value) for each, value in a.terms))
+    return None
+
+
+def records_and_lanes(fetches: Sequence[Fetch], body: ir.Block) -> tuple[int, int]:
+    """How many records a thread should have in a tile, and how many of them should be consecutive."""
+    if not fetches:
+        return 1, 1
+    emits = sum(isinstance(each, ir.Emit | ir.Intern) for each in ir.walk(body))
+    size, work = sum(each.record_bytes for each in fetches), survey.work(body.statements) + 16 * emits
+    records = 1 << max(min(_THREAD_BYTES // size, _UNROLLED_WORK // work, _MOST_RECORDS), 1).bit_length() - 1
+    # Enough that every array gives whole vectors.
+    lanes = max(_VECTOR_BYTES // _alignment(each.record_bytes) for each in fetches)
+    return records, min(lanes, records)
+
+
+def _alignment(size: int) -> int:
+    return min(size & -size, _VECTOR_BYTES)
+
+
+def slot_of(record: str, records: int, lanes: int) -> str:
+    """The place in the tile of one of a thread's records."""
+    if lanes == 1:
+        return "thread" if records == 1 else f"{record} * THREADS + thread"
+    if lanes == records:
+        return f"thread * {lanes} + {record}"
+    return f"({record} / {lanes} * THREADS + thread) * {lanes} + {record} % {lanes}"
+
+
+def write_fetches(
+    code: Code, memory: Memory, name: Callable[[ir.Value], str], fetches: Sequence[Fetch], records: int, lanes: int
+) -> dict[ir.Value, str]:
+    """Gives an expression for each load, in terms of `record`. The tile's slots are from `low` to `high`."""
+    values, plans = {}, []
+    for fetch in fetches:
+        type, step = stored_type(fetch.array.type), fetch.line.step
+        terms = "".join(f" + (u64){name(value)} * {sign}" for sign, value in fetch.line.terms)
+        index = "(i64)((u64)tile" + f" * {step}" * (step > 1) + terms + f" + {fetch.line.offset}" * bool(fetch.line.offset) + ")"
+        source = code.let(f"GLOBAL const {type} *", f"{fetch.array.name} tile", f"&{memory.element(fetch.array, index)}")
+        held = code.name(fetch.array.name)
+        code.line(f"{type} {held}[{records * step}];")
+        plans.append((fetch, source, held, _alignment(fetch.record_bytes * lanes)))
+        for value, place in fetch.loads.items():
+            element = f"{held}[record * {step} + {place}]" if step > 1 else f"{held}[record]"
+            values[value] = element + " != 0" * (value.type is Type.BOOL)
+
+    aligned = "".join(f" && (u64){source} % {size} == 0" for _, source, _, size in plans)
+    with code.block(f"if (high - low == TILE{aligned})"):
+        for fetch, source, held, size in plans:
+            type, count, step = stored_type(fetch.array.type), size // fetch.array.unit, fetch.line.step
+            code.define(f"typedef struct __attribute__((aligned({size}))) {{ {type} at[{count}]; }} {type}x{count};")
+            with code.unrolled("i", records * step, count):
+                slot = slot_of(f"i / {step}" if step > 1 else "i", records, lanes)
+                offset = f"({slot}) * {step} + i % {step}" if step > 1 else slot
+                code.line(f"const {type}x{count} vector = *(GLOBAL const {type}x{count} *)({source} + ({offset}));")
+                with code.unrolled("j", count):
+                    code.line(f"{held}[i + j] = vector.at[j];")
+    with code.block("else"), code.unrolled("record", records):
+        code.line(f"const u32 slot = {slot_of('record', records, lanes)};")
+        for fetch, source, held, _ in plans:
+            step = fetch.line.step
+            with code.unrolled("j", step):
+                code.line(f"{held}[record * {step} + j] = slot >= low && slot < high ? {source}[slot * {step} + j] : 0;")
+    return values
