@@ -35,3 +35,7 @@ class CheckpointError(Error):
 
 class DeviceError(Error, RuntimeError):
     """A device is unknown, missing or unable to run a job."""
+
+
+class DeviceWarning(RuntimeWarning):
+    """A device that shared a job failed or stalled. The others ran its records, so the value is the same."""

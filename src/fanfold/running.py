@@ -27,6 +27,7 @@ from fanfold.scheduling.progress import Progress
 from fanfold.scheduling.report import Report
 from fanfold.scheduling.scheduler import Scheduler
 from fanfold.scheduling.supply import Supply
+from fanfold.scheduling.timeline import Timeline
 
 if TYPE_CHECKING:
     from fanfold.checkpoints.checkpoint import Checkpoint
@@ -123,9 +124,22 @@ class Run:
             self._reading.put_back()
 
     def report(self) -> Report:
-        shares = {} if self._scheduler is None else self._scheduler.shares()
         seconds = time.perf_counter() - self._began
-        return Report(self._position, seconds, self._compile_seconds, shares, self._stopped, self._resumed)
+        devices, timeline = {}, Timeline()
+        if self._scheduler is not None:
+            devices = self._scheduler.devices()
+            timeline = self._scheduler.timeline(self._began, self._compile_seconds, seconds)
+        shares = {name: device.share for name, device in devices.items()}
+        return Report(
+            self._position,
+            seconds,
+            self._compile_seconds,
+            shares,
+            self._stopped,
+            self._resumed,
+            devices,
+            timeline,
+        )
 
     def _start(self) -> None:
         source = self._reading.first()

@@ -28,6 +28,8 @@ class Script:
     cost: object = None
     sequential: bool = False
     rates: dict = field(default_factory=dict)
+    overheads: dict = field(default_factory=dict)
+    latecomers: object = None
     fed: list = field(default_factory=list)
     threads: set = field(default_factory=set)
 

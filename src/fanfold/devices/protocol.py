@@ -95,6 +95,8 @@ class Reporting(Protocol):
 
 
 class Device(Protocol):
+    """One that may be absent also has `check()`, which raises if it is."""
+
     @property
     def name(self) -> str: ...
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import os
 import platform
 import re
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from fanfold.devices.cpu import Cpu, describe_host
-from fanfold.devices.gpu import Gpu, describe_gpus
+from fanfold.devices.gpu import Gpu, cuda_devices, describe_gpus
 from fanfold.devices.protocol import Device
 from fanfold.devices.python import Python, inside_mapper
 from fanfold.errors import ArgumentError, DeviceError
@@ -17,6 +19,14 @@ from fanfold.reducers.base import positive_integer
 
 Choice: TypeAlias = str | Device | Python
 On: TypeAlias = Choice | list[Any] | tuple[Choice, ...] | None
+
+
+class Reinforced(Cpu):
+    """The default where CUDA is installed: every core, and the GPUs too once a job has proved long."""
+
+    def reserves(self) -> tuple[Device, ...]:
+        return cuda_devices()
+
 
 _EVERY_CORE = Cpu()
 _MOST_PROCESSES = 1024
@@ -61,13 +71,22 @@ def select(on: On) -> Python | tuple[Device, ...]:
         raise DeviceError('"python" cannot share a job with another device: its results may differ.')
     if len({device.name for device in devices}) < len(devices):
         raise DeviceError(f"a device is listed twice: {', '.join(device.name for device in devices)}.")
+    for device in devices:
+        # A job does not wait for all of its devices to load, so it would miss that one is not there.
+        if (check := getattr(device, "check", None)) is not None:
+            check()
     return devices
+
+
+@functools.cache
+def _default() -> Device:
+    return _EVERY_CORE if importlib.util.find_spec("cuda") is None else Reinforced()
 
 
 def _from_environment() -> Python | tuple[Device, ...]:
     setting = os.environ.get("FANFOLD_ON")
     if not setting or setting.isspace():
-        return (_EVERY_CORE,)
+        return (_default(),)
     try:
         return select([name.strip() for name in setting.split(",")])
     except DeviceError as error:

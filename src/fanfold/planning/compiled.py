@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 from fanfold import partials, reducers
+from fanfold.compiler import ir
 from fanfold.compiler.frontend import Roots
-from fanfold.devices.protocol import Arguments, Device, Partial, Plan
-from fanfold.errors import InputError
+from fanfold.devices.protocol import Arguments, Device, Partial, Plan, Program
+from fanfold.devices.selection import Reinforced
+from fanfold.errors import CompileError, DeviceError, InputError
 from fanfold.inputs.source import Source
+from fanfold.partials.formats import Columns
 from fanfold.planning.call import Call
 from fanfold.planning.explanation import describe_types
 from fanfold.planning.translations import translated
+from fanfold.scheduling.latecomers import Latecomers
 from fanfold.scheduling.work import Loaded
 
 
@@ -26,13 +32,39 @@ class CompiledWork:
         self._translation = entry.translation
         self._arguments = arguments
         self.outline = entry.outline
-        self.cost, self.stops, self.rates = entry.cost, entry.stops, entry.rates
-        plan = Plan(entry.translation.kernel, arguments, positions)
-        self._programs = [device.load(plan) for device in devices]
-        self.programs = [
-            Loaded(device.name, program) for device, program in zip(devices, self._programs, strict=True)
-        ]
-        self.combine = self._programs[0].combine
+        self.cost, self.stops, self.rates, self.overheads = (
+            entry.cost,
+            entry.stops,
+            entry.rates,
+            entry.overheads,
+        )
+        self._devices = devices
+        self._plan = plan = Plan(entry.translation.kernel, arguments, positions)
+        self.latecomers: Latecomers[Partial] | None = None
+        if len(devices) > 1:
+            self.latecomers = Latecomers(
+                plan.kernel, functools.partial(_loaders, plan, lambda: devices), entry.spent
+            )
+            name, program = self.latecomers.first()
+        else:
+            name, program = devices[0].name, devices[0].load(plan)
+            if type(devices[0]) is Reinforced:
+                reserves = functools.partial(_loaders, plan, devices[0].reserves)
+                self.latecomers = Latecomers(plan.kernel, reserves, entry.spent)
+        self.programs = [Loaded(name, program)]
+        self._first = cast(Program, program)
+
+    def combine(self, fold: ir.Fold, left: Columns, right: Columns) -> Columns:
+        """On the first device that can: the one that was ready first may have failed since."""
+        try:
+            return self._first.combine(fold, left, right)
+        except DeviceError:
+            for device in self._devices:
+                if device.name != self.programs[0].device:
+                    with contextlib.suppress(DeviceError, CompileError):
+                        self._first = device.load(self._plan)
+                        return self._first.combine(fold, left, right)
+            raise
 
     def arguments_for(self, source: Source) -> Arguments:
         arguments = self._translation.rebind(self._roots._replace(source=source), self._arguments)
@@ -53,6 +85,10 @@ class CompiledWork:
 
     def explain(self) -> str:
         sections = [describe_types(self._roots, self._translation.emitted)]
-        for loaded, program in zip(self.programs, self._programs, strict=True):
-            sections.append(f"On {loaded.device}:\n{program.explain()}")
+        for device in self._devices:
+            sections.append(f"On {device.name}:\n{device.load(self._plan).explain()}")
         return "\n\n".join(sections)
+
+
+def _loaders(plan: Plan, devices: Callable[[], Sequence[Device]]) -> dict[str, Callable[[], Program]]:
+    return {device.name: functools.partial(device.load, plan) for device in devices()}

@@ -12,12 +12,14 @@ from fanfold.scheduling.work import Loaded
 
 class PlainWork:
     cost = None
+    latecomers = None
 
     def __init__(self, call: Call, source: Source, device: Python) -> None:
         self._program = device.load(call.mapper, call.reducer, source, call.params)
         self.programs = [Loaded(device.name, self._program)]
         self.sequential = device.processes == 1
         self.rates: dict[str, float] = {}
+        self.overheads: dict[str, float] = {}
         self.stops = call.reducer.stops
 
     def arguments_for(self, source: Source) -> Source:

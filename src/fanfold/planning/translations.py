@@ -32,6 +32,8 @@ class Translated:
     cost: int | None
     stops: bool
     rates: dict[str, float] = field(default_factory=dict)
+    overheads: dict[str, float] = field(default_factory=dict)
+    spent: list[float] = field(default_factory=lambda: [0.0])
 
 
 # Newest first within a key. There is no lock to be held across a fork: every change is one atomic dict

@@ -89,6 +89,11 @@ class Ledger(Generic[P]):
             for start, stop in lost:
                 self._wait(start, stop)
 
+    def release(self, worker: Hashable) -> None:
+        """The worker cannot be relied on, so all that it holds waits again: a lower record may yet fail."""
+        for start, stop in self._held.pop(worker, ()):
+            self._wait(start, stop)
+
     def overrule(self, failure: RecordFailed) -> None:
         """A failure that goes before any other at the same position."""
         if self._failure is None or failure.position <= self._failure.position:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from fanfold.devices.protocol import RecordFailed, Span
-from fanfold.scheduling import pool
 from fanfold.scheduling.pace import SPAN_SECONDS
-from fanfold.scheduling.scheduler import Scheduler, Worker
+from fanfold.scheduling.scheduler import Scheduler
 from fanfold.scheduling.supply import Arrival, Live, Supply
 from fanfold.scheduling.work import P, Work
+from fanfold.scheduling.worker import Worker
 
 # Enough that a slow load holds nobody up, and few enough that memory stays flat.
 _PIECES_PER_WORKER = 2
@@ -34,30 +33,26 @@ class PiecewiseScheduler(Scheduler[P]):
         super().__init__(work, tick)
         self.supply = supply
         self.ledger.end = supply.start
-        self._changed = threading.Condition(self._lock)
         self._stop = 0
         self._listing = False
 
-    def advance(self, stop: int, arguments: object = None) -> None:
+    def advance(self, stop: int, arguments: Any = None) -> None:
         """As for any scheduler, but `ledger.end` falls short of `stop` if the input ends first."""
+        super().advance(stop)
+
+    def _enter_stretch(self, stop: int) -> None:
         self._stop = stop
         with self._lock:
             self._enter()
-        if self._work.sequential:
-            while span := self._claim(self._workers[0]):
-                self._feed(self._workers[0], span)
-                self._tick()
-        else:
-            drivers = [functools.partial(self._drive, worker) for worker in self._all_workers()]
-            pool.share(drivers, self._abandon, self._tick)
-        if (failure := self.ledger.failure) is not None:
-            raise failure
 
-    def cut_short(self) -> None:
+    def _run_workers(self) -> None:
+        self._share(None)
+
+    def _cut_short(self) -> None:
         with self._lock:
             self.ledger.cut_short()
             self._stop = self.ledger.end
-            self._changed.notify_all()
+            self.changed.notify_all()
 
     @property
     def has_ended(self) -> bool:
@@ -72,12 +67,18 @@ class PiecewiseScheduler(Scheduler[P]):
                 ledger.extend(min(live.stop, self._stop))
         if supply.error is not None and supply.end < self._stop:
             ledger.lose(None, LoadFailed(supply.end, supply.error, None))
-        self._changed.notify_all()
+        self.changed.notify_all()
 
-    def _claim(self, worker: Worker[P]) -> Span | None:
+    def has_more(self) -> bool:
+        return bool(self.ledger.waiting) or self._expects_more()
+
+    def _remaining(self) -> int | None:
+        return None if self._expects_more() else self.ledger.remaining
+
+    def claim(self, worker: Worker[P]) -> Span | None:
         while True:
             with self._lock:
-                while not self._abandoned:
+                while not self.abandoned:
                     if span := self._choose(worker):
                         return span
                     if self._may_load():
@@ -85,7 +86,7 @@ class PiecewiseScheduler(Scheduler[P]):
                         break
                     if not self._expects_more():
                         return None
-                    self._changed.wait()
+                    self.changed.wait()
                 else:
                     return None
             self._load(worker)
@@ -94,8 +95,14 @@ class PiecewiseScheduler(Scheduler[P]):
         return not self.supply.exhausted and self.supply.end < min(self._stop, self.ledger.limit)
 
     def _may_load(self) -> bool:
-        supply = self.supply
-        has_room = len(supply.live) + supply.unplaced < _PIECES_PER_WORKER * len(self._workers)
+        supply, ledger = self.supply, self.ledger
+        pieces = supply.live
+        if (
+            self._team is not None
+        ):  # it keeps those that are fed until they are drained, and bounds them itself
+            unclaimed = ledger.waiting[0][0] if ledger.waiting else ledger.end
+            pieces = [live for live in pieces if live.stop > unclaimed]
+        has_room = len(pieces) + supply.unplaced < _PIECES_PER_WORKER * self._crew_size()
         return has_room and not self._listing and not supply.all_listed and self._expects_more()
 
     def _choose(self, worker: Worker[P]) -> Span | None:
@@ -109,17 +116,11 @@ class PiecewiseScheduler(Scheduler[P]):
                 live, start, stop = own[0]
             elif worker.pace.rate and self._may_load():
                 return None
-        size = min(self._span_size(worker, live), live.stop - start)
+        if not (size := min(self._span_size(worker, live.stop - live.cursor.first), live.stop - start)):
+            return None
         worker.start, stop = self.ledger.claim(worker, size, worker.program.grain, start)
         worker.cancel.value = 0  # its last span may have been beyond the limit, but this one is not
         return Span(worker.start, stop, live.arguments)
-
-    def _span_size(self, worker: Worker[P], live: Live) -> int:
-        length = live.stop - live.cursor.first
-        # Spans shrink towards the end, which is not in sight while there are pieces to come.
-        to_come = 2 * length * len(self._workers) if self._expects_more() else 0
-        size = worker.pace.span_size(length, self.ledger.remaining + to_come, self._share_of(worker))
-        return max(size, min(worker.program.grain, -(-length // len(self._workers))))
 
     def _load(self, worker: Worker[P]) -> None:
         supply = self.supply
@@ -135,41 +136,51 @@ class PiecewiseScheduler(Scheduler[P]):
             supply.count += piece is not None or failed is not None
             supply.all_listed = ended
             self._listing = False
-            self._changed.notify_all()
+            self.changed.notify_all()
         if (arrival := failed if piece is None else supply.load(piece)) is not None:
             with self._lock:
                 supply.arrive(number, arrival, worker)
                 self._enter()
 
     def _feed(self, worker: Worker[P], span: Span) -> bool:
-        with self._lock:
-            live = self.supply.holding(span.start)
         fed = super()._feed(worker, span)
-        try:
-            live.piece.check(live.source)
-        except Exception as error:
+        if (failure := self.input_failure(span)) is not None:
             with self._lock:
-                # Whatever the mapper made of these records, this is the cause.
-                self.ledger.overrule(LoadFailed(span.start, error, None))
+                self.ledger.overrule(failure)
                 self._cancel_beyond_limit(worker)
             fed = False
         with self._lock:
-            if fed:
-                self.supply.fed(live, span.stop - span.start)
-            spent = fed and not live.unfed
-            self._changed.notify_all()
-        if spent:
-            live.piece.release(live.source)
+            spent = self._count_fed(span) if fed else None
+            self.changed.notify_all()
+        if spent is not None:
+            spent.piece.release(spent.source)
         return fed
 
-    def _abandon(self) -> None:
-        super()._abandon()
+    def input_failure(self, span: Span) -> RecordFailed | None:
+        """Whatever the mapper made of these records, this is the cause."""
         with self._lock:
-            self._changed.notify_all()
+            live = next((each for each in self.supply.live if span.start < each.stop), None)
+        try:
+            if live is not None:  # or another worker has beaten this one to it
+                live.piece.check(live.source)
+        except Exception as error:
+            return LoadFailed(span.start, error, None)
+        return None
 
-    def _tick(self) -> None:
+    def settle(self, spans: Sequence[Span], still_read: bool) -> None:
+        for spent in filter(None, map(self._count_fed, spans)):
+            if not still_read:
+                spent.piece.release(spent.source)
+        self.changed.notify_all()
+
+    def _count_fed(self, span: Span) -> Live | None:
+        """The span's piece, if that has now run whole."""
+        live = self.supply.holding(span.start)
+        self.supply.fed(live, span.stop - span.start)
+        return None if live.unfed else live
+
+    def _progress(self) -> int:
         if not self.supply.weighed:
-            return super()._tick()
+            return super()._progress()
         with self._lock:
-            weight = self.supply.progress()
-        self._on_tick(weight)
+            return self.supply.progress()

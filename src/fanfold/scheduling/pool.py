@@ -6,14 +6,16 @@ another, refuse work at interpreter exit, and hang in a forked child.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 
-_TICK_SECONDS = 0.05  # a signal that lands on another thread does not wake the caller
+TICK_SECONDS = 0.05  # a signal that lands on another thread does not wake the caller
 
 
 class _Task:
@@ -52,7 +54,7 @@ class _Task:
             cancel()
 
     def wait(self, tick: Callable[[], None]) -> None:
-        while not self._done and not self._running.acquire(timeout=_TICK_SECONDS):
+        while not self._done and not self._running.acquire(timeout=TICK_SECONDS):
             tick()
 
     def withdraw_or_wait(self, tick: Callable[[], None]) -> None:
@@ -64,9 +66,11 @@ class _Task:
 
 _Inbox = queue.SimpleQueue[_Task]
 _idle: list[_Inbox] = []
+_detached: dict[threading.Event, float] = {}  # for each, how long the interpreter's exit waits for it
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_detached.clear)
 
 
 def share(
@@ -102,6 +106,32 @@ def share(
     for task in tasks:
         if task.error is not None:
             raise task.error
+
+
+def detach(function: Callable[[], None], grace: float) -> None:
+    """Run a function that raises nothing, and do not wait for it.
+
+    Native code may crash if its library is torn down under it, so exit waits for `grace` seconds at most.
+    """
+    if (inbox := _reserve()) is None:
+        return function()
+    done = threading.Event()
+    _detached[done] = grace
+
+    def run() -> None:
+        function()
+        done.set()
+        _detached.pop(done, None)
+        _idle.append(inbox)
+
+    inbox.put(_Task(run, done.set, _processors()))
+
+
+@atexit.register
+def _await_detached() -> None:
+    began = time.monotonic()
+    for done, grace in _detached.copy().items():
+        done.wait(max(began + grace - time.monotonic(), 0))
 
 
 def _reserve() -> _Inbox | None:

@@ -2,8 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from fanfold.scheduling.timeline import Timeline, duration
+
+
+@dataclass(frozen=True)
+class DeviceReport:
+    share: float
+    rate: float = 0.0  # records a second while it runs, as last measured
+    overhead: float | None = None  # the seconds that a span costs besides its records, if that was measured
+    facts: dict[str, bool | int | float | str] = field(default_factory=dict)  # what the device has to add
+    trouble: str | None = None  # why it stopped taking part, or never began
+
+    def remark(self) -> str:
+        remarks = [name if fact is True else _fact(name, fact) for name, fact in self.facts.items() if fact]
+        remarks += [self.trouble.partition(":")[0]] if self.trouble else []
+        return f" ({', '.join(remarks)})" if remarks else ""
+
+
+def _fact(name: str, fact: int | float | str) -> str:
+    return f"{name} {fact}" if isinstance(fact, str) else f"{fact:,} {name}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -14,6 +34,8 @@ class Report:
     shares: dict[str, float]  # the fraction of the records that each device ran
     stopped: bool  # by `until`, or by a reducer that stops early
     resumed: int = 0  # how many of the records came from a checkpoint
+    devices: dict[str, DeviceReport] = field(default_factory=dict)
+    timeline: Timeline = field(default_factory=Timeline, compare=False)
 
     @property
     def rate(self) -> float:
@@ -22,9 +44,9 @@ class Report:
 
     def __repr__(self) -> str:
         parts = [
-            f"{self.records:,} records in {_duration(self.seconds)}",
-            f"{_duration(self.compile_seconds)} compiling",
-            *(f"{share:.0%} on {device}" for device, share in self.shares.items()),
+            f"{self.records:,} records in {duration(self.seconds)}",
+            f"{duration(self.compile_seconds)} compiling",
+            *(f"{share:.0%} on {device}{self._remark(device)}" for device, share in self.shares.items()),
         ]
         if self.resumed:
             parts.append(f"{self.resumed:,} resumed")
@@ -32,14 +54,11 @@ class Report:
             parts.append("stopped early")
         return f"<Report: {', '.join(parts)}>"
 
+    def _remark(self, device: str) -> str:
+        return self.devices[device].remark() if device in self.devices else ""
+
 
 @dataclass(frozen=True)
 class Result:
     value: Any
     report: Report
-
-
-def _duration(seconds: float) -> str:
-    if seconds >= 0.9995:
-        return f"{seconds:.2f} s"
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 0.9995e-3 else f"{seconds * 1e6:.3g} us"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from fanfold.devices.protocol import Accumulator, CancelFlag
+from fanfold.scheduling.latecomers import Latecomers
 
 P = TypeVar("P")
 P_co = TypeVar("P_co", covariant=True)
@@ -31,11 +32,19 @@ class Loaded(NamedTuple, Generic[P]):
 class Work(Protocol[P]):
     @property
     def programs(self) -> Sequence[Loaded[P]]:
-        """The same job on each device. Their partials merge with one another."""
+        """The same job on each device that is ready: at least one. Their partials merge with one another."""
+
+    @property
+    def latecomers(self) -> Latecomers[P] | None:
+        """Devices that may join. If they have not been called yet, they are kept for a job that is long."""
 
     @property
     def rates(self) -> dict[str, float]:
         """Records a second, for one worker of each device, as last measured. The scheduler updates it."""
+
+    @property
+    def overheads(self) -> dict[str, float]:
+        """The seconds that a span of no records would take, for each device where that has been measured."""
 
     @property
     def cost(self) -> int | None:
