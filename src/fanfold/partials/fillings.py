@@ -58,6 +58,13 @@ def merged(ownership: Ownership, fillings: Sequence[Interned]) -> Interned:
     tables = [each.keys for each in fillings] or [_no_rows(dictionary)]
     keys, places = sorting.distinct(joined(tables, dictionary.texts))
     count = len(keys[0])
+    return Interned(count, packed(keys), merged_parts(ownership, fillings, places, count), ordered=True)
+
+
+def merged_parts(
+    ownership: Ownership, fillings: Sequence[Interned], places: Integers, count: int
+) -> tuple[Part, ...]:
+    """What the fillings own, under `count` keys. `places` has the new number of each key of each in turn."""
     bounds = list(itertools.pairwise(itertools.accumulate((each.count for each in fillings), initial=0)))
     parts = []
     for number, accumulator in enumerate(ownership.owned.values()):
@@ -68,7 +75,7 @@ def merged(ownership: Ownership, fillings: Sequence[Interned]) -> Interned:
             if each.count
         ]
         parts.append(_merged_part(accumulator, moves, count * cells, ownership.combine))
-    return Interned(count, packed(keys), tuple(parts), ordered=True)
+    return tuple(parts)
 
 
 def _no_rows(table: ir.Dictionary | ir.Append) -> tuple[NDArray[Any], ...]:

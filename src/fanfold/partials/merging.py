@@ -67,7 +67,7 @@ def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int
     for part, where in moves:
         if part.specials.any():
             specials[slice(None) if where is None else where] |= part.specials
-    moves = [(part if where is None else _trimmed(part), where) for part, where in moves]
+    moves = [(part if where is None else trimmed(part), where) for part, where in moves]
     moves = [(part, where) for part, where in moves if len(part.digits)]
     parts = [part for part, _ in moves]
     low = min((part.low for part in parts), default=0)
@@ -87,7 +87,7 @@ def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int
     return Digits(low, digits[:-1] if crowded and not digits[-1].any() else digits, specials)
 
 
-def _trimmed(part: Digits) -> Digits:
+def trimmed(part: Digits) -> Digits:
     start, stop = 0, len(part.digits)
     while start < stop and not part.digits[start].any():
         start += 1

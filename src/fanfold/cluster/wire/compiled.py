@@ -6,7 +6,7 @@ import bisect
 import functools
 import itertools
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -43,6 +43,14 @@ class CompiledWire:
             for place, accumulator in enumerate(outline.accumulators)
             if isinstance(accumulator, ir.Dictionary)
         }
+        self.appends = {
+            place for place, each in enumerate(outline.accumulators) if isinstance(each, ir.Append)
+        }
+        self.is_keyed = bool(self.dictionaries)
+
+    def partial_of(self, parts: Mapping[int, Part]) -> Partial:
+        """With these parts, and the rest empty."""
+        return tuple(parts.get(place, empty) for place, empty in enumerate(self.empty))
 
     @functools.cached_property
     def empty(self) -> Partial:

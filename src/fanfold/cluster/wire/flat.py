@@ -107,4 +107,4 @@ class _Pickler(pickle.Pickler):
             return NotImplemented
         data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
         dtype = value.dtype.str if value.dtype.kind in "biufc" else value.dtype
-        return np.ndarray, (value.shape, dtype, pickle.PickleBuffer(data))
+        return np.ndarray, (value.shape, dtype, pickle.PickleBuffer(data.data))

@@ -24,6 +24,7 @@ class PlainWire:
         """`shared` has the job's functions, classes and reducers, by which every rank knows them."""
         self.reducer = reducer
         self.shared = shared
+        self.is_keyed = bool(_tables(Tallied(reducer.tally())))
 
     def chunks(self, partial: Tallied, limit: int = CHUNK_BYTES) -> Iterator[Chunk]:
         return chunks_of_slices(self._slices(partial), limit)

@@ -49,6 +49,10 @@ class Inbox(Generic[P]):
 
 
 class Wire(Protocol[P]):
+    @property
+    def is_keyed(self) -> bool:
+        """Whether the job has hashed keys."""
+
     def chunks(self, partial: P, limit: int = CHUNK_BYTES) -> Iterator[Chunk]:
         """At least one. What has spilled is read back a little at a time, and the partial stays as it was."""
 
