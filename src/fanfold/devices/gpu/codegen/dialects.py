@@ -2,6 +2,7 @@
 
 - the types `i8` to `u64`, `f32` and `f64`; in memory a bool is a `u8`
 - `KERNEL`, `DEVICE` (before a function), `GLOBAL` and `SHARED` (in a pointer's type), `SHARED_ARRAY`
+- `RESTRICT` and `RARELY(condition)`, which are hints
 - `thread_index()` within the group, `group_index()` and `group_count()`, all `u32`
 - `sync_group()`, a barrier that orders the group's shared and global memory, and `fence()`, which orders a
   thread's global accesses for the whole device
@@ -66,6 +67,8 @@ typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; type
 typedef float f32;
 #define KERNEL extern "C" __global__ __launch_bounds__(THREADS)
 #define DEVICE static __device__ __forceinline__
+#define RARELY(condition) __builtin_expect(condition, 0)
+#define RESTRICT __restrict__
 #define GLOBAL
 #define SHARED
 #define SHARED_ARRAY __shared__
@@ -108,6 +111,8 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 typedef float f32;
 #define KERNEL __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 #define DEVICE static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(condition, 0)
+#define RESTRICT restrict
 #define GLOBAL __global
 #define SHARED __local
 #define SHARED_ARRAY __local

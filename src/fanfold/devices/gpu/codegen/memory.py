@@ -54,6 +54,9 @@ class Memory:
     def _point(self, buffer: ir.Array | ir.Table | ir.Local, type: str, start: str) -> None:
         self._names[buffer] = self._code.let(type, buffer.name, f"({type})({start})")
 
+    def name(self, buffer: ir.Buffer) -> str:
+        return self._names[buffer]
+
     def is_plain(self, array: ir.Array) -> bool:
         """Whether its elements can be read as they lie."""
         size = array.type.bits // 8

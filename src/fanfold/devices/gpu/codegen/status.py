@@ -42,6 +42,17 @@ DEVICE void give_up(GLOBAL u64 *status, i32 reason, u64 record) {
     global_min_u64(status + HORIZON, record + 1);
 }"""
 
+OUTGROW = """
+DEVICE void outgrow(GLOBAL u64 *status, u64 record, u64 index) {
+    global_min_u64(status + NEEDED, ~(index + 1));
+    give_up(status, CRAMPED, record);
+}"""
+
+NOTE_STOP = """
+DEVICE void note_stop(volatile GLOBAL u64 *lowest, u64 record) {
+    if (record < *lowest) global_min_u64(lowest, record);
+}"""
+
 BLAME = f"""
 // Whether this is the lowest failure so far.
 DEVICE bool blame(GLOBAL u64 *status, i64 record, u32 worker) {{
@@ -68,8 +79,8 @@ DEVICE bool is_needed(volatile GLOBAL u64 *words, u64 record) {{{stopped}
 
 
 KEEP_GOING = """
-DEVICE bool keep_going(GLOBAL u64 *status, volatile GLOBAL const i32 *cancel, u64 record) {
-    if (!is_needed(status, record)) return false;
+DEVICE bool keep_going(GLOBAL u64 *status, volatile GLOBAL const i32 *cancel, i64 record) {
+    if (!is_needed(status, record < 0 ? 0 : record)) return false;
     if (!*cancel) return true;
     global_min_u64(status + CANCELLED, 0);
     global_min_u64(status + HORIZON, 0);
