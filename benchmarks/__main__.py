@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import data_timing, data_workloads, machine, memory, targets, timing, workloads
+from benchmarks.tables import print_heading, print_row
 from benchmarks.timing import CONTENDERS, FANFOLD
 
 NAMES = [*workloads.WORKLOADS, *data_workloads.WORKLOADS, "spill"]
@@ -100,15 +101,6 @@ def rate_cell(rate, contender):
     millions = rate[contender] / 1e6
     figure = f"{millions:,.0f}" if millions >= 100 else f"{millions:#.3g}"
     return figure if contender == FANFOLD else f"{figure} ({rate[FANFOLD] / rate[contender]:.2f}x)"
-
-
-def print_heading(*titles):
-    print_row(*titles)
-    print("|---" * len(titles) + "|")
-
-
-def print_row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 if __name__ == "__main__":
