@@ -27,12 +27,18 @@ class Gauge:
         self.overhead = overhead or 0.0
         self.knows_overhead = overhead is not None
         self._even = even
+        self._records, self._working = 0, 0.0
         self._quickest: tuple[float, int] | None = None
         self._longest = rate * (self.span_seconds if even else max(FIRST_SPAN_SECONDS, self.overhead))
 
     @property
     def span_seconds(self) -> float:
         return min(max(SPAN_SECONDS, self.overhead * _SPAN_IN_OVERHEADS), _LONGEST_SPAN_SECONDS)
+
+    @property
+    def mean_rate(self) -> float:
+        """A better guide to the next job than `rate`, which ends on short spans."""
+        return self._records / self._working if self._working else self.rate
 
     def seconds_for(self, records: int) -> float:
         """0 if that is not known."""
@@ -42,6 +48,8 @@ class Gauge:
         seconds = max(seconds, 1e-7)
         self._measure_overhead(records, seconds)
         working = max(seconds - self.overhead, seconds / GROWTH)
+        self._records += records
+        self._working += working
         weight = min(working / max(_TRUSTED_SECONDS, self.overhead), 1.0)
         if not self.rate or not self.knows_overhead:
             self.rate = records / working
@@ -52,7 +60,9 @@ class Gauge:
         if self.knows_overhead:
             self._longest = min(self.rate * self.span_seconds, max(records * GROWTH, self._longest))
         else:
-            self._longest = records * (GROWTH if seconds < SPAN_SECONDS else _SLOW_GROWTH)
+            # If more records have not taken longer, there is room for many more.
+            is_flat = self._quickest is not None and records > self._quickest[1]
+            self._longest = records * (GROWTH if seconds < SPAN_SECONDS or is_flat else _SLOW_GROWTH)
 
     def measure_unfinished(self, records: int, seconds: float) -> None:
         """The span was cancelled after this long, so the worker is no faster than that."""
@@ -61,7 +71,8 @@ class Gauge:
             self._longest = min(self._longest, self.rate * self.span_seconds)
 
     def _measure_overhead(self, records: int, seconds: float) -> None:
-        least, few = self._quickest = min(self._quickest or (seconds, records), (seconds, records))
+        least, few = self._quickest or (seconds, records)
+        least, few = self._quickest = min(least, seconds), min(few, records)
         if records >= 2 * few and seconds >= 2 * least:
             fitted = max(least - few * (seconds - least) / (records - few), 0.0)
             # If the rate has changed since the quickest span, the line gives too much.

@@ -85,8 +85,11 @@ def span_size(
     gauge = member.gauge
     if not gauge.rate:
         return least
-    if remaining is None or remaining > 2 * gauge.span_seconds * sum([each.gauge.rate for each in members]):
-        return max(gauge.span_size(math.inf), least)
+    size = max(gauge.span_size(math.inf), least)
+    if remaining is None or remaining > 2 * gauge.seconds_for(size) * sum(
+        [each.gauge.rate for each in members]
+    ):
+        return size
     others = [
         Prospect(each.free_in(now) + each.gauge.overhead + each.drain_seconds, each.gauge.rate)
         for each in members

@@ -98,7 +98,7 @@ class Turns(Generic[P]):
         member.gauge.measure(max(min(span.stop, self._dealer.ledger.limit) - span.start, 1), seconds)
         if member.gauge.knows_overhead:
             work.overheads[member.device] = member.gauge.overhead
-        work.rates[member.device] = member.pace.rate = member.gauge.rate
+        work.rates[member.device] = member.pace.rate = member.gauge.mean_rate
         self._check_input(span)
 
     def _check_input(self, span: Span) -> None:
