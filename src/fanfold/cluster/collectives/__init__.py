@@ -40,7 +40,7 @@ class Shuffle:
         return "shuffle"
 
     def run(self, rank: Rank) -> None:
-        from fanfold.cluster.collectives.shuffling import run_shuffle
+        from fanfold.cluster.collectives.steps import run_shuffle
 
         run_shuffle(rank, self.window, self.records)
 

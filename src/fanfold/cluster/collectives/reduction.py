@@ -6,18 +6,20 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.cluster.collectives import relay
 from fanfold.cluster.collectives.agreement import KeyCursor, widened
 from fanfold.cluster.collectives.flights import Exchange, aside
-from fanfold.cluster.collectives.lanes import Lane
 from fanfold.cluster.collectives.layouts import layout_of
 from fanfold.cluster.wire import CompiledWire, Wire
 from fanfold.devices.protocol import Partial
 from fanfold.partials.budget import memory_budget
 from fanfold.partials.formats import Keyed, Owned, Part
 from fanfold.partials.spilling import size_of
+
+if TYPE_CHECKING:
+    from fanfold.cluster.collectives.lanes import Lane
 
 _STEP_BYTES = 1 << 25  # of all the ranks' keys and values, in one step
 _STEP_SHARE = 64  # of the memory budget, if that is less: a window holds several steps, each widened

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from fanfold.cluster.collectives.flights import Exchange, aside
-from fanfold.cluster.collectives.lanes import Lane
 from fanfold.cluster.wire import Inbox, Wire
+
+if TYPE_CHECKING:
+    from fanfold.cluster.collectives.lanes import Lane
 
 P = TypeVar("P")
 

@@ -1,20 +1,19 @@
-"""The "shuffle" strategy: each rank merges one range of the keys."""
+"""A reduction in which each rank merges one range of the keys."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.cluster.collectives import relay
-from fanfold.cluster.collectives.flights import Exchange, aside, result_of
-from fanfold.cluster.collectives.lanes import Lane
+from fanfold.cluster.collectives.flights import Exchange, aside
 from fanfold.cluster.collectives.reduction import reduce, reduce_unkeyed
-from fanfold.cluster.collectives.steps import run_steps
-from fanfold.cluster.protocol import Rank
 from fanfold.cluster.wire import Chunk, CompiledWire, Inbox, Wire, bounds_of
 from fanfold.partials.budget import memory_budget
+
+if TYPE_CHECKING:
+    from fanfold.cluster.collectives.lanes import Lane
 
 P = TypeVar("P")
 
@@ -23,26 +22,21 @@ _ROUND_SHARE = 24  # of the memory budget, if that is less
 _LEAST_CHUNK = 1 << 12
 
 
-def run_shuffle(rank: Rank, window: int, records: int | None) -> None:
-    run_steps(rank, window, records, lambda: False, functools.partial(_gathered, rank))
-
-
-def _gathered(rank: Rank, lane: Lane, taken: Future[Any]) -> Exchange[None]:
-    wire = rank.folding.wire
-    partial = yield from result_of(taken)
+def shuffle(lane: Lane, wire: Wire[Any], partial: Any, deliver: Callable[[Any], None]) -> Exchange[None]:
+    """As `reduce`. The root takes the merged ranges one at a time."""
     if lane.size == 1 or not wire.is_keyed:
-        return (yield from reduce(lane, wire, partial, rank.deliver))
+        return (yield from reduce(lane, wire, partial, deliver))
     if isinstance(wire, CompiledWire):
-        yield from reduce_unkeyed(lane, wire, partial, rank.deliver)
+        yield from reduce_unkeyed(lane, wire, partial, deliver)
         partial = wire.partial_of({place: partial[place] for place in wire.dictionaries})
     share = yield from shuffled(lane, wire, partial)
     if lane.rank:
         return (yield from relay.send(lane, wire, share, 0))
-    rank.deliver(share)
+    deliver(share)
     for sender in range(1, lane.size):
         inbox = wire.inbox()
         yield from relay.receive(lane, inbox, sender)
-        rank.deliver(inbox.take())
+        deliver(inbox.take())
 
 
 def shuffled(lane: Lane, wire: Wire[P], partial: P) -> Exchange[P]:

@@ -1,4 +1,4 @@
-"""The "collective" and "pipelined" strategies, which differ only in how many steps are under way at once."""
+"""A round as a series of steps. "collective" and "pipelined" differ only in how many are under way."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ import numpy as np
 from fanfold.cluster.collectives.flights import Exchange, Window, result_of
 from fanfold.cluster.collectives.lanes import Lane, lanes_of
 from fanfold.cluster.collectives.reduction import reduce
+from fanfold.cluster.collectives.shuffling import shuffle
 from fanfold.cluster.protocol import Rank
 
 _PATIENCE = 20  # mapping goes on for this many times as long as a reduction takes, before the next
@@ -38,6 +39,13 @@ def run_collective(rank: Rank, window: int, records: int | None) -> None:
         cadence.measure(time.perf_counter() - began)
 
     run_steps(rank, window, records, cadence.is_due, reduced)
+
+
+def run_shuffle(rank: Rank, window: int, records: int | None) -> None:
+    def reduced(lane: Lane, taken: Future[Any]) -> Exchange[None]:
+        yield from shuffle(lane, rank.folding.wire, (yield from result_of(taken)), rank.deliver)
+
+    run_steps(rank, window, records, lambda: False, reduced)
 
 
 def run_steps(
