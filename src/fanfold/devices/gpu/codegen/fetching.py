@@ -50,19 +50,27 @@ def find_fetches(kernel: ir.Kernel, uniform: Sequence[ir.Value]) -> list[Fetch]:
         match statement:
             case ir.Op() if line := _line_of(statement, lines):
                 lines[statement.result] = line
-            case ir.Load(buffer=ir.Array() as array) if (line := lines.get(statement.index)) and line.step > 0:
+            case ir.Load(buffer=ir.Array() as array) if (
+                line := lines.get(statement.index)
+            ) and line.step > 0:
                 if array.unit * 8 == array.type.bits and not array.swapped:
                     place = line.offset % line.step
                     found[array, _Line(line.step, line.offset - place, line.terms)][statement.result] = place
             case ir.Check() | ir.If() | ir.Loop() | ir.Spread():
                 break  # a later load may count on what happens here
-    return [Fetch(array, line, loads) for (array, line), loads in found.items() if len({*loads.values()}) == line.step]
+    return [
+        Fetch(array, line, loads)
+        for (array, line), loads in found.items()
+        if len({*loads.values()}) == line.step
+    ]
 
 
 def _line_of(op: ir.Op, lines: dict[ir.Value, _Line]) -> _Line | None:
     """An index that is in bounds has not wrapped, unless it was narrowed on the way."""
     operands = [
-        _Line(offset=int(each.number)) if isinstance(each, ir.Constant) and each.type.is_integer else lines.get(each)
+        _Line(offset=int(each.number))
+        if isinstance(each, ir.Constant) and each.type.is_integer
+        else lines.get(each)
         for each in op.operands
     ]
     a, b = operands[0], operands[-1]
@@ -74,7 +82,9 @@ def _line_of(op: ir.Op, lines: dict[ir.Value, _Line]) -> _Line | None:
         return _Line(a.step + sign * b.step, a.offset + sign * b.offset, terms)
     if op.opcode in ("mul", "shl") and not (b.step or b.terms) and 0 < b.offset < _THREAD_BYTES:
         factor = b.offset if op.opcode == "mul" else 1 << b.offset
-        return _Line(a.step * factor, a.offset * factor, tuple((each * factor, value) for each, value in a.terms))
+        return _Line(
+            a.step * factor, a.offset * factor, tuple((each * factor, value) for each, value in a.terms)
+        )
     return None
 
 
@@ -88,6 +98,12 @@ def records_and_lanes(fetches: Sequence[Fetch], body: ir.Block) -> tuple[int, in
     # Enough that every array gives whole vectors.
     lanes = max(_VECTOR_BYTES // _alignment(each.record_bytes) for each in fetches)
     return records, min(lanes, records)
+
+
+def is_worthwhile(fetches: Sequence[Fetch], records: int) -> bool:
+    """A thread's share must be more than an element of each array, and fit its registers."""
+    several = any(each.line.step * records > 1 for each in fetches)
+    return several and records * sum(each.record_bytes for each in fetches) <= 4 * _THREAD_BYTES
 
 
 def _alignment(size: int) -> int:
@@ -104,15 +120,28 @@ def slot_of(record: str, records: int, lanes: int) -> str:
 
 
 def write_fetches(
-    code: Code, memory: Memory, name: Callable[[ir.Value], str], fetches: Sequence[Fetch], records: int, lanes: int
+    code: Code,
+    memory: Memory,
+    name: Callable[[ir.Value], str],
+    fetches: Sequence[Fetch],
+    records: int,
+    lanes: int,
 ) -> dict[ir.Value, str]:
     """Gives an expression for each load, in terms of `record`. The tile's slots are from `low` to `high`."""
     values, plans = {}, []
     for fetch in fetches:
         type, step = stored_type(fetch.array.type), fetch.line.step
         terms = "".join(f" + (u64){name(value)} * {sign}" for sign, value in fetch.line.terms)
-        index = "(i64)((u64)tile" + f" * {step}" * (step > 1) + terms + f" + {fetch.line.offset}" * bool(fetch.line.offset) + ")"
-        source = code.let(f"GLOBAL const {type} *", f"{fetch.array.name} tile", f"&{memory.element(fetch.array, index)}")
+        index = (
+            "(i64)((u64)tile"
+            + f" * {step}" * (step > 1)
+            + terms
+            + f" + {fetch.line.offset}" * bool(fetch.line.offset)
+            + ")"
+        )
+        source = code.let(
+            f"GLOBAL const {type} *", f"{fetch.array.name} tile", f"&{memory.element(fetch.array, index)}"
+        )
         held = code.name(fetch.array.name)
         code.line(f"{type} {held}[{records * step}];")
         plans.append((fetch, source, held, _alignment(fetch.record_bytes * lanes)))
@@ -124,11 +153,15 @@ def write_fetches(
     with code.block(f"if (high - low == TILE{aligned})"):
         for fetch, source, held, size in plans:
             type, count, step = stored_type(fetch.array.type), size // fetch.array.unit, fetch.line.step
-            code.define(f"typedef struct __attribute__((aligned({size}))) {{ {type} at[{count}]; }} {type}x{count};")
+            code.define(
+                f"typedef struct __attribute__((aligned({size}))) {{ {type} at[{count}]; }} {type}x{count};"
+            )
             with code.unrolled("i", records * step, count):
                 slot = slot_of(f"i / {step}" if step > 1 else "i", records, lanes)
                 offset = f"({slot}) * {step} + i % {step}" if step > 1 else slot
-                code.line(f"const {type}x{count} vector = *(GLOBAL const {type}x{count} *)({source} + ({offset}));")
+                code.line(
+                    f"const {type}x{count} vector = *(GLOBAL const {type}x{count} *)({source} + ({offset}));"
+                )
                 with code.unrolled("j", count):
                     code.line(f"{held}[i + j] = vector.at[j];")
     with code.block("else"), code.unrolled("record", records):
@@ -136,5 +169,7 @@ def write_fetches(
         for fetch, source, held, _ in plans:
             step = fetch.line.step
             with code.unrolled("j", step):
-                code.line(f"{held}[record * {step} + j] = slot >= low && slot < high ? {source}[slot * {step} + j] : 0;")
+                code.line(
+                    f"{held}[record * {step} + j] = slot >= low && slot < high ? {source}[slot * {step} + j] : 0;"
+                )
     return values

@@ -87,7 +87,11 @@ class Memory:
             index = f"(u64)(u32){index} * workers"
         elif isinstance(buffer, ir.Local) and self._storage.homes[buffer] is Home.SHARED:
             count, index = _per_bank(buffer), f"(u32){index}"
-            index = f"({index} & ~{count - 1}u) * THREADS + {index} % {count}" if count > 1 else f"{index} * THREADS"
+            index = (
+                f"({index} & ~{count - 1}u) * THREADS + {index} % {count}"
+                if count > 1
+                else f"{index} * THREADS"
+            )
         return f"{self._names[buffer]}[{index}]"
 
     def _assembler(self, array: ir.Array) -> str:

@@ -98,6 +98,7 @@ class Site(Protocol):
 class Sink:
     """The device's side of one or more accumulators. It may be asked to write several kernels in turn."""
 
+    accumulators: Sequence[ir.Accumulator]  # whose emits and interns it writes
     is_tiled = False
     records = 1  # a tiled sink may ask for more in each thread, to share the cost of `end_tile`
 

@@ -11,6 +11,7 @@ from fanfold.devices.gpu.codegen import fetching, status
 from fanfold.devices.gpu.codegen.blueprint import Blueprint
 from fanfold.devices.gpu.codegen.code import Code, c_type, identifier, stored_type
 from fanfold.devices.gpu.codegen.memory import Memory
+from fanfold.devices.gpu.codegen.sinks import Sink
 from fanfold.devices.gpu.codegen.spreads import Spreads, shared_words
 from fanfold.devices.gpu.codegen.statements import FUEL, Exits, Statements
 from fanfold.devices.gpu.codegen.text import load_bytes
@@ -37,10 +38,9 @@ _PARAMETERS = (
 class Source:
     text: str
     parameters: int
-    needs_f64: bool
 
 
-def write_source(blueprint: Blueprint, misaligned: Set[ir.Array] = frozenset()) -> Source:
+def write_source(blueprint: Blueprint[Sink], misaligned: Set[ir.Array] = frozenset()) -> Source:
     """The `misaligned` arrays' elements are not at multiples of their size."""
     return _Writer(blueprint, misaligned).source()
 
@@ -48,13 +48,15 @@ def write_source(blueprint: Blueprint, misaligned: Set[ir.Array] = frozenset()) 
 class _Writer:
     """It is the sinks' `Site`."""
 
-    def __init__(self, blueprint: Blueprint, misaligned: Set[ir.Array]) -> None:
+    def __init__(self, blueprint: Blueprint[Sink], misaligned: Set[ir.Array]) -> None:
         self.code, self.hardware, self.shape = Code(), blueprint.hardware, blueprint.shape
         self._blueprint, self._kernel = blueprint, blueprint.kernel
         self._parameters = list(_PARAMETERS)
         self._shared: list[str] = []
         self._memory = Memory(self.code, blueprint.storage, misaligned)
-        self._statements = Statements(self.code, self._memory, blueprint.uniforms, blueprint.reports, self._delegate)
+        self._statements = Statements(
+            self.code, self._memory, blueprint.uniforms, blueprint.reports, self._delegate
+        )
         self._spreads = Spreads(self, self._statements, blueprint.inner_sinks)
         self._sinks = {each: sink for sink in blueprint.sinks for each in sink.accumulators}
 
@@ -66,20 +68,22 @@ class _Writer:
         self._tiles()
         self._call("finish")
         parameters = ",\n    ".join(self._parameters)
-        kernel = "\n".join([f"KERNEL void {ENTRY}(\n    {parameters})\n{{", *self._shared, *code.lines, "}\n"])
+        kernel = "\n".join(
+            [f"KERNEL void {ENTRY}(\n    {parameters})\n{{", *self._shared, *code.lines, "}\n"]
+        )
         text = "\n\n".join([*code.definitions, kernel])
         words = set(re.findall(r"\w+", text))
-        needs_f64 = not words.isdisjoint(("f64", "bits_of_f64", "f64_of_bits")) or blueprint.needs.float64
+        needs_f64 = not words.isdisjoint(("f64", "bits_of_f64", "f64_of_bits"))
         atomics = "\n".join(definition for name, definition in dialect.atomics().items() if name in words)
         heading = f"// {identifier(self._kernel.name)}\n#define THREADS {self.shape.threads}\n#define TILE {self.shape.tile}\n"
         prelude = heading + dialect.prelude + dialect.doubles * needs_f64 + atomics
-        return Source(f"{prelude}\n\n{text}", len(self._parameters), needs_f64)
+        return Source(f"{prelude}\n\n{text}", len(self._parameters))
 
     # As a Site
 
     def parameter(self, type: str, hint: str) -> str:
         name = self.code.name(hint)
-        self._parameters.append(f"{type}{name}" if type.endswith("*") else f"{type} {name}")
+        self._parameters.append(type + " " * (type[-1] != "*") + name)
         return name
 
     def shared(self, type: str, hint: str, count: int) -> str:
@@ -140,7 +144,9 @@ class _Writer:
         first = "(start & -(i64)TILE) + (i64)group_index() * TILE"
         more = "tile < stop" + " && working" * (not in_step)
         with code.block(f"for (i64 tile = {first}; {more}; tile += (i64)group_count() * TILE)"):
-            code.line("const u32 low = tile < start ? start - tile : 0, high = stop - tile < TILE ? stop - tile : TILE;")
+            code.line(
+                "const u32 low = tile < start ? start - tile : 0, high = stop - tile < TILE ? stop - tile : TILE;"
+            )
             if blueprint.polls or blueprint.stops:
                 code.line("working = working && is_needed(status, tile + low - start);")
             self._call("begin_tile")
@@ -151,7 +157,9 @@ class _Writer:
         code, statements, blueprint = self.code, self._statements, self._blueprint
         records, lanes = self.shape.records, blueprint.lanes
         if fetches := [each for each in blueprint.fetches if self._memory.is_plain(each.array)]:
-            statements.fetched = fetching.write_fetches(code, self._memory, statements.name, fetches, records, lanes)
+            statements.fetched = fetching.write_fetches(
+                code, self._memory, statements.name, fetches, records, lanes
+            )
         with code.unrolled("record", records) if records > 1 else code.block():
             code.line(f"const u32 slot = {fetching.slot_of('record', records, lanes)};")
             with code.block("if (working && slot - low < high - low)"):
@@ -188,7 +196,9 @@ class _Writer:
         if isinstance(statement, ir.Intern):
             (number,) = statements.variables([statement.result])
             with code.block(leader):
-                code.line(f"{number} = {self._sinks[statement.dictionary].intern(self, statement.dictionary, values)};")
+                code.line(
+                    f"{number} = {self._sinks[statement.dictionary].intern(self, statement.dictionary, values)};"
+                )
             statements.names[statement.result] = number
         elif (accumulator := statement.accumulator) in self._spreads.sinks:
             self._spreads.emit(accumulator, values)
@@ -198,5 +208,7 @@ class _Writer:
                 self._sinks[accumulator].emit(self, accumulator, key, values)
                 if self._blueprint.stops:
                     code.define(status.NOTE_STOP)
-                    code.line(f"note_stop(status + STOPS + {self._kernel.accumulators.index(accumulator)}, position - start);")
+                    code.line(
+                        f"note_stop(status + STOPS + {self._kernel.accumulators.index(accumulator)}, position - start);"
+                    )
         return None

@@ -34,7 +34,9 @@ def team_spreads(kernel: ir.Kernel) -> list[ir.Spread]:
 
 def shared_words(spreads: Sequence[ir.Spread]) -> int:
     """That a team needs: for the end, the lowest failure, each accumulator's stop, and one total."""
-    return max((2 + len(each.accumulators) + total.size for each in spreads for total in each.totals), default=2)
+    return max(
+        (2 + len(each.accumulators) + total.size for each in spreads for total in each.totals), default=2
+    )
 
 
 class Spreads:
@@ -55,7 +57,9 @@ class Spreads:
         with code.block():
             self._begin(spread)
             stopped = [code.variable("bool", "stopped", "false") for _ in spread.accumulators if stops]
-            self._on_emit.update(zip(spread.accumulators, (f"{each} = true;" for each in stopped), strict=False))
+            self._on_emit.update(
+                zip(spread.accumulators, (f"{each} = true;" for each in stopped), strict=False)
+            )
             with statements.counting(spread, may_break=stops):
                 statements.write(spread.body.statements)
                 if stops:
@@ -100,19 +104,28 @@ class Spreads:
         stops = range(2, 2 + len(spread.accumulators) * all_stop(spread.accumulators))
         statements.names[spread.index] = index = code.name(spread.index.name or "i")
         self._on_emit.update(
-            (each, f"shared_min_i64(team + {word}, {index});") for each, word in zip(spread.accumulators, stops, strict=False)
+            (each, f"shared_min_i64(team + {word}, {index});")
+            for each, word in zip(spread.accumulators, stops, strict=False)
         )
         self._reset(0, stops.stop, _NEVER)
         count = statements.name(spread.count)
-        code.line(f"if (thread == 0 || !working) shared_min_i64(team, !working ? -1 : {count} < 0 ? 0 : {count});")
+        code.line(
+            f"if (thread == 0 || !working) shared_min_i64(team, !working ? -1 : {count} < 0 ? 0 : {count});"
+        )
         self._begin(spread)
         code.line(f"i64 end, stopped = {_NEVER}, failure, own_failure = -1;")
         with code.block(f"for (i64 base = 0;; base += {_ROUND_STEPS} * THREADS)"):
             code.line("sync_group();\nend = team[0];\nfailure = team[1];")
             for word in stops:
-                code.line(f"stopped = team[{word}]" + f" > stopped ? team[{word}] : stopped" * (word > stops.start) + ";")
+                code.line(
+                    f"stopped = team[{word}]"
+                    + f" > stopped ? team[{word}] : stopped" * (word > stops.start)
+                    + ";"
+                )
             code.line("sync_group();\nif (base >= end || base > failure || base > stopped) break;")
-            code.line(f"const i32 steps = end - base < {_ROUND_STEPS} * THREADS ? end - base : {_ROUND_STEPS} * THREADS;")
+            code.line(
+                f"const i32 steps = end - base < {_ROUND_STEPS} * THREADS ? end - base : {_ROUND_STEPS} * THREADS;"
+            )
             code.line(f"i64 {index} = base;")
 
             def on_failure() -> None:

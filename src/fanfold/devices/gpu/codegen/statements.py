@@ -75,7 +75,8 @@ class Statements:
             if not isinstance(value, ir.Undefined) and self.name(value) != variable
         ]
         sources = [
-            self.code.let(c_type(value.type), "old", name) if name in variables else name for _, value, name in pending
+            self.code.let(c_type(value.type), "old", name) if name in variables else name
+            for _, value, name in pending
         ]
         for (variable, _, _), source in zip(pending, sources, strict=True):
             self.code.line(f"{variable} = {source};")
@@ -133,7 +134,9 @@ class Statements:
                 code.define(status.GIVE_UP)
                 code.line(f"if (++polls > patience) give_up(status, STALLED, {exits.position} - start);")
             leave = "polls > patience || " * exits.may_stall
-            code.line(f"if ({leave}!keep_going(status, cancel, {exits.position} - start)) {exits.goto(exits.left)}")
+            code.line(
+                f"if ({leave}!keep_going(status, cancel, {exits.position} - start)) {exits.goto(exits.left)}"
+            )
 
     def _guard(self, access: ir.Load | ir.Store) -> None:
         if self.memory.may_outgrow(access.buffer):
@@ -157,7 +160,9 @@ class Statements:
                 case ir.Load(result=result):
                     self._guard(statement)
                     fetched = self.fetched.get(result)
-                    self.define(result, fetched or self.memory.load(statement.buffer, self.name(statement.index)))
+                    self.define(
+                        result, fetched or self.memory.load(statement.buffer, self.name(statement.index))
+                    )
                 case ir.Store():
                     self._guard(statement)
                     element = self.memory.element(statement.buffer, self.name(statement.index))
@@ -175,7 +180,9 @@ class Statements:
         dividend, divisor = map(self.name, op.operands)
         reciprocal = self._uniforms.reciprocals[op.operands[1]]
         scaled = f"(u64){dividend} << {64 - DIVIDEND_BITS}"
-        quotient = f"(mul_high_u64({scaled}, {self.name(reciprocal.multiplier)}) >> {self.name(reciprocal.shift)})"
+        quotient = (
+            f"(mul_high_u64({scaled}, {self.name(reciprocal.multiplier)}) >> {self.name(reciprocal.shift)})"
+        )
         quick = quotient if op.opcode == "floordiv" else f"{dividend} - {quotient} * {divisor}"
         if op.result.type.is_signed:
             quick = f"{divisor} < 0 ? {expression(self.code, op, (dividend, divisor))} : (i64)({quick})"
@@ -189,7 +196,9 @@ class Statements:
         ]
         where = f", line {check.location.line:d}" if check.location else ""
         remark = f"// {identifier(check.failure.exception.__name__)}{where}"
-        self.code.line(f"if (!{self.name(check.condition)}) {{ {' '.join(notes)} {exits.goto(exits.failed)} }}  {remark}")
+        self.code.line(
+            f"if (!{self.name(check.condition)}) {{ {' '.join(notes)} {exits.goto(exits.failed)} }}  {remark}"
+        )
 
     def _branch(self, branch: ir.If) -> None:
         results, condition = self.variables(branch.results), self.name(branch.condition)

@@ -128,6 +128,8 @@ class Reports:
 
 def _are_text(check: ir.Check) -> list[bool]:
     """For each operand."""
-    fields = [isinstance(part.layout, TextLayout) for part in check.failure.message if isinstance(part, ir.Field)]
+    fields = [
+        isinstance(part.layout, TextLayout) for part in check.failure.message if isinstance(part, ir.Field)
+    ]
     flags = [is_text for is_text in fields for _ in range(1 + is_text)]
     return flags + [False] * (len(check.operands) - len(flags))

@@ -5,9 +5,6 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fanfold.compiler import ir
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.devices.gpu.codegen.uniforms import blocks_of
@@ -33,7 +30,7 @@ class Storage:
     threads: int  # in a group: fewer than were asked for, if that lets a local be shared
     homes: dict[ir.Local, Home]
     tables: dict[ir.Table, int]  # each one's offset in `table_bytes`
-    table_bytes: NDArray[np.uint8]
+    table_bytes: bytes
 
     def at(self, home: Home) -> list[ir.Local]:
         return [local for local, each in self.homes.items() if each is home]
@@ -52,7 +49,9 @@ def plan_storage(kernel: ir.Kernel, threads: int, shared_bytes: int, *, may_shri
     accesses = [each for each in statements if isinstance(each, ir.Load | ir.Store)]
     buffers = dict.fromkeys(each.buffer for each in accesses)
     addressed = dict.fromkeys(each.target for each in buffers if isinstance(each, ir.AddressOf))
-    totals = dict.fromkeys(total for each in statements if isinstance(each, ir.Spread) for total in each.totals)
+    totals = dict.fromkeys(
+        total for each in statements if isinstance(each, ir.Spread) for total in each.totals
+    )
     used = [*(buffers | addressed | totals)]
 
     homes = dict.fromkeys(totals, Home.PRIVATE)
@@ -60,7 +59,9 @@ def plan_storage(kernel: ir.Kernel, threads: int, shared_bytes: int, *, may_shri
     scattered = set() if totals else _scattered(kernel)
     shared = private = 0
     fewest = min(threads, _FEWEST_THREADS) if may_shrink else threads
-    for local in sorted((each for each in used if isinstance(each, ir.Local) and each not in homes), key=size_of):
+    for local in sorted(
+        (each for each in used if isinstance(each, ir.Local) and each not in homes), key=size_of
+    ):
         size = size_of(local)
         if local in scattered and (shared + size) * fewest <= shared_bytes:
             homes[local], shared = Home.SHARED, shared + size
@@ -86,10 +87,10 @@ def _scattered(kernel: ir.Kernel) -> set[ir.Buffer]:
     return {load.buffer for load in loads if load.index in varying}
 
 
-def _packed(tables: list[ir.Table]) -> tuple[dict[ir.Table, int], NDArray[np.uint8]]:
+def _packed(tables: list[ir.Table]) -> tuple[dict[ir.Table, int], bytes]:
     """Tables are data rather than source, which would be slow to compile. Any may be read as text."""
     offsets, data = {}, bytearray()
     for table in tables:
         offsets[table] = len(data)
         data += table.data.tobytes() + bytes(-table.data.nbytes % _ALIGNMENT)
-    return offsets, np.frombuffer(data + bytes(ir.TEXT_PADDING), np.uint8)
+    return offsets, bytes(data) + bytes(ir.TEXT_PADDING)

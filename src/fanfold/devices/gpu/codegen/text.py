@@ -53,5 +53,7 @@ def load_matches(code: Code, matches: ir.Matches, address: str) -> str:
     name = "matches" + "".join(f"_{low:02x}to{high:02x}" for low, high in matches.ranges) + "_at"
     tests = [f"(at_least(word, {low}) & ~at_least(word, {high + 1}))" for low, high in matches.ranges]
     code.define(_AT_LEAST)
-    code.define(_MATCHES.format(name=name, words=ir.MATCH_WIDTH // 4, found="\n            | ".join(tests) or 0))
+    code.define(
+        _MATCHES.format(name=name, words=ir.MATCH_WIDTH // 4, found="\n            | ".join(tests) or 0)
+    )
     return f"{name}({address})"

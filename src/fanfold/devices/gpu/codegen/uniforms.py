@@ -32,7 +32,9 @@ class Uniforms:
     """Splits a kernel. `kernel` is the device's part, which reads `fields` and its arrays."""
 
     def __init__(self, whole: ir.Kernel, positions: int) -> None:
-        self._numbers = [(place, each) for place, each in enumerate(whole.arguments) if isinstance(each, ir.Value)]
+        self._numbers = [
+            (place, each) for place, each in enumerate(whole.arguments) if isinstance(each, ir.Value)
+        ]
         known = {value for _, value in self._numbers}
         hosted, left = [], []
         for statement in whole.body.statements:
@@ -41,6 +43,7 @@ class Uniforms:
                 hosted.append(statement)
             else:
                 left.append(statement)
+        self.whole = whole
         self.kernel = replace(whole, body=ir.Block(tuple(left)))
         numbers = tuple(value for _, value in self._numbers)
         self._hosted = ir.Kernel(whole.name, whole.position, numbers, (), ir.Block(tuple(hosted)))
@@ -52,7 +55,9 @@ class Uniforms:
         }
         # Each array's first element, as a number of bytes from its buffer's start.
         self.origins = {
-            each: ir.Value(Type.I64, f"{each.name} origin") for each in whole.arguments if isinstance(each, ir.Array)
+            each: ir.Value(Type.I64, f"{each.name} origin")
+            for each in whole.arguments
+            if isinstance(each, ir.Array)
         }
         read = dict.fromkeys(value for block in blocks_of(self.kernel) for value in survey.free_values(block))
         fields = [value for value in read if value in known] + list(self.origins.values())

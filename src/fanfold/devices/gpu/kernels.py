@@ -1,0 +1,78 @@
+"""From a plan to code on a device: choosing a variant, and the caches on the way."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Set
+
+from fanfold.compiler import ir
+from fanfold.compiler.passes import optimize
+from fanfold.devices.gpu.accumulators import Collector, collectors_for, inner_sink
+from fanfold.devices.gpu.codegen.blueprint import Blueprint, Variant
+from fanfold.devices.gpu.codegen.skeleton import ENTRY, write_source
+from fanfold.devices.gpu.codegen.spreads import team_spreads
+from fanfold.devices.gpu.codegen.uniforms import Uniforms
+from fanfold.devices.gpu.drivers.protocol import Capabilities, Function
+from fanfold.devices.gpu.runtime.context import Context
+from fanfold.devices.protocol import Plan
+from fanfold.errors import DeviceError
+
+_KEPT_KERNELS = 256
+_NARROW_POSITIONS = 1 << 31
+_UNIT_THREADS = 2048  # that a multiprocessor holds
+_SHORTEST_TEAM_SPREAD = 256
+
+
+def position_limit(plan: Plan) -> int:
+    """Most jobs' positions fit 32 bits, in which a GPU computes twice as fast."""
+    is_narrow = plan.positions is not None and plan.positions <= _NARROW_POSITIONS
+    return _NARROW_POSITIONS if is_narrow else ir.MAX_POSITIONS
+
+
+def blueprint_for(plan: Plan, capabilities: Capabilities, threads: int | None = None) -> Blueprint[Collector]:
+    uniforms = _prepared(plan.kernel, position_limit(plan))
+    waves = (plan.positions or ir.MAX_POSITIONS) / (capabilities.units * _UNIT_THREADS)
+    return _blueprint(
+        uniforms, capabilities, Variant(threads, _suits_teams(plan, uniforms, waves), waves > 1)
+    )
+
+
+def _suits_teams(plan: Plan, uniforms: Uniforms, waves: float) -> bool:
+    """Whether records are too few to fill the device, and have long Spreads. A wave of records fills it."""
+    spreads = team_spreads(uniforms.kernel)
+    if not spreads or waves > 1:
+        return False
+    known = uniforms.evaluate(plan.arguments)
+    counts = [
+        each.count.number if isinstance(each.count, ir.Constant) else known.get(each.count)
+        for each in spreads
+    ]
+    return any(waves < 1 / 64 if count is None else count >= _SHORTEST_TEAM_SPREAD for count in counts)
+
+
+@functools.lru_cache(_KEPT_KERNELS)
+def _prepared(kernel: ir.Kernel, positions: int) -> Uniforms:
+    return Uniforms(optimize(kernel, {kernel.position: (0, positions - 1)}), positions)
+
+
+@functools.lru_cache(_KEPT_KERNELS)
+def _blueprint(uniforms: Uniforms, capabilities: Capabilities, variant: Variant) -> Blueprint[Collector]:
+    return Blueprint(uniforms, capabilities, variant, collectors_for, inner_sink)
+
+
+@functools.lru_cache(_KEPT_KERNELS)
+def function_for(blueprint: Blueprint[Collector], misaligned: Set[ir.Array], context: Context) -> Function:
+    source, most = write_source(blueprint, misaligned), context.capabilities.parameter_bytes
+    if 8 * source.parameters + blueprint.uniforms.size * blueprint.uniforms_by_value > most:
+        raise DeviceError(
+            f"{context.name} cannot run this job: its {len(blueprint.uniforms.origins)} arrays and "
+            f"{len(blueprint.sinks)} accumulators need more than {most:,} bytes of parameters. "
+            'Stack the arrays into fewer, or use on="cpu".'
+        )
+    return _built(source.text, context)
+
+
+@functools.lru_cache(_KEPT_KERNELS)
+def _built(source: str, context: Context) -> Function:
+    """Drivers keep binaries on disk, by their source too."""
+    return context.build(source, [ENTRY])[ENTRY]

@@ -1,0 +1,44 @@
+"""How many groups and positions a launch has."""
+
+from __future__ import annotations
+
+from fanfold.compiler import survey
+from fanfold.devices.gpu.codegen.blueprint import Blueprint
+from fanfold.devices.gpu.codegen.sinks import MAX_LAUNCH, Sink
+from fanfold.devices.gpu.codegen.storage import Home
+from fanfold.devices.gpu.drivers.protocol import Capabilities
+
+# Long enough to hide a launch's cost, and far below the 2 s at which a display's watchdog ends one.
+LAUNCH_SECONDS = 0.05
+_GROWTH = 8  # the first records may be no guide to the rest
+_GUESSED_UNIT_WORK = 1 << 26  # statements that a slow multiprocessor runs in that time
+_EMIT_WORK = 32
+
+
+def scratch_budget(capabilities: Capabilities) -> int:
+    """The bytes of global memory for threads' large locals, and as many again for their new text."""
+    return min(capabilities.memory_bytes // 16, capabilities.max_buffer_bytes)
+
+
+class LaunchSizes:
+    """As many groups as the device runs at once, and as many waves of them as fit the time."""
+
+    def __init__(self, blueprint: Blueprint[Sink], capabilities: Capabilities, resident: int) -> None:
+        group_bytes = blueprint.storage.bytes_at(Home.INTERLEAVED) * blueprint.shape.threads
+        self.groups = max(min(resident, scratch_budget(capabilities) // max(group_bytes, 1)), 1)
+        self.wave = self.groups * blueprint.shape.tile
+        work = survey.work(blueprint.kernel.body.statements) + _EMIT_WORK * (
+            len(blueprint.kernel.accumulators) + 1
+        )
+        self._positions = capabilities.units * _GUESSED_UNIT_WORK / work
+
+    def positions(self) -> int:
+        """Fewer than a wave would take as long as one."""
+        return max(int(min(self._positions, MAX_LAUNCH)) // self.wave, 1) * self.wave
+
+    def measure(self, positions: int, seconds: float) -> None:
+        fitting = positions * LAUNCH_SECONDS / max(seconds, 1e-6)
+        if seconds > LAUNCH_SECONDS:
+            self._positions = fitting
+        else:  # a short launch is mostly overhead, so it is no reason to shrink
+            self._positions = max(self._positions, min(fitting, positions * _GROWTH))
