@@ -1,8 +1,14 @@
-"""What `ff.const` returns."""
+"""What `ff.const` returns, and how a device can tell that an array is part of one."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_unchanging: weakref.WeakValueDictionary[int, NDArray[Any]] = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,3 +23,24 @@ class Snapshot:
         if convert not in self._stand_ins:
             self._stand_ins[convert] = convert(self.value)
         return self._stand_ins[convert]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (self.value,)
+
+
+def owner_of(array: NDArray[Any]) -> NDArray[Any]:
+    """The array that this one is a view of, or else itself."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def unchanging(array: NDArray[Any]) -> NDArray[Any]:
+    """Promise that the array's memory stays as it is for as long as it lives, so that devices may keep it."""
+    owner = owner_of(array)
+    _unchanging[id(owner)] = owner
+    return array
+
+
+def is_unchanging(array: NDArray[Any]) -> bool:
+    return id(owner_of(array)) in _unchanging

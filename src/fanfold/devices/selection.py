@@ -7,12 +7,14 @@ import importlib.util
 import os
 import platform
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from fanfold import dlpack
 from fanfold.devices.cpu import Cpu, describe_host
 from fanfold.devices.gpu import Gpu, cuda_devices, describe_gpus
-from fanfold.devices.protocol import Device
+from fanfold.devices.protocol import Arguments, Device
 from fanfold.devices.python import Python, inside_mapper
 from fanfold.errors import ArgumentError, DeviceError
 from fanfold.reducers.base import positive_integer
@@ -81,6 +83,15 @@ def select(on: On) -> Python | tuple[Device, ...]:
 @functools.cache
 def _default() -> Device:
     return _EVERY_CORE if importlib.util.find_spec("cuda") is None else Reinforced()
+
+
+def near(arguments: Arguments, devices: Sequence[Device]) -> Sequence[Device]:
+    """The devices, with these arguments within their reach. By default, a job goes to its arrays' GPU."""
+    if holders := dlpack.lenders(arguments):
+        if len(holders) == 1 and len(devices) == 1 and type(devices[0]) is Reinforced:
+            devices = (cuda(int(holders.pop().removeprefix("cuda:"))),)
+        dlpack.fetch(arguments, [device.name for device in devices])
+    return devices
 
 
 def _from_environment() -> Python | tuple[Device, ...]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.intrinsics import at
 from fanfold.compiler.types import type_of_dtype
+from fanfold.dlpack import is_on_gpu, to_host
 from fanfold.errors import ArgumentError
 from fanfold.inputs.missing import refuse_masked, refuse_nulls
 
@@ -63,6 +64,8 @@ def as_array(value: Any) -> NDArray[Any] | None:
     """A plain array over the value's memory, where it allows that; None if it is nothing like an array."""
     if type(value) is np.ndarray:
         return value
+    if is_on_gpu(value):
+        return to_host(value)
     if hasattr(value, "__array__"):
         refuse_nulls(value)
     try:

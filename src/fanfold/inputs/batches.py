@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.dlpack import fetch
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import Elements
+from fanfold.inputs.products import Pairs
 from fanfold.inputs.ranges import Integers
 from fanfold.inputs.source import SideBySide, Source
 
@@ -124,12 +126,17 @@ def _laid_out(source: Source) -> Source:
             return Elements(_canonical(array))
         case Integers(start, step, length):
             return Integers(start or np.int64(0), np.int64(1) if step is None else step, length)
+        case Pairs(outer, inner):
+            return replace(source, outer=_laid_out(outer), inner=_laid_out(inner))
         case SideBySide(sources):
             return replace(source, sources=tuple(map(_laid_out, sources)))
     return source
 
 
 def _canonical(array: NDArray[Any]) -> NDArray[Any]:
+    if not array.flags.c_contiguous or not array.flags.aligned:
+        fetch([array], ["cpu"])
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     # An axis of length one may have any stride in a contiguous array. Reshaping gives it the usual one.
+    # It also gives a new object, by which a device knows that a buffer may have been filled again.
     return array.reshape(-1).reshape(array.shape) if array.size else array

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.snapshot import Snapshot
+from fanfold.compiler.snapshot import Snapshot, unchanging
 from fanfold.errors import ArgumentError
 from fanfold.inputs.arrays import as_array
 from fanfold.inputs.batches import Batches
@@ -31,4 +31,5 @@ def const(value: Any) -> Snapshot:
         if isinstance(part, np.ndarray):
             refuse_masked(part)
             part.flags.writeable = False
+            unchanging(part)
     return Snapshot(snapshot)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import is_dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from fanfold.compiler.snapshot import Snapshot
+from fanfold.compiler.snapshot import Snapshot, unchanging
+from fanfold.dlpack import borrow, is_on_gpu
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import Elements, array_source, as_array
 from fanfold.inputs.batches import Batches, BatchReader
@@ -43,17 +45,32 @@ def as_source(value: Any, *, compiled: bool) -> Source:
         case Product():
             return product_source([as_source(factor, compiled=compiled) for factor in value.inputs])
         case Snapshot():
-            return as_source(value.value, compiled=compiled)
+            return value.converted(_constant_source) if compiled else as_source(value.value, compiled=False)
         case KeyedResult():
             return keyed_source(value, compiled=compiled)
         case list() | tuple():
             return list_source(value) if compiled else Elements(value)
+    if compiled and is_on_gpu(value):
+        return array_source(borrow(value), compiled=True)
     if not isinstance(value, str | np.generic) and not _names_a_file(value) and not is_table(value):
         if (array := as_array(value)) is not None:
             return as_source(array, compiled=compiled)
         if isinstance(value, Sequence):
             return as_source(list(value), compiled=compiled)
     raise ArgumentError(_why_not(value))
+
+
+def _constant_source(value: Any) -> Source:
+    source = as_source(value, compiled=True)
+    parts: list[Any] = [source]
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            unchanging(part)
+        elif isinstance(part, tuple):
+            parts += part
+        elif is_dataclass(part) and not isinstance(part, type):
+            parts += vars(part).values()
+    return source
 
 
 def _names_a_file(value: Any) -> bool:

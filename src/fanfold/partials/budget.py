@@ -20,15 +20,20 @@ _ASSUMED = 4 << 30  # on a system that does not say what it has
 
 def memory_budget() -> int:
     """FANFOLD_MEMORY in bytes or, if that is not set, half of what this process may use."""
-    setting = os.environ.get("FANFOLD_MEMORY")
+    return size_setting("FANFOLD_MEMORY") or _usable_memory() // 2
+
+
+def size_setting(name: str) -> int | None:
+    """An environment variable that is a number of bytes, if it is set."""
+    setting = os.environ.get(name)
     if not setting:
-        return _usable_memory() // 2
+        return None
     match = _SIZE.fullmatch(setting)
     if match is None:
-        raise InputError(f"FANFOLD_MEMORY must be a size such as 512M or 2GiB, not {setting!r}.")
+        raise InputError(f"{name} must be a size such as 512M or 2GiB, not {setting!r}.")
     size = int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()))
     if size < _LEAST:
-        raise InputError(f"FANFOLD_MEMORY must be at least 64K, and {setting!r} is {size} bytes.")
+        raise InputError(f"{name} must be at least 64K, and {setting!r} is {size} bytes.")
     return size
 
 

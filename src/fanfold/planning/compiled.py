@@ -7,11 +7,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from fanfold import partials, reducers
+from fanfold import dlpack, partials, reducers
 from fanfold.compiler import ir
 from fanfold.compiler.frontend import Roots
 from fanfold.devices.protocol import Arguments, Device, Partial, Plan, Program
-from fanfold.devices.selection import Reinforced
+from fanfold.devices.selection import Reinforced, near
 from fanfold.errors import CompileError, DeviceError, InputError
 from fanfold.inputs.source import Source
 from fanfold.partials.formats import Columns
@@ -38,7 +38,7 @@ class CompiledWork:
             entry.rates,
             entry.overheads,
         )
-        self._devices = devices
+        self._devices = devices = near(arguments, devices)
         self._plan = plan = Plan(entry.translation.kernel, arguments, positions)
         self.latecomers: Latecomers[Partial] | None = None
         if len(devices) > 1:
@@ -72,6 +72,9 @@ class CompiledWork:
             raise InputError(
                 "a batch needs different code from the first: the type or shape of its records has changed."
             )
+        if dlpack.lenders(arguments):
+            fresh = [new for new, old in zip(arguments, self._arguments, strict=True) if new is not old]
+            dlpack.fetch(fresh, [device.name for device in self._devices])
         return arguments
 
     def merge(self, left: Partial, right: Partial) -> Partial:

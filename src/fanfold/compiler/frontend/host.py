@@ -37,8 +37,9 @@ from fanfold.compiler.frontend.symbols import (
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import Trace
 from fanfold.compiler.intrinsics import Converted, FloatFunction, StandIn
-from fanfold.compiler.snapshot import Snapshot
+from fanfold.compiler.snapshot import Snapshot, unchanging
 from fanfold.compiler.types import Type, type_of_dtype
+from fanfold.dlpack import borrow, is_on_gpu
 
 _MAX_DICT = 256
 _MAX_DEPTH = 64
@@ -155,6 +156,8 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             return Live(value, index)
         reads.guard(index, lambda other: type(other) is cls and other == kept)
         return from_constant(trace, value)
+    if is_on_gpu(value):
+        return _from_live(trace, reads.add(index, ".borrowed", borrow))
     if (stand_in := _converted(trace, index)) is not None:
         return stand_in
     if isinstance(value, np.ndarray | np.void):
@@ -300,7 +303,8 @@ def _array(trace: Trace, index: int, cls: type, *, is_field: bool = False) -> Sy
     unit = 1 if any(stride % dtype.itemsize for stride in array.strides) else dtype.itemsize
     name = _name(trace, index)
     buffer = ir.Array(element, name, unit, swapped=not dtype.isnative)
-    reads.arguments[buffer] = index
+    is_constant = reads.reads[index].frozen and ".stand-in" in reads.reads[index].path
+    reads.arguments[buffer] = reads.add(index, ".unchanging", unchanging) if is_constant else index
     shape = [_length(trace, index, axis, name) for axis in range(ndim)]
     strides = []
     for axis in range(ndim):

@@ -32,6 +32,7 @@ class Footprint:
     def __init__(self, kernel: ir.Kernel) -> None:
         self._kernel = kernel
         places = {each: place for place, each in enumerate(kernel.arguments) if isinstance(each, ir.Array)}
+        self.places = tuple(places.values())  # of the arrays among the arguments
         self._indexes: dict[int, list[ir.Value]] = {place: [] for place in places.values()}
         self._texts: set[int] = set()
         for array, load in _loads(kernel.body):

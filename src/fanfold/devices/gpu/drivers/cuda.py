@@ -23,6 +23,7 @@ from fanfold.devices.gpu.drivers.protocol import (
     OutOfDeviceMemory,
     Parameter,
     Pinned,
+    bytes_at,
 )
 from fanfold.errors import DeviceError
 
@@ -147,7 +148,7 @@ class Driver:
 
     def pin(self, size: int) -> Pinned:
         address = int(self._do(cu.cuMemHostAlloc, size, 0))
-        return Pinned(address, np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8))
+        return Pinned(address, bytes_at(address, size))
 
     def unpin(self, pinned: Pinned) -> None:
         self._do(cu.cuMemFreeHost, pinned.handle)
@@ -198,6 +199,9 @@ class Driver:
 
     def follow(self, stream: Handle, event: Handle) -> None:
         self._do(cu.cuStreamWaitEvent, stream, event.handle, 0)
+
+    def follow_producers(self, stream: Handle) -> None:
+        self.follow(stream, self.record(cu.CUstream(cu.CU_STREAM_LEGACY)))
 
     def has_happened(self, event: Handle) -> bool:
         outcome = self._try(cu.cuEventQuery, event.handle)

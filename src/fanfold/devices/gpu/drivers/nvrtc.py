@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from fanfold.devices import disk_cache
 from fanfold.devices.gpu.drivers.protocol import build_error
 from fanfold.errors import DeviceError, MissingExtraError
 
@@ -52,8 +53,13 @@ def obstacle(architecture: int) -> str:
 
 def image_of(source: str, architecture: int) -> bytes:
     """What the driver loads."""
-    compiled = compile_source(source, architecture)
-    return compiled.cubin or compiled.ptx
+
+    def image() -> bytes:
+        compiled = compile_source(source, architecture)
+        return compiled.cubin or compiled.ptx
+
+    key = disk_cache.key_for(source, str(architecture), str(version()), *OPTIONS)
+    return disk_cache.remembered("cuda", key, image)
 
 
 def compile_source(source: str, architecture: int) -> Compiled:
@@ -86,4 +92,4 @@ def _call(function: Callable[..., Any], *arguments: Any) -> list[Any]:
     status, *results = function(*arguments)
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
         raise DeviceError(f"{function.__name__} failed with {status.name}. Reinstall NVRTC: {INSTALL}")
-    return results
+    return list(results)

@@ -194,6 +194,9 @@ class Driver:
         with self._checked():
             cl.enqueue_barrier(stream, [event])
 
+    def follow_producers(self, stream: Handle) -> None:
+        """Arrays are borrowed only on CUDA."""
+
     def has_happened(self, event: Handle) -> bool:
         with self._checked():
             status = event.command_execution_status

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
@@ -18,6 +19,11 @@ Bytes: TypeAlias = NDArray[np.uint8]  # flat and contiguous
 
 class OutOfDeviceMemory(DeviceError):
     """An allocation failed. The device is still usable."""
+
+
+def bytes_at(address: int, size: int) -> Bytes:
+    """Host memory that the caller keeps alive."""
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
 def build_error(compiler: str, log: str) -> DeviceError:
@@ -137,5 +143,8 @@ class Driver(Protocol):
 
     def follow(self, stream: Handle, event: Handle) -> None:
         """Hold the stream's later commands until the event."""
+
+    def follow_producers(self, stream: Handle) -> None:
+        """Hold the stream's later commands until the arrays borrowed so far, through DLPack, are written."""
 
     def has_happened(self, event: Handle) -> bool: ...

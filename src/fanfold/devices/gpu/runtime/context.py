@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fanfold.devices.gpu.drivers.protocol import Driver, Function
 from fanfold.devices.gpu.runtime.memory import Buffer, Memory
@@ -19,8 +19,9 @@ class Context:
         self.driver = driver
         self.name = driver.name
         self.capabilities = driver.capabilities
-        self.memory = Memory(driver)
         self._idle: deque[Queue] = deque()
+        self.memory = Memory(driver, self._reclaim)
+        self.nothing = self.allocate(0)  # for a pointer that is not followed
 
     def build(self, source: str, entries: Sequence[str]) -> dict[str, Function]:
         """The source's kernels of these names. CUDA's are `extern "C"`."""
@@ -35,21 +36,29 @@ class Context:
         return self.memory.allocate(size)
 
     def stream(self, cancel: CancelFlag | None = None) -> Stream:
-        queue = self._idle_queue() or Queue(self.driver)
+        queue = next(self._finished_queues(), None) or Queue(self.driver)
         queue.set_cancelled(False)
         stream = Stream(queue, self.memory, CancelFlag(0) if cancel is None else cancel)
-        weakref.finalize(stream, self._idle.append, queue).atexit = False
+        weakref.finalize(stream, self._give_back, queue).atexit = False
         return stream
 
-    def _idle_queue(self) -> Queue | None:
+    def _give_back(self, queue: Queue) -> None:
+        self._idle.append(queue)
+        self.memory.tidy()
+
+    def _reclaim(self) -> None:
+        self._idle.extend(list(self._finished_queues()))
+
+    def _finished_queues(self) -> Iterator[Queue]:
+        """Takes the idle queues whose commands have all run."""
         for _ in range(len(self._idle)):
             try:
                 queue = self._idle.popleft()
             except IndexError:  # another thread took it
-                break
+                return
             if queue.used:
                 queue.record()
             if queue.release():
-                return queue
-            self._idle.append(queue)
-        return None
+                yield queue
+            else:
+                self._idle.append(queue)

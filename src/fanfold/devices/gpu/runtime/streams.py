@@ -61,7 +61,7 @@ class Stream:
     """
 
     def __init__(self, queue: Queue, memory: Memory, cancel: CancelFlag) -> None:
-        self._queue, self._memory, self._cancel = queue, memory, cancel
+        self._queue, self._memory, self.cancel = queue, memory, cancel
         self._driver, self.handle = queue.driver, queue.handle
         self.cancel_word = Buffer(queue.word.allocation, 4)
 
@@ -90,7 +90,7 @@ class Stream:
             if len(self._queue.pending) >= _PIECES_IN_FLIGHT and piece.size == PIECE_BYTES:
                 self.wait(self._queue.pending[-_PIECES_IN_FLIGHT][0])
             staging = self._memory.stage(piece.size)
-            staging.data[:] = piece
+            self._memory.copy_on_host(staging.data, piece)
             self._use(target, offset + start, piece.size)
             self._queue.used.append(staging)
             self._driver.upload(self.handle, target.allocation, offset + start, staging.data)
@@ -111,7 +111,7 @@ class Stream:
             self._queue.used.append(staging)
             self._driver.download(self.handle, staging.data, source.allocation, offset + start)
             self.finish()
-            flat[start : start + PIECE_BYTES] = staging.data
+            self._memory.copy_on_host(flat[start : start + PIECE_BYTES], staging.data)
         return result
 
     def record(self) -> Handle:
@@ -123,6 +123,10 @@ class Stream:
         self._queue.used.append(event)
         self._driver.follow(self.handle, event)
 
+    def release(self) -> None:
+        """Let go of the memory of commands that have run. Every wait does this too."""
+        self._queue.release()
+
     def finish(self) -> None:
         self.wait(self.record())
 
@@ -131,7 +135,7 @@ class Stream:
         began, spin = time.perf_counter(), _SPIN_SECONDS * self._driver.capabilities.is_gpu
         try:
             while not self._driver.has_happened(event):
-                if self._cancel.value:
+                if self.cancel.value:
                     raise Cancelled
                 if (waited := time.perf_counter() - began) > spin:
                     time.sleep(min(waited / 32, _LONGEST_SLEEP))
