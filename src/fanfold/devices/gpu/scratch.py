@@ -33,7 +33,7 @@ class TextScratch:
         return len(self._locals) * (self.room + ir.TEXT_PADDING)
 
     def fitted(self, launch: Launch) -> tuple[Launch, int, int]:
-        """A launch that keeps to the budget, the first of its threads to have memory, and the bytes of all."""
+        """A launch that keeps to the budget, its first thread to have memory, and the bytes of all."""
         threads, workers = launch.shape.threads, self._budget // max(self._thread_bytes, 1)
         if workers >= threads or not self._may_idle:
             groups = max(min(launch.groups, workers // threads), 1)

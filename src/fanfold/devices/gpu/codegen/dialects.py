@@ -95,7 +95,7 @@ typedef double f64;
 #define bits_of_f64(x) ((u64)__double_as_longlong(x))
 #define f64_of_bits(x) __longlong_as_double((i64)(x))
 """,
-    atomic="#define {name}(pointer, {values}) {native}(({type} *)(pointer), {typed})",
+    atomic="#define {name}(at, {values}) {native}(({type} *)(at), {typed})",
     atomic_names=("atomicAdd", "atomicOr", "atomicMin", "atomicMax", "atomicExch", "atomicCAS"),
 )
 
@@ -136,6 +136,6 @@ typedef double f64;
 #define bits_of_f64(x) as_ulong(x)
 #define f64_of_bits(x) as_double((u64)(x))
 """,
-    atomic="#define {name}(pointer, {values}) atom{width}_{native}((volatile {space} {type} *)(pointer), {typed})",
+    atomic="#define {name}(at, {values}) atom{width}_{native}((volatile {space} {type} *)(at), {typed})",
     atomic_names=("add", "or", "min", "max", "xchg", "cmpxchg"),
 )

@@ -169,7 +169,6 @@ def write_fetches(
         for fetch, source, held, _ in plans:
             step = fetch.line.step
             with code.unrolled("j", step):
-                code.line(
-                    f"{held}[record * {step} + j] = slot >= low && slot < high ? {source}[slot * {step} + j] : 0;"
-                )
+                element = f"{source}[slot * {step} + j]"
+                code.line(f"{held}[record * {step} + j] = slot - low < high - low ? {element} : 0;")
     return values

@@ -48,8 +48,8 @@ class Memory:
             offset += size_of(local)
         addressed = storage.at(Home.ADDRESSED)
         for place, local in enumerate(addressed):
-            start = f"texts + (((i64)worker - first_worker) * {len(addressed)} + {place}) * (text_room + {ir.TEXT_PADDING})"
-            self._point(local, "GLOBAL u8 *", start)
+            piece = f"((i64)worker - first_worker) * {len(addressed)} + {place}"
+            self._point(local, "GLOBAL u8 *", f"texts + ({piece}) * (text_room + {ir.TEXT_PADDING})")
 
     def _point(self, buffer: ir.Array | ir.Table | ir.Local, type: str, start: str) -> None:
         self._names[buffer] = self._code.let(type, buffer.name, f"({type})({start})")

@@ -75,8 +75,14 @@ class _Writer:
         words = set(re.findall(r"\w+", text))
         needs_f64 = not words.isdisjoint(("f64", "bits_of_f64", "f64_of_bits"))
         atomics = "\n".join(definition for name, definition in dialect.atomics().items() if name in words)
-        heading = f"// {identifier(self._kernel.name)}\n#define THREADS {self.shape.threads}\n#define TILE {self.shape.tile}\n"
-        prelude = heading + dialect.prelude + dialect.doubles * needs_f64 + atomics
+        sizes = f"#define THREADS {self.shape.threads}\n#define TILE {self.shape.tile}\n"
+        prelude = (
+            f"// {identifier(self._kernel.name)}\n"
+            + sizes
+            + dialect.prelude
+            + dialect.doubles * needs_f64
+            + atomics
+        )
         return Source(f"{prelude}\n\n{text}", len(self._parameters))
 
     # As a Site
@@ -144,9 +150,8 @@ class _Writer:
         first = "(start & -(i64)TILE) + (i64)group_index() * TILE"
         more = "tile < stop" + " && working" * (not in_step)
         with code.block(f"for (i64 tile = {first}; {more}; tile += (i64)group_count() * TILE)"):
-            code.line(
-                "const u32 low = tile < start ? start - tile : 0, high = stop - tile < TILE ? stop - tile : TILE;"
-            )
+            code.line("const u32 low = tile < start ? start - tile : 0;")
+            code.line("const u32 high = stop - tile < TILE ? stop - tile : TILE;")
             if blueprint.polls or blueprint.stops:
                 code.line("working = working && is_needed(status, tile + low - start);")
             self._call("begin_tile")
@@ -196,9 +201,8 @@ class _Writer:
         if isinstance(statement, ir.Intern):
             (number,) = statements.variables([statement.result])
             with code.block(leader):
-                code.line(
-                    f"{number} = {self._sinks[statement.dictionary].intern(self, statement.dictionary, values)};"
-                )
+                found = self._sinks[statement.dictionary].intern(self, statement.dictionary, values)
+                code.line(f"{number} = {found};")
             statements.names[statement.result] = number
         elif (accumulator := statement.accumulator) in self._spreads.sinks:
             self._spreads.emit(accumulator, values)
@@ -208,7 +212,6 @@ class _Writer:
                 self._sinks[accumulator].emit(self, accumulator, key, values)
                 if self._blueprint.stops:
                     code.define(status.NOTE_STOP)
-                    code.line(
-                        f"note_stop(status + STOPS + {self._kernel.accumulators.index(accumulator)}, position - start);"
-                    )
+                    place = self._kernel.accumulators.index(accumulator)
+                    code.line(f"note_stop(status + STOPS + {place}, position - start);")
         return None

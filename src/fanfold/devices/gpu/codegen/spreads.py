@@ -17,7 +17,7 @@ from fanfold.devices.gpu.codegen.statements import Exits, Statements, step_cost
 # Makes a sink that one thread runs from `begin` to `finish`, and that leaves its total in a private array.
 InnerSinks: TypeAlias = Callable[[ir.Sum | ir.Least, str, Hardware], Sink]
 
-_ROUND_STEPS = 256  # of each thread, between the times that a team sees whether to go on
+_ROUND = "256 * THREADS"  # indexes, between the times that a team sees whether to go on
 _NEVER = "(i64)0x7fffffffffffffff"
 
 
@@ -114,7 +114,7 @@ class Spreads:
         )
         self._begin(spread)
         code.line(f"i64 end, stopped = {_NEVER}, failure, own_failure = -1;")
-        with code.block(f"for (i64 base = 0;; base += {_ROUND_STEPS} * THREADS)"):
+        with code.block(f"for (i64 base = 0;; base += {_ROUND})"):
             code.line("sync_group();\nend = team[0];\nfailure = team[1];")
             for word in stops:
                 code.line(
@@ -123,9 +123,7 @@ class Spreads:
                     + ";"
                 )
             code.line("sync_group();\nif (base >= end || base > failure || base > stopped) break;")
-            code.line(
-                f"const i32 steps = end - base < {_ROUND_STEPS} * THREADS ? end - base : {_ROUND_STEPS} * THREADS;"
-            )
+            code.line(f"const i32 steps = end - base < {_ROUND} ? end - base : {_ROUND};")
             code.line(f"i64 {index} = base;")
 
             def on_failure() -> None:

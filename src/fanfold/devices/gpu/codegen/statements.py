@@ -94,7 +94,7 @@ class Statements:
 
     @contextlib.contextmanager
     def leaving_by(self, exits: Exits, on_failure: Callable[[], None], on_leaving: str) -> Iterator[None]:
-        """Puts code in a scope of its own, as C++ lets no jump pass a declaration, with the exits after it."""
+        """Puts code in a scope, as C++ lets no jump pass a declaration, with the exits after it."""
         code = self.code
         exits.failed, exits.left, done = map(code.name, ("failed", "left", "done"))
         self._exits.append(exits)

@@ -63,7 +63,8 @@ DEVICE bool blame(GLOBAL u64 *status, i64 record, u32 worker) {{
 
 COPY_TEXT = f"""
 DEVICE void copy_text(GLOBAL u64 *target, u64 address, i64 size) {{
-    for (i32 i = 0; i < size && i < {SHOWN_BYTES}; i++) ((GLOBAL u8 *)target)[i] = ((GLOBAL const u8 *)address)[i];
+    for (i32 i = 0; i < size && i < {SHOWN_BYTES}; i++)
+        ((GLOBAL u8 *)target)[i] = ((GLOBAL const u8 *)address)[i];
 }}"""
 
 
