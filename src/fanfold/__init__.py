@@ -1,6 +1,7 @@
 """Map-reduce for Python, compiled, with exact and reproducible results."""
 
 from fanfold import math
+from fanfold.devices.fpga.device import fpga
 from fanfold.devices.selection import cpu, cuda, opencl, python
 from fanfold.errors import (
     ArgumentError,
@@ -82,6 +83,7 @@ __all__ = [
     "cpu",
     "cuda",
     "first",
+    "fpga",
     "group",
     "histogram",
     "lines",

@@ -20,7 +20,7 @@ def test_a_missing_or_unknown_command_shows_the_choices(arguments, capsys):
     with pytest.raises(SystemExit) as stop:
         main(arguments)
     assert stop.value.code == 2
-    assert "{demo,devices}" in capsys.readouterr().err
+    assert "{demo,devices," in capsys.readouterr().err
 
 
 def test_devices_lists_the_cpu(capsys):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from fanfold.cli import fpga
 from fanfold.cli.demo import run_demo
 from fanfold.cli.devices import list_devices
 from fanfold.errors import Error
@@ -14,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
     options = _parser().parse_args(arguments)
     try:
-        return int(options.command())
+        return int(options.command(options))
     except Error as error:
         print(f"fanfold: {error}", file=sys.stderr)
         return 1
@@ -34,5 +35,8 @@ def _parser() -> argparse.ArgumentParser:
         ("demo", run_demo, "run five benchmarks, and check their results against known answers"),
         ("devices", list_devices, "list the devices that can be used here, and what the others need"),
     ):
-        commands.add_parser(name, help=summary, description=summary).set_defaults(command=command)
+        commands.add_parser(name, help=summary, description=summary).set_defaults(
+            command=lambda _, run=command: run()
+        )
+    fpga.add_arguments(commands.add_parser("fpga", help="build hardware for a job"))
     return parser

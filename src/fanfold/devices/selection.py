@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from fanfold import dlpack
 from fanfold.devices.cpu import Cpu, describe_host
+from fanfold.devices.fpga.device import describe_fpga, fpga
 from fanfold.devices.gpu import Gpu, cuda_devices, describe_gpus
 from fanfold.devices.protocol import Arguments, Device
 from fanfold.devices.python import Python, inside_mapper
@@ -32,9 +33,9 @@ class Reinforced(Cpu):
 
 _EVERY_CORE = Cpu()
 _MOST_PROCESSES = 1024
-_ABSENT = ("fpga", "mpi")
+_ABSENT = ("mpi",)
 _NOT_IN_THIS_VERSION = "not part of this version of fanfold"
-_KNOWN = 'The devices are "cpu", "cuda", "cuda:1", "opencl" and "python".'
+_KNOWN = 'The devices are "cpu", "cuda", "cuda:1", "opencl", "fpga" and "python".'
 
 
 def cpu(threads: int | None = None) -> Device:
@@ -112,6 +113,8 @@ def _device(choice: Any) -> Device | Python:
     if isinstance(choice, str):
         if gpu := re.fullmatch("(cuda|opencl)(?::([0-9]{1,9}))?", choice):
             return (cuda if gpu[1] == "cuda" else opencl)(int(gpu[2] or 0))
+        if choice.partition(":")[0] == "fpga":
+            return fpga(choice.partition(":")[2] or None)
         if choice.partition(":")[0] in _ABSENT:
             raise DeviceError(f"the device {choice!r} is {_NOT_IN_THIS_VERSION}. {_KNOWN}")
         raise DeviceError(f"unknown device {choice!r}. {_KNOWN}")
@@ -135,6 +138,7 @@ def survey() -> list[DeviceStatus]:
         _cpu_status(),
         DeviceStatus("python", True, f"the mapper as ordinary Python, on {interpreter}"),
         *(DeviceStatus(*row) for row in describe_gpus()),
+        DeviceStatus("fpga", *describe_fpga()),
         *(DeviceStatus(name, False, _NOT_IN_THIS_VERSION) for name in _ABSENT),
     ]
 

@@ -1,0 +1,1 @@
+"""The hardware around the cores: lanes, the AXI top level, and the serial bridge."""

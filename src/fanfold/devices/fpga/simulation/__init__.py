@@ -1,0 +1,1 @@
+"""Generated Verilog, run cycle by cycle in Verilator."""

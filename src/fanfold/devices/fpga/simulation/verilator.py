@@ -1,0 +1,127 @@
+"""Verilog to a shared library. All that designs have in common is compiled once."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from fanfold.devices.fpga.cache import cached, digest
+from fanfold.errors import DeviceError
+
+_HERE = Path(__file__).parent
+_FLAGS = ("-std=gnu++17", "-fPIC", "-pipe", "-w", "-fcf-protection=none", "-fno-stack-protector")
+_OPTIMIZED = "-O1"
+
+
+@dataclass(frozen=True)
+class Tools:
+    verilator: str
+    version: str
+    root: Path
+    compiler: str
+
+    def compile(self, *arguments: str | Path, folder: Path) -> None:
+        includes = (f"-I{self.root / 'include'}", f"-I{self.root / 'include' / 'vltstd'}", f"-I{_HERE}")
+        _run(self.compiler, *_FLAGS, *includes, *arguments, folder=folder)
+
+
+def find_tools() -> Tools:
+    """Raises DeviceError, with the command that installs what is missing."""
+    return _find_tools(os.environ.get("PATH", os.defpath))
+
+
+@functools.cache
+def _find_tools(path: str) -> Tools:
+    script, compiler = shutil.which("verilator", path=path), shutil.which("g++", path=path)
+    if script is None or compiler is None:
+        missing = "g++" if script else "Verilator"
+        raise DeviceError(f"simulating an FPGA needs {missing}: sudo apt install verilator g++")
+    # The script is a Perl wrapper, which takes longer to start than a small design does to convert.
+    program = shutil.which("verilator_bin", path=str(Path(script).parent)) or script
+    root = Path(_run(program, "--getenv", "VERILATOR_ROOT").strip())
+    if not (root / "include").is_dir():
+        program, root = script, Path(_run(script, "--getenv", "VERILATOR_ROOT").strip())
+    version = _run(program, "--version").split()[1]
+    if not re.match(r"[5-9]\.", version):
+        raise DeviceError(f"simulating an FPGA needs Verilator 5, not {version}: sudo apt install verilator")
+    return Tools(program, version, root, compiler)
+
+
+def compile_model(verilog: str, top: str, glue: str, *, optimize: bool = False) -> ctypes.CDLL:
+    """The module `top` as the C++ class `Model`, with the `extern "C"` functions that `glue` defines."""
+    tools = find_tools()
+    runtime = _runtime(tools)
+
+    def make(folder: Path) -> None:
+        work = folder / "work"
+        work.mkdir()
+        (work / "design.v").write_text(verilog, encoding="utf-8")
+        _run(
+            *(tools.verilator, "--cc", "design.v", "--top-module", top, "--prefix", "Model", "--Mdir", "."),
+            *("-Wno-fatal", "-Wno-lint", "-Wno-style", "-Wno-UNOPTFLAT", "--no-timing", "--no-decoration"),
+            *("--x-assign", "0", "--x-initial", "0", "--output-split", "0", "--unroll-count", "1"),
+            folder=work,
+        )
+        parts = "".join(f'#include "{source.name}"\n' for source in sorted(work.glob("Model*.cpp")))
+        (work / "whole.cxx").write_text(f'#include "common.h"\n{parts}{glue}', encoding="utf-8")
+        level = _OPTIMIZED if optimize else "-O0"
+        tools.compile(
+            *(level, f"-I{_header(tools, level)}", "-shared", "whole.cxx", runtime / "runtime.so"),
+            *("-nodefaultlibs", "-s", "-o", folder / "model.so"),
+            folder=work,
+        )
+        shutil.rmtree(work)
+
+    key = digest(runtime.name, verilog, top, glue, str(optimize))
+    return ctypes.CDLL(str(cached("models", key, make) / "model.so"))
+
+
+def runtime_library() -> ctypes.CDLL:
+    """Verilator's run-time library, and the functions of bench.cpp."""
+    return ctypes.CDLL(str(_runtime(find_tools()) / "runtime.so"))
+
+
+def _runtime(tools: Tools) -> Path:
+    key = digest(repr(tools), _own_sources())
+    name = f"fanfold-runtime-{key}.so"
+
+    def make(folder: Path) -> None:
+        whole = '#include "verilated.cpp"\n#include "verilated_threads.cpp"\n'
+        (folder / "verilator.cxx").write_text(whole)
+        with ThreadPoolExecutor() as pool:
+            jobs = [("-O0", "verilator.cxx"), ("-O1", str(_HERE / "bench.cpp"))]
+            list(pool.map(lambda job: tools.compile("-c", *job, folder=folder), jobs))
+        # Models find it by its name among what is loaded, so the cache may move.
+        linking = ("-shared", "-pthread", f"-Wl,-soname,{name}", "verilator.o", "bench.o", "-latomic")
+        tools.compile(*linking, "-o", "runtime.so", folder=folder)
+
+    folder = cached("runtime", key, make)
+    ctypes.CDLL(str(folder / "runtime.so"))
+    return folder
+
+
+def _header(tools: Tools, level: str) -> Path:
+    def make(folder: Path) -> None:
+        (folder / "common.h").write_text('#include "verilated.h"\n#include "bench.h"\n')
+        tools.compile(level, "-x", "c++-header", "common.h", folder=folder)
+
+    return cached("runtime", digest(repr(tools), _own_sources(), level), make)
+
+
+@functools.cache
+def _own_sources() -> str:
+    return digest(*((_HERE / name).read_text() for name in ("bench.h", "bench.cpp", "verilator.py")))
+
+
+def _run(*command: str | Path, folder: Path | None = None) -> str:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise DeviceError(f"{Path(command[0]).name} failed:\n{done.stderr.strip()[:2000]}")
+    return done.stdout
