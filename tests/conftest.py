@@ -1,7 +1,8 @@
 """Fixtures that run one test body on several devices, and the suites that need real components.
 
 A test marked `suite("opencl")` runs only under `--suite opencl`. That also runs each test that takes `on` or
-`compiled`, on the `devices()` of tests/suites/opencl.py, and nothing else. In a suite, a skip is a failure.
+`compiled`, on the `devices()` of tests/suites/opencl.py, and any that the module `borrows`, and nothing else.
+In a suite, a skip is a failure.
 """
 
 import functools
@@ -25,7 +26,9 @@ def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         if marker := item.get_closest_marker("suite"):
             return config.getoption("suite") in marker.args
-        return not config.getoption("suite") or bool(_device_fixtures(item, item.fixturenames))
+        suite = config.pluginmanager.get_plugin("suite")
+        borrows = getattr(suite, "borrows", lambda _: False)
+        return not suite or bool(_device_fixtures(item, item.fixturenames)) or borrows(item)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

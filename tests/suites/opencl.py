@@ -1,0 +1,41 @@
+"""The first OpenCL device: PoCL in CI, or a real GPU."""
+
+import re
+from pathlib import Path
+
+import pytest
+from borrowing import borrows, lend  # noqa: F401
+
+import fanfold as ff
+
+_POCL_HEADER = Path("/usr/share/pocl/include/opencl-c.h")
+_SCALAR = r"(?:volatile __(?:global|local) )?(?:u?int|u?long|float|double|cl_mem_fence_flags)\b[ *\w]*"
+_DECLARATION = re.compile(rf"^\w+ (?:__\w+ )+(\w+)\({_SCALAR}(?:, {_SCALAR})*\);$", re.MULTILINE)
+_ATTRIBUTES = {"__ovld": "overloadable", "__cnfn": "const", "__conv": "convergent", "__purefn": "pure"}
+
+
+def devices():
+    return {"opencl": ff.opencl}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_builds(tmp_path_factory):
+    """PoCL spends 0.15 s of each build on 20,000 declarations. Give it only those that the source names."""
+    from fanfold.devices.gpu.drivers import opencl
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
+        if _POCL_HEADER.exists() and opencl.list_devices()[0].model.startswith("pthread"):
+            declarations = [(found[1], found[0]) for found in _DECLARATION.finditer(_POCL_HEADER.read_text())]
+            macros = [f"#define {name} __attribute__(({meaning}))" for name, meaning in _ATTRIBUTES.items()]
+            build = opencl.Driver.build
+
+            def build_quickly(driver, source, entries):
+                words = set(re.findall(r"\w+", source))
+                header = [*macros, *(line for name, line in declarations if name in words), "#line 1\n"]
+                with pytest.MonkeyPatch.context() as flags:
+                    flags.setenv("POCL_EXTRA_BUILD_FLAGS", "-D_OPENCL_H_")
+                    return build(driver, "\n".join(header) + source, entries)
+
+            patch.setattr(opencl.Driver, "build", build_quickly)
+        yield
