@@ -67,16 +67,20 @@ class Texts:
             start, stop, _ = rows.indices(len(self))
             return Texts(self.data, self.offsets[start : stop + 1])
         starts = self.offsets.take(rows)
-        lengths = self.offsets[1:].take(rows) - starts
-        offsets = offsets_of(lengths)
-        data = np.zeros(offsets[-1] + TEXT_PADDING, np.uint8)
-        for first in range(0, len(rows), _CHUNK):
-            chunk = slice(first, first + _CHUNK)
-            _copy(self.data, starts[chunk], data, offsets[:-1][chunk], lengths[chunk])
-        return Texts(data, offsets)
+        return gathered(self.data, starts, self.offsets[1:].take(rows) - starts)
 
 
 Column: TypeAlias = NDArray[Any] | Texts
+
+
+def gathered(source: NDArray[np.uint8], starts: Integers, lengths: Integers) -> Texts:
+    """Copies of texts that lie anywhere in the source."""
+    offsets = offsets_of(lengths)
+    data = np.zeros(offsets[-1] + TEXT_PADDING, np.uint8)
+    for first in range(0, len(starts), _CHUNK):
+        chunk = slice(first, first + _CHUNK)
+        _copy(source, starts[chunk], data, offsets[:-1][chunk], lengths[chunk])
+    return Texts(data, offsets)
 
 
 def offsets_of(lengths: NDArray[Any]) -> Integers:

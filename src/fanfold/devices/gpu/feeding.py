@@ -57,7 +57,10 @@ class GpuAccumulator:
         self._context, self._blueprint = context, blueprint = program.context, program.blueprint
         self._stream = context.stream(cancel)
         groups, shape = program.sizes.groups, blueprint.shape
-        self._tallies = [sink.open(context, self._stream, groups, shape) for sink in blueprint.sinks]
+        self._tallies = [
+            sink.open(context, self._stream, groups, shape, program.combine_at, program.gatherer)
+            for sink in blueprint.sinks
+        ]
         self._scratch = TextScratch(blueprint, scratch_budget(context.capabilities))
         self._may_undo = (
             blueprint.may_stall
@@ -121,7 +124,7 @@ class GpuAccumulator:
                 self._patience = min(self._patience * _BACKOFF, _ENDLESS_PATIENCE)
             if outcome.matters(Word.CRAMPED):
                 self._scratch.grow(NEVER - outcome.words[Word.NEEDED])
-            if is_full and not sum(tally.make_room() for tally in self._tallies):
+            if is_full and not sum(tally.make_room(launch.stop - start == 1) for tally in self._tallies):
                 if not (most := (launch.stop - start) // 2):
                     raise OutOfDeviceMemory(
                         f'{self._context.name} has no room for all that record {start:,} emits. Use on="cpu".'

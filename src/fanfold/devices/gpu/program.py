@@ -20,6 +20,7 @@ from fanfold.devices.gpu.sizing import LaunchSizes
 from fanfold.devices.protocol import CancelFlag, Plan
 from fanfold.errors import DeviceError
 from fanfold.partials.formats import Columns
+from fanfold.partials.keyed import Gatherer
 
 
 class GpuProgram:
@@ -59,6 +60,15 @@ class GpuProgram:
         return combining.combine(
             self.plan, fold, left, right, lambda plan: GpuProgram(plan, self.context, self._threads)
         )
+
+    def combine_at(self, place: int, left: Columns, right: Columns) -> Columns:
+        fold = self.plan.kernel.accumulators[place]
+        assert isinstance(fold, ir.Fold)
+        return self.combine(fold, left, right)
+
+    def gatherer(self, place: int) -> Gatherer:
+        kernel = self.plan.kernel
+        return Gatherer(kernel.accumulators, kernel.owners, place, self.combine, self.workers)
 
     def explain(self) -> str:
         shape = self.blueprint.shape

@@ -56,8 +56,11 @@ class Tally:
         """Go back to the saved state, noting first whether it was this that ran out of room."""
         raise NotImplementedError
 
-    def make_room(self) -> bool:
-        """If this ran out, grow or set data aside. If no tally can, fewer positions are tried."""
+    def make_room(self, force: bool = False) -> bool:
+        """If this ran out, grow or set data aside. If no tally can, fewer positions are tried.
+
+        A launch of one position has to `force` it past its share of the memory.
+        """
         return False
 
     def drain(self) -> dict[int, Part]:

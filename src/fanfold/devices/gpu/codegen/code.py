@@ -6,7 +6,7 @@ import contextlib
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fanfold.compiler.types import Number, Type
 
@@ -81,6 +81,11 @@ class Code:
         name = self.name(hint)
         self.line(f"{type} {name};" if value is None else f"{type} {name} = {value};")
         return name
+
+    def assign(self, targets: Sequence[str], values: Sequence[str]) -> None:
+        """One after another."""
+        for target, value in zip(targets, values, strict=True):
+            self.line(f"{target} = {value};")
 
     @contextlib.contextmanager
     def block(self, heading: str = "") -> Iterator[None]:
