@@ -1,0 +1,105 @@
+"""Operations that need one of the operators, which statements share where that saves area."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fanfold.compiler.passes.intervals import Interval
+from fanfold.compiler.types import Type
+from fanfold.devices.fpga.operators import Known, Operator, operator_for
+from fanfold.devices.fpga.pipeline.netlist import ZERO, Cell, Kind, Word, trimmed, unsigned_bounds
+from fanfold.devices.fpga.pipeline.ring import Path
+from fanfold.devices.fpga.pipeline.sharing import Units
+
+# In look-up tables. A smaller operator is not worth its multiplexers.
+_WORTH_SHARING = 200
+# The look-up tables that can be routed, for each multiplier of the chip.
+_LUTS_PER_MULTIPLIER = 385
+
+
+@dataclass(frozen=True)
+class Request:
+    """What an operator is built from."""
+
+    opcode: str
+    operands: tuple[Known, ...]
+    result: Known
+    square: bool
+    thrifty: bool = False  # with multipliers
+
+    @property
+    def operator(self) -> Operator:
+        operator = operator_for(
+            self.opcode, self.operands, self.result, square=self.square, thrifty=self.thrifty
+        )
+        assert operator, f"{self.opcode} has no operator"
+        return operator
+
+    @property
+    def is_large(self) -> bool:
+        return self.operator.area.cost >= _WORTH_SHARING
+
+    def join(self, other: Request) -> Request:
+        operands = tuple(map(Known.join, self.operands, other.operands))
+        return Request(self.opcode, operands, self.result.join(other.result), self.square and other.square)
+
+
+class Arithmetic:
+    def __init__(self, units: Units) -> None:
+        self.units = units
+        self.pools: defaultdict[tuple[str, Type, Type], list[Cell]] = defaultdict(list)
+
+    def unit(self, path: Path, request: Request, inputs: tuple[Word, ...], width: int) -> Cell:
+        """One that is free in this pass, or else a new one."""
+        logic = self.units.logic
+        if request.opcode == "sub":
+            (a, b), (a_known, b_known) = inputs, request.operands
+            inputs = a, (*b[:-1], logic.negate(b[-1]))
+            request = replace(request, opcode="add", operands=(a_known, b_known.negated()), square=False)
+        pool = self.pools[request.opcode, request.operands[0].type, request.result.type]
+        latency = request.operator.latency
+        if free := self.units.free(pool, path.used, path.active, inputs):
+            # A unit that starts before the inputs are ready would have to be moved, and all that follows it.
+            wanted = logic.behind(inputs)[1] + latency
+            unit = min(free, key=lambda unit: (unit.level < wanted, abs(unit.level - wanted)))
+            joined = request.join(unit.detail)
+            multiplexers = sum(operand.shape.width for operand in joined.operands)
+            apart = request.operator.area.cost + unit.detail.operator.area.cost
+            if joined.operator.area.cost + multiplexers < apart:
+                self.units.share(unit, path.active, inputs)
+                unit.detail, unit.level = joined, max(unit.level, wanted)
+                return unit
+        pool.append(self.units.new(Kind.OPERATOR, inputs, width, request, latency))
+        return pool[-1]
+
+
+def balance(cells: Sequence[Cell]) -> None:
+    """Spends logic to save multipliers, if copies of these cells would run out of multipliers first."""
+    operators = [cell for cell in cells if cell.kind is Kind.OPERATOR]
+    areas = [cell.detail.operator.area for cell in operators]
+    luts = sum(area.luts for area in areas) + sum(len(cell.outputs) for cell in cells)
+    if sum(area.multipliers for area in areas) * _LUTS_PER_MULTIPLIER > luts:
+        for cell in operators:
+            cell.detail = replace(cell.detail, thrifty=True)
+
+
+def trim_operands(cell: Cell) -> None:
+    """Once no more statements can share an operator, drops the inputs that it does not read."""
+    request: Request = cell.detail
+    pairs = zip(cell.inputs, request.operands, strict=True)
+    cell.inputs = tuple((ZERO,) if known.is_constant else word[: known.shape.width] for word, known in pairs)
+
+
+def known_within(known: Known, interval: Interval) -> Known:
+    low, high, nan = Interval(known.low, known.high, known.nan).meet(interval)
+    return replace(known, low=low, high=high, nan=nan)
+
+
+def known_of_integer(word: Word, type: Type) -> Known:
+    if not type.is_signed or word[-1] == ZERO:
+        return Known(type, *unsigned_bounds(word))
+    *rest, sign = trimmed(word)
+    low, high = unsigned_bounds(tuple(rest))
+    return Known(type, low - (1 << len(rest)), high - (1 << len(rest)) * (sign == 1))

@@ -1,0 +1,59 @@
+"""Delay lines: registers for short waits, and circular buffers in RAM for long ones."""
+
+from __future__ import annotations
+
+from amaranth.hdl import Module, Signal, Value
+from amaranth.lib.memory import Memory
+
+# From these up, a RAM takes less of the chip than registers do.
+_RAM_CYCLES, _RAM_WIDTH = 8, 4
+# No port reads a word while another writes it, so synthesis need not add logic for that.
+NO_COLLISIONS = {"no_rw_check": 1}
+
+
+def is_in_ram(width: int, cycles: int) -> bool:
+    return cycles >= _RAM_CYCLES and width >= _RAM_WIDTH
+
+
+class Delays:
+    def __init__(self, m: Module) -> None:
+        self.m = m
+        self.counters: dict[tuple[int, int], Signal] = {}
+
+    def counter(self, modulus: int, lag: int) -> Signal:
+        """The time less `lag`, modulo `modulus`."""
+        key = modulus, -lag % modulus
+        if key not in self.counters:
+            count = Signal(range(modulus), init=key[1], name=f"time_mod_{modulus}_plus_{key[1]}")
+            self.m.d.sync += count.eq(count + 1)
+            if modulus & modulus - 1:
+                with self.m.If(count == modulus - 1):
+                    self.m.d.sync += count.eq(0)
+            self.counters[key] = count
+        return self.counters[key]
+
+    def delayed(self, value: Value, cycles: int, name: str, first_stage: int = 0) -> Value:
+        """Unless `cycles` is 0, the result is a register."""
+        stage, last = first_stage, first_stage + cycles
+        if is_in_ram(len(value), cycles):
+            # A block RAM's output is slow, so a register follows it.
+            value, stage = self._through_ram(value, cycles - 1, name), last - 1
+        for each in range(stage + 1, last + 1):
+            register = Signal(len(value), name=f"{name}_s{each}", reset_less=True)
+            self.m.d.sync += register.eq(value)
+            value = register
+        return value
+
+    def _through_ram(self, value: Value, cycles: int, name: str) -> Value:
+        depth = max(1 << (cycles - 1).bit_length(), 16)
+        memory = Memory(shape=len(value), depth=depth, init=[], attrs=NO_COLLISIONS)
+        self.m.submodules += memory
+        writer, reader = memory.write_port(), memory.read_port()
+        reader.data.name = f"{name}_waited"
+        self.m.d.comb += [
+            writer.addr.eq(self.counter(depth, 0)),
+            writer.data.eq(value),
+            writer.en.eq(1),
+            reader.addr.eq(self.counter(depth, cycles - 1)),
+        ]
+        return reader.data
