@@ -42,11 +42,17 @@ def random_values(rng, count, type):
     info = np.finfo(type.dtype)
     top, near = 2 * info.maxexp - 1, rng.integers(-info.nmant - 4, info.nmant + 5, count)
     centres = rng.choice([0, top // 4, top // 2, top // 2, top // 2 + 30, 3 * top // 4, top], count)
-    fields = np.where(rng.random(count) < 0.3, rng.integers(0, top, count), np.clip(centres + near, 0, top - 1))
+    fields = np.where(
+        rng.random(count) < 0.3, rng.integers(0, top, count), np.clip(centres + near, 0, top - 1)
+    )
     fractions = _patterns(rng, count, info.nmant)
     fractions >>= (rng.integers(0, info.nmant, count) * (fields == 0)).astype(np.uint64)
     signs = rng.integers(0, 2, count).astype(np.uint64) << np.uint64(type.bits - 1)
-    return (signs | fields.astype(np.uint64) << np.uint64(info.nmant) | fractions).astype(unsigned(type)).view(type.dtype)
+    return (
+        (signs | fields.astype(np.uint64) << np.uint64(info.nmant) | fractions)
+        .astype(unsigned(type))
+        .view(type.dtype)
+    )
 
 
 def operands_for(rng, count, type, arity):
@@ -56,16 +62,18 @@ def operands_for(rng, count, type, arity):
     if type.is_float and arity > 1:
         with np.errstate(all="ignore"):
             opposite = (-np.prod(columns[:-1], axis=0)).view(unsigned(type))
-        nudges = (rng.integers(-2, 3, count) << rng.integers(0, 26, count) * rng.integers(0, 2, count)).astype(unsigned(type))
+        nudges = (
+            rng.integers(-2, 3, count) << rng.integers(0, 26, count) * rng.integers(0, 2, count)
+        ).astype(unsigned(type))
         columns[-1] = np.where(rng.random(count) < 0.25, (opposite + nudges).view(type.dtype), columns[-1])
     return [np.concatenate(pair) for pair in zip(grid, columns, strict=True)]
 
 
 _NUMPY = {
     **{name: getattr(np, name) for name in ("add", "abs", "sqrt", "floor", "ceil", "trunc", "rint")},
-    **{"sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "copysign": np.copysign},
-    **{"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal},
-    **{"floordiv": np.floor_divide, "mod": np.mod},
+    "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "copysign": np.copysign,
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal,
+    "floordiv": np.floor_divide, "mod": np.mod,
 }
 
 

@@ -72,7 +72,9 @@ def narrowed(rng, values, type):
         return values
     if not type.is_float:
         values = values >> type.dtype.type(rng.integers(type.bits))
-        return np.where(values < 0, ~values, values) | type.dtype.type(rng.integers(2)) if style > 4 else values
+        return (
+            np.where(values < 0, ~values, values) | type.dtype.type(rng.integers(2)) if style > 4 else values
+        )
     info = np.finfo(type.dtype)
     centre = rng.choice([0, 0, 0, 0, 2, -3, 25, -25, info.minexp // 2, info.minexp, info.maxexp - 2])
     spread = rng.choice([0, 1, 3, 30])

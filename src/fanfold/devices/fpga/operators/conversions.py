@@ -5,7 +5,16 @@ from __future__ import annotations
 from fanfold.devices.fpga.operators.known import Known, bits_of
 from fanfold.devices.fpga.operators.reals import Real, sign_of, size_of, unpacked
 from fanfold.devices.fpga.operators.shifters import shifted
-from fanfold.devices.fpga.operators.wires import FALSE, Wire, add_with_carry, cat, constant, mux, negated_if, ones
+from fanfold.devices.fpga.operators.wires import (
+    FALSE,
+    Wire,
+    add_with_carry,
+    cat,
+    constant,
+    mux,
+    negated_if,
+    ones,
+)
 
 
 def compared(opcode: str, a: Wire, a_known: Known, b: Wire, b_known: Known) -> Wire:

@@ -14,7 +14,9 @@ from fanfold.devices.fpga.operators.wires import Wire, add_with_carry, cat, cons
 
 def product(a: Real, b: Real, *, thrifty: bool) -> Real:
     # If both are subnormal, the product is so far below every float that its digits hardly matter.
-    least = min(a.least * b.least, *(x.least if y.subnormal else a.least * b.least for x, y in ((a, b), (b, a))))
+    least = min(
+        a.least * b.least, *(x.least if y.subnormal else a.least * b.least for x, y in ((a, b), (b, a)))
+    )
     return Real(
         constant(0) if a is b else a.sign ^ b.sign,
         multiplied(a.digits, b.digits, thrifty=thrifty),

@@ -63,7 +63,7 @@ def operator_for(
 def _operator_for(
     opcode: str, operands: tuple[Known, ...], result: Known, square: bool, thrifty: bool
 ) -> Operator | None:
-    wires = [_input(index, operand) for index, operand in enumerate(operands)]
+    wires = [input_wire(index, operand) for index, operand in enumerate(operands)]
     if square:
         wires[1] = wires[0]
     type = operands[0].type
@@ -84,7 +84,7 @@ def _operator_for(
     return Operator(f"{opcode}_{type}", Circuit(wire), result)
 
 
-def _input(index: int, operand: Known) -> Wire:
+def input_wire(index: int, operand: Known) -> Wire:
     type = operand.type
     if operand.is_constant:
         return constant(bits_of(operand.low, type) if type.is_float else int(operand.low))
@@ -112,7 +112,7 @@ def _float(
             result = known.total(a_known, b_known)
             return sums.add(a, a_known, b, b_known, result), result
         case "div" if (inverse := _exact_inverse(b_known)) is not None:
-            return _float("mul", [a, _input(1, inverse)], (a_known, inverse), type, thrifty)
+            return _float("mul", [a, input_wire(1, inverse)], (a_known, inverse), type, thrifty)
         case "div":
             result = known.quotient(a_known, b_known)
             exact = quotients.quotient(unpacked(a, a_known), unpacked(b, b_known), format.precision)
@@ -165,7 +165,13 @@ def _integer(opcode: str, wires: list[Wire], type: Type, result: Known, thrifty:
         case "floordiv" | "mod":
             return quotients.floor_divided(a, b, remainder=opcode == "mod")
         case "add_overflows" | "sub_overflows" | "mul_overflows":
-            exact = multiplied(a, b, thrifty=thrifty) if opcode[0] == "m" else a + b if opcode[0] == "a" else a - b
+            exact = (
+                multiplied(a, b, thrifty=thrifty)
+                if opcode[0] == "m"
+                else a + b
+                if opcode[0] == "a"
+                else a - b
+            )
             above = exact >> bits - 1
             return above.any() & ~above.equals(-1)
         case "leading_zeros":

@@ -1,0 +1,65 @@
+"""Chooses the hardware for an accumulator, or says why there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fanfold.compiler import ir
+from fanfold.compiler.frontend.diagnostics import Refusal, compile_error
+from fanfold.devices.fpga.accumulators.folds import KeyedFold, TreeFold
+from fanfold.devices.fpga.accumulators.least import LeastRows
+from fanfold.devices.fpga.accumulators.sums import FloatSum, IntegerSum
+from fanfold.devices.fpga.accumulators.unit import Design
+from fanfold.devices.fpga.operators import Known
+
+# The LFE5U-85F's block RAM, and the bits of kept rows that would take half of its logic.
+RAM_BITS = 208 * 18 * 1024
+_SORTED_BITS = 10_000
+
+
+def accumulator_for(
+    accumulator: ir.Accumulator,
+    columns: Sequence[Known] | None = None,
+    location: ir.Location | None = None,
+    *,
+    slack: int = 0,
+    latency: int = 0,
+) -> Design:
+    """Raises CompileError at `location`. An `ir.Append` keeps nothing on the chip, and has no design.
+
+    For a Fold, `slack` rows may come after it says that it has no room, and its function has this `latency`.
+    """
+    try:
+        design = _design(accumulator, tuple(columns or ()), slack, latency)
+        if design.ram_bits > RAM_BITS:
+            most = RAM_BITS * design.keys // design.ram_bits
+            advice = (
+                f"Its block RAM has room for {most:,} such keys. Use fewer keys or bins, or a narrower type."
+            )
+            raise Refusal(f"{design.keys:,} keys for an FPGA", advice)
+    except Refusal as refusal:
+        raise compile_error(refusal, location) from None
+    return design
+
+
+def _design(accumulator: ir.Accumulator, columns: tuple[Known, ...], slack: int, latency: int) -> Design:
+    keys = accumulator.keys or 1
+    match accumulator:
+        case ir.Sum(type=type):
+            return (FloatSum if type.is_float else IntegerSum)(keys, columns or (Known.of(type),))
+        case ir.Least(keep=keep):
+            design = LeastRows(keys, columns or tuple(map(Known.of, accumulator.types)), keep)
+            if keep * design.row_bits > _SORTED_BITS:
+                advice = f"Each takes a comparator, and there is room for {_SORTED_BITS // design.row_bits}."
+                raise Refusal(f"the {keep:,} largest values for an FPGA", advice)
+            return design
+        case ir.Fold():
+            # The function's results may be outside the ranges of the rows that the core emits.
+            whole = tuple(Known.of(value.type) for value in accumulator.left)
+            return (TreeFold if accumulator.keys is None else KeyedFold)(
+                keys, whole, slack, latency, accumulator
+            )
+        case ir.Dictionary():
+            advice = "Its tables have a fixed size. Number the keys, and use ff.by_key(reducer, keys=n)."
+            raise Refusal("hashed keys for an FPGA", advice)
+    raise AssertionError("appended rows go straight to the host")
