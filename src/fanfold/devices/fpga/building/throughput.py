@@ -28,7 +28,9 @@ def measure(plan: Plan) -> Throughput | None:
     link = SimulationLink(plan, 1, 0.0, 0)
     driver, blueprint = link.connect(), link.design.blueprint
     most = _MOST_RECORDS if blueprint.loops else _MOST_RECORDS_WITHOUT_LOOPS
-    most = min(most, blueprint.longest_run or most, most if plan.positions is None else plan.positions)
+    most = blueprint.longest_run(
+        plan.arguments, 0, most if plan.positions is None else min(most, plan.positions)
+    )
     if most < 2:
         return None
     records = min(_FIRST_RECORDS, most) if blueprint.loops else most

@@ -77,7 +77,7 @@ class Driver:
         if not self._clean:
             self._clear(poll)
         self._clean = False
-        self._load(arguments, start, stop)
+        self._load(arguments, start, stop, poll)
         self._deal(arguments, start, stop)
 
         beats: list[NDArray[np.uint32]] = []
@@ -99,16 +99,16 @@ class Driver:
             self.bus.wait()
         self.bus.receive()
 
-    def _load(self, arguments: Arguments, start: int, stop: int) -> None:
+    def _load(self, arguments: Arguments, start: int, stop: int, poll: Callable[[], None]) -> None:
         blueprint, held, self._held = self.design.blueprint, self._held, None
         fresh = held is None or held[0] is not arguments or held[1] != start // EPOCH
         if fresh:
-            values = zip(blueprint.registers, blueprint.register_values(arguments, start), strict=True)
+            values = zip(blueprint.registers, blueprint.register_values(arguments, start, poll), strict=True)
             words = [
                 value >> shift & EPOCH - 1 for each, value in values for shift in range(0, each.bits, 32)
             ]
             self._write(Register.PARAMS, words)
-        if fresh or blueprint.longest_run is not None:
+        if fresh or blueprint.is_windowed(arguments):
             for place, contents in enumerate(blueprint.memory_contents(arguments, start, stop)):
                 rows = contents.astype("<u8" if blueprint.memories[place].bits > 32 else "<u4")
                 self._write(Register.MEMORY, [place])

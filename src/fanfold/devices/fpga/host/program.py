@@ -73,7 +73,7 @@ class _Accumulator:
 
     def feed(self, span: Span) -> None:
         arguments = self._program.plan.arguments if span.arguments is None else span.arguments
-        for start, stop in self._runs(span):
+        for start, stop in self._runs(span, arguments):
             decided = self._settle(arguments, start, stop)
             if len(self._held) > _MOST_HELD:
                 self._held = [self.drain()]
@@ -84,14 +84,13 @@ class _Accumulator:
         held, self._held = self._held, []
         return self._program.merged(held)
 
-    def _runs(self, span: Span) -> Iterator[tuple[int, int]]:
+    def _runs(self, span: Span, arguments: Arguments) -> Iterator[tuple[int, int]]:
         size = self._design.record_bytes
-        longest = min(
-            self._design.blueprint.longest_run or EPOCH, _MOST_STREAMED_BYTES // size if size else EPOCH - 1
-        )
+        longest = _MOST_STREAMED_BYTES // size if size else EPOCH - 1
         start = span.start
         while start < span.stop:
             stop = min(span.stop, start + longest, start - start % EPOCH + EPOCH)
+            stop = start + self._design.blueprint.longest_run(arguments, start, stop)
             yield start, stop
             start = stop
 

@@ -115,7 +115,7 @@ class Blueprint:
         return host.records(self.mapper.fields, stop - start)
 
     def memory_contents(self, arguments: Arguments, start: int, stop: int) -> list[NDArray[np.uint64]]:
-        """Each is written from address 0. They depend on the run only if `longest_run` is not None."""
+        """Each is written from address 0. They depend on the run only if `is_windowed`."""
         contents = []
         for pipeline in self.pipelines:
             if pipeline.filled_roms:
@@ -125,22 +125,26 @@ class Blueprint:
                 ]
         return contents
 
-    def longest_run(self, arguments: Arguments, start: int, stop: int) -> int | None:
-        """How many of these records to run at once, or None if the memories hold their arrays whole."""
-        windowed = [rom for rom in self._array_roms() if len(self._words(rom.view, arguments)) > rom.depth]
+    def is_windowed(self, arguments: Arguments) -> bool:
+        """Whether some memory holds only the part of its array that a run reads."""
+        return any(self._windows(arguments))
+
+    def longest_run(self, arguments: Arguments, start: int, stop: int) -> int:
+        """How many of these records to run at once, so that the memories can hold what they read."""
         count = stop - start
-        for rom in windowed:
+        for rom in self._windows(arguments):
             while (words := len(self._words(rom.view, arguments, range(start, start + count)))) > rom.depth:
                 if count == 1:
                     raise InputError(
-                        f"record {start:,} may read {words:,} elements of {rom.view.buffer.name}, but the FPGA "
-                        f'design has RAM for {rom.depth:,}. Use a smaller array, or run with on="cpu".'
+                        f"record {start:,} may read {words:,} elements of {rom.view.buffer.name}, and the "
+                        f'FPGA design has RAM for {rom.depth:,}. Use a smaller array, or run with on="cpu".'
                     )
                 count //= 2
-        return count if windowed else None
+        return count
 
-    def _array_roms(self) -> Iterator[Rom]:
-        return (rom for each in self.pipelines for rom in each.roms if isinstance(rom.view.buffer, ir.Array))
+    def _windows(self, arguments: Arguments) -> Iterator[Rom]:
+        roms = (rom for pipeline in self.pipelines for rom in pipeline.filled_roms)
+        return (rom for rom in roms if len(self._words(rom.view, arguments)) > rom.depth)
 
     @functools.cached_property
     def _footprint(self) -> Footprint:

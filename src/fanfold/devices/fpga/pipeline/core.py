@@ -133,7 +133,7 @@ class Core(wiring.Component):
 
 
 class Combiner(wiring.Component):
-    """A reducer's function. Each pair's `values`, `failed` and tag come `latency` cycles later, with `done`."""
+    """A reducer's function. A pair's `values`, `failed` and tag come `latency` cycles later, with `done`."""
 
     valid: Signal
     left: list[Signal]

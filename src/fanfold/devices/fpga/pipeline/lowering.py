@@ -197,9 +197,10 @@ class Lowering(Variables):
         before, entries = self.path, len(self.ring.entries)
         (condition,) = self.read(branch.condition)
         ends, knowns = [], []
-        for arm, self.path in zip(
+        for arm, start in zip(
             (branch.then, branch.otherwise), self.ring.split(before, condition), strict=True
         ):
+            self.path = start
             if condition != (ZERO if arm is branch.then else ONE):
                 detour = arm is branch.then and self.may_go_round and policy.takes_its_own_passes(branch)
                 self.arm(arm, branch.results, detour)
@@ -264,7 +265,7 @@ class Lowering(Variables):
         if not isinstance(loop.count, ir.Constant) or (
             not self.may_go_round and loop.count.number > _MOST_UNROLLED_STEPS
         ):
-            why = f"It must take the same time for every pair, so loop over at most range({_MOST_UNROLLED_STEPS})."
+            why = f"It must take a fixed time, so loop over at most range({_MOST_UNROLLED_STEPS})."
             raise refusal("this loop in a reducer's function", why, loop.location)
         active, entries = self.path.active, len(self.ring.entries)
         self.assign(loop.carried, loop.initial)

@@ -37,7 +37,7 @@ def identifier(name: str, otherwise: str = "value") -> str:
 
 
 class Rendering:
-    """`sources` has each input and static. `writers` has en, addr and data for each ROM that the host fills."""
+    """`sources` has each input and static. `writers` has en, addr and data for each of `filled_roms`."""
 
     def __init__(
         self, m: Module, pipeline: Pipeline, sources: Mapping[Cell, Value], writers: Mapping[Rom, Any]

@@ -1,4 +1,4 @@
-"""Puts rows back in the order in which their records entered, which a fixed tree of folds is quickest with."""
+"""Puts rows back in the order in which their records entered, as the fixed tree of a Fold likes."""
 
 from __future__ import annotations
 
