@@ -71,6 +71,10 @@ class Design:
         """Tells this hardware from any other. It does not depend on the number of cores."""
         return struct.unpack_from(f"<{IDENTITY_WORDS}I", hashlib.sha256(self.lane_verilog.encode()).digest())
 
+    @property
+    def identity_text(self) -> str:
+        return "".join(f"{word:08x}" for word in self.identity)
+
     def top_verilog(self, cores: int) -> str:
         """The module `name`, which has copies of the module `name`_lane in it."""
         return verilog_module(self.name, Top(self, cores), "aclk", "aresetn")
