@@ -34,7 +34,7 @@ def pi_scaling(benchmark, rows, lines, c, path):
 
 
 def speedups(panels, other_name, path):
-    """Each panel is a benchmark, its largest design's row, and the lines of that, of C and of the other device."""
+    """Each panel is a benchmark, its largest design, and the lines of that, of C and of the other device."""
     figure = Figure(figsize=(10, 6), layout="constrained")
     figure.suptitle("Modelled speed-up over one thread of C")
     for axes, (benchmark, row, fpga, c, other) in zip(figure.subplots(2, 3).flat, panels, strict=False):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import shutil
-import struct
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -61,10 +60,9 @@ def build(
     with step("Simulating one core"):
         throughput = measure(plan)
     count = cores or filling.most_cores(flow)
-    identity = struct.pack(f"<{len(design.identity)}I", *design.identity).hex()
     report = BuildReport(
         design.name,
-        identity,
+        design.identity_text,
         count,
         flow.core_resources(),
         flow.resources(count),
@@ -98,7 +96,8 @@ def _write_sources(design: Design, cores: int, clock: ulx3s.Clock, folder: Path)
 def _summary(design: Design, cores: int) -> str:
     """What is particular to this design in the register map, as a comment."""
     lines = [
-        f"Cores: {cores}. Input bytes a record: {design.record_bytes}. Words a result beat: {design.beat_words}."
+        f"Cores: {cores}. Identity: {design.identity_text}.",
+        f"A record has {design.record_bytes} bytes of input. A result beat has {design.beat_words} words.",
     ]
     address = int(Register.PARAMS)
     for register in design.blueprint.registers:

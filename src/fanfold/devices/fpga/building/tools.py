@@ -39,8 +39,8 @@ class Tool:
         if chosen := os.environ.get(self.variable):
             if (program := shutil.which(chosen)) is None:
                 raise DeviceError(
-                    f"{self.variable}={chosen} is not a program. Unset it to use the {self.name} that comes with "
-                    "pip install 'fanfold[fpga]'"
+                    f"{self.variable}={chosen} is not a program. Unset it to use the {self.name} that comes "
+                    "with pip install 'fanfold[fpga]'"
                 )
             return [os.path.abspath(program)]
         require("building a bitstream", self.package)

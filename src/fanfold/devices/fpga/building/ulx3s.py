@@ -78,7 +78,8 @@ module {name}_ulx3s (
     wire clk, feedback, locked;  // clk is {clock.mhz:.4g} MHz
     (* ICP_CURRENT = "12", LPF_RESISTOR = "8", MFG_ENABLE_FILTEROPAMP = "1", MFG_GMCREF_SEL = "2" *)
     EHXPLLL #(
-        .CLKI_DIV(1), .CLKFB_DIV(1), .FEEDBK_PATH("CLKOP"), .CLKOP_ENABLE("ENABLED"), .CLKOS_ENABLE("ENABLED"),
+        .CLKI_DIV(1), .CLKFB_DIV(1), .FEEDBK_PATH("CLKOP"),
+        .CLKOP_ENABLE("ENABLED"), .CLKOS_ENABLE("ENABLED"),
         {settings}
     ) pll (
         .CLKI(clk_25mhz), .CLKOP(feedback), .CLKFB(feedback), .CLKOS(clk), .LOCK(locked),

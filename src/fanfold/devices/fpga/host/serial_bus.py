@@ -83,8 +83,8 @@ class SerialBus:
             raise DeviceError(f"lost {self.name}: {error}") from error
         if len(reply) < size + 2:
             raise DeviceError(
-                f"{self.name} did not answer within {self._timeout:g} s. Check the port, and load the bitstream "
-                "that `fanfold fpga build` writes."
+                f"{self.name} did not answer within {self._timeout:g} s. Check the port, and load the "
+                "bitstream that `fanfold fpga build` writes."
             )
         if binascii.crc_hqx(request + reply[:size], 0) != int.from_bytes(reply[size:], "little"):
             raise DeviceError(

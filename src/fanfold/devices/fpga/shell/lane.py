@@ -42,7 +42,7 @@ class _Source(NamedTuple):
 
 
 def lane_ports(design: Design) -> dict[str, wiring.Member]:
-    """`near` is toward the host. A status is busy, failed, and whether each stopping accumulator has a row."""
+    """`near` is toward the host. A status is busy, failed, and which stopping accumulators have a row."""
     outward = {"write": 1, "address": ADDRESS_BITS - 2, "data": 32, "ready": 1}
     beat = NUMBER_BITS + design.source_bits + 32 * (design.beat_words - 1)
     inward = {"valid": 1, "beat": beat, "status": 2 + design.stoppers}

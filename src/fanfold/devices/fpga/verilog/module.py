@@ -109,10 +109,9 @@ class _Writer:
             read = self.driven(port._data, name, "reg")
             steps = [f"{read} <= {name}[{address}];"]
             for written, size, lanes in (writes[place] for place in port._transparent_for):
-                steps += [
-                    f"if ({enable} && {address} == {written}) {selection(read, width, start, size)} <= {data};"
-                    for enable, start, data in lanes
-                ]
+                for enable, start, data in lanes:
+                    target = selection(read, width, start, size)
+                    steps.append(f"if ({enable} && {address} == {written}) {target} <= {data};")
             lines += _block(_guard(terms.whole(port._en)).strip(), steps)
         self.blocks += _block(f"always @(posedge {self.clock})", lines)
 
