@@ -66,7 +66,7 @@ def test_a_board_runs_its_job_with_any_params_and_reports_errors(board):
         on = ff.fpga(port, timeout=30)
         run = JOB.run(NUMBERS, params=PARAMS, on=on)
         assert_same_bits(run.value, JOB(NUMBERS, params=PARAMS, on="python"))
-        facts = run.report.facts[f"fpga:{port}"]
+        facts = run.report.devices[f"fpga:{port}"].facts
         assert (facts["simulated"], facts["cores"]) == (False, 2)
 
         with pytest.raises(AssertionError, match="too large") as caught:

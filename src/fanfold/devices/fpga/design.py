@@ -52,10 +52,14 @@ class Design:
         columns, slack = self.blueprint.columns[place], self.blueprint.slack
         if isinstance(kind, ir.Append):
             return Collector(kind, [known.shape for known in columns], slack)
-        return accumulator_for(kind, columns, slack=slack)
+        emits = (each for each in ir.walk(self.blueprint.kernel.body) if isinstance(each, ir.Emit))
+        location = next((each.location for each in emits if each.accumulator is kind), None)
+        latency = self.blueprint.fold_latency(place) if isinstance(kind, ir.Fold) else 0
+        return accumulator_for(kind, columns, location, slack=slack, latency=latency)
 
     def build_accumulator(self, place: int, core: Any) -> Any:
-        return self.accumulators[place].build()
+        is_fold = isinstance(self.blueprint.kernel.accumulators[place], ir.Fold)
+        return self.accumulators[place].build(core.combiner(place) if is_fold else None)
 
     @functools.cached_property
     def lane_verilog(self) -> str:
