@@ -92,10 +92,10 @@ def test_more_numbers_than_fit_the_parameters(on):
 def shuffled(seed, *, size):
     cells = np.zeros(size, np.int16)
     for i in range(size):
-        cells[i] = i
+        cells[i] = i % 30_000
     at = seed
     for i in range(200):
-        at = (at * 5 + cells[at % size] + 1) % size
+        at = (at * 5 + int(cells[at % size]) + 1) % size
         cells[at], cells[i % size] = cells[i % size], cells[at]
     return cells[seed % size]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -43,6 +44,7 @@ class Blueprint(Generic[Sink_co]):
     ) -> None:
         self.uniforms, self.inner_sinks = uniforms, inner_sinks
         self.kernel = kernel = uniforms.kernel
+        self.writing = threading.Lock()  # sinks hold on to names while a source is written
         self.needs = needs_of(kernel)
         self.uniforms_by_value = uniforms.size <= capabilities.parameter_bytes // 2
 

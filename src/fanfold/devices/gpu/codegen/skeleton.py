@@ -42,7 +42,8 @@ class Source:
 
 def write_source(blueprint: Blueprint[Sink], misaligned: Set[ir.Array] = frozenset()) -> Source:
     """The `misaligned` arrays' elements are not at multiples of their size."""
-    return _Writer(blueprint, misaligned).source()
+    with blueprint.writing:
+        return _Writer(blueprint, misaligned).source()
 
 
 class _Writer:
