@@ -71,9 +71,17 @@ def operands_for(rng, count, type, arity):
 
 _NUMPY = {
     **{name: getattr(np, name) for name in ("add", "abs", "sqrt", "floor", "ceil", "trunc", "rint")},
-    "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "copysign": np.copysign,
-    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal,
-    "floordiv": np.floor_divide, "mod": np.mod,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "copysign": np.copysign,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "floordiv": np.floor_divide,
+    "mod": np.mod,
 }
 
 

@@ -87,7 +87,8 @@ def _operator_for(
 def input_wire(index: int, operand: Known) -> Wire:
     type = operand.type
     if operand.is_constant:
-        return constant(bits_of(operand.low, type) if type.is_float else int(operand.low))
+        # A zero that is constant is the positive one, whichever of the two bounds it.
+        return constant(bits_of(operand.low + 0.0, type) if type.is_float else int(operand.low))
     low, high = (0, ones(type.bits)) if type.is_float else (int(operand.low), int(operand.high))
     return Wire("input", low, high, amount=index)
 
