@@ -1,4 +1,4 @@
-"""Many units in one Verilator model, so that they cost one build. Each is driven a cycle at a time from arrays."""
+"""Many units in one Verilator model, so that they cost one build. Arrays drive each a cycle at a time."""
 
 import ctypes
 
@@ -10,7 +10,8 @@ WORDS = 4  # of 64 bits, into a unit and out of it
 _GLUE = """
 static VerilatedContext context;
 static Model* model = (context.threads(1), new Model(&context));
-template <class Port> static void run(Port& given, Port& shown, CData& clock, const char* in, char* out, long n) {
+template <class Port>
+static void run(Port& given, Port& shown, CData& clock, const char* in, char* out, long n) {
     for (; n--; in += sizeof given, out += sizeof shown) {
         memcpy(given, in, sizeof given);
         clock = 0;

@@ -14,6 +14,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.passes import optimize
 from fanfold.compiler.passes.footprint import Footprint, extent
 from fanfold.compiler.printer import format_kernel
+from fanfold.devices.fpga.accumulators import lower_spreads
 from fanfold.devices.fpga.operators import Known
 from fanfold.devices.fpga.pipeline.assembly import column_types, fold_pipeline, mapper_pipeline
 from fanfold.devices.fpga.pipeline.core import Core
@@ -40,7 +41,7 @@ class Memory(NamedTuple):
 
 def compile_core(kernel: ir.Kernel, arguments: Arguments) -> Blueprint:
     """Of the arguments, only the sizes of arrays shape the hardware. Raises CompileError."""
-    return Blueprint(optimize(kernel), arguments)
+    return Blueprint(optimize(lower_spreads(kernel)), arguments)
 
 
 def _never() -> None:
