@@ -18,6 +18,14 @@ def test_python_the_interpreter_and_the_cpu_agree(seed):
     assert difference is None, report(program, difference)
 
 
+@pytest.mark.suite("opencl", "cuda")
+@pytest.mark.parametrize("seed", range(30))
+def test_a_suites_device_agrees(seed, compiled):
+    program = random_program(seed)
+    difference = find_difference(program, {"interpreter": interpreters()["interpreter"], "device": compiled})
+    assert difference is None, report(program, difference)
+
+
 class _AddsForXor(Rewriter):
     def visit_op(self, op: ir.Op) -> None:
         wrong = op.opcode == "xor" and op.result.type.is_integer

@@ -25,6 +25,7 @@ def quick_builds(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
+        patch.setenv("POCL_WORK_GROUP_METHOD", "loops")  # its vectoriser takes longer than these tests run
         if _POCL_HEADER.exists() and opencl.list_devices()[0].model.startswith("pthread"):
             declarations = [(found[1], found[0]) for found in _DECLARATION.finditer(_POCL_HEADER.read_text())]
             macros = [f"#define {name} __attribute__(({meaning}))" for name, meaning in _ATTRIBUTES.items()]
