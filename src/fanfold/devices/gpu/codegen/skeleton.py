@@ -166,7 +166,7 @@ class _Writer:
             statements.fetched = fetching.write_fetches(
                 code, self._memory, statements.name, fetches, records, lanes
             )
-        with code.unrolled("record", records) if records > 1 else code.block():
+        with code.unrolled("record", records) if records > 1 or fetches else code.block():
             code.line(f"const u32 slot = {fetching.slot_of('record', records, lanes)};")
             with code.block("if (working && slot - low < high - low)"):
                 exits = self._begin_record()
