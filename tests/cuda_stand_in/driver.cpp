@@ -487,6 +487,9 @@ CUresult cuGetProcAddress(const char *symbol, void **function, int, cuuint64_t, 
     return CUDA_SUCCESS;
 }
 
+// NVRTC asks for the driver's private functions, for a cache that it can do without.
+CUresult cuGetExportTable(const void **, const CUuuid *) { return CUDA_ERROR_NOT_SUPPORTED; }
+
 // For the tests
 
 extern "C" {

@@ -35,6 +35,8 @@ _UPDATE = "Update the NVIDIA driver"
 _ADVICE = {
     _Status.CUDA_ERROR_NO_DEVICE: 'There is no CUDA GPU, or CUDA_VISIBLE_DEVICES hides it. Use on="cpu"',
     _Status.CUDA_ERROR_OUT_OF_MEMORY: 'Free some of the GPU\'s memory, or use on="cpu"',
+    _Status.CUDA_ERROR_DEVICE_UNAVAILABLE: "Another process has this GPU to itself. Wait, or use another",
+    _Status.CUDA_ERROR_NOT_INITIALIZED: "CUDA does not survive a fork. Start workers with the spawn method",
     _Status.CUDA_ERROR_STUB_LIBRARY: "libcuda is the toolkit's stub. Install the NVIDIA driver",
     _Status.CUDA_ERROR_SYSTEM_DRIVER_MISMATCH: "The NVIDIA driver was updated. Restart the machine",
     _Status.CUDA_ERROR_UNSUPPORTED_PTX_VERSION: _UPDATE,
@@ -79,6 +81,7 @@ def _capabilities(index: int) -> Capabilities:
 
     memory = call(cu.cuDeviceTotalMem, device)
     architecture = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
+    is_prohibited = attribute("COMPUTE_MODE") == cu.CUcomputemode.CU_COMPUTEMODE_PROHIBITED
     return Capabilities(
         kind="cuda",
         model=call(cu.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(errors="replace"),
@@ -90,7 +93,7 @@ def _capabilities(index: int) -> Capabilities:
         max_buffer_bytes=memory,
         parameter_bytes=_PARAMETER_BYTES,
         architecture=architecture,
-        obstacle=nvrtc.obstacle(architecture),
+        obstacle="its compute mode is prohibited" if is_prohibited else nvrtc.obstacle(architecture),
     )
 
 
