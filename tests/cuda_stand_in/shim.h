@@ -96,6 +96,9 @@ WARP_FUNCTIONS(float) WARP_FUNCTIONS(double)
     }
 ALL_ATOMICS(int) ALL_ATOMICS(unsigned) ALL_ATOMICS(unsigned long long) ORDERING_ATOMICS(long long)
 
+#define MIN_AND_MAX(T) inline T min(T a, T b) { return a < b ? a : b; } inline T max(T a, T b) { return a > b ? a : b; }
+MIN_AND_MAX(int) MIN_AND_MAX(unsigned) MIN_AND_MAX(long long) MIN_AND_MAX(unsigned long long)
+
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 inline int __ffs(int x) { return __builtin_ffs(x); }
