@@ -26,7 +26,9 @@ _EXACT = ["-ffp-contract=off", "-fno-strict-aliasing", "-fsanitize=alignment", "
 def _compile(target, *arguments, source=None):
     if not target.exists():
         draft = target.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
-        done = subprocess.run([*_COMPILE, *arguments, "-o", draft], input=source, text=True, capture_output=True)
+        done = subprocess.run(
+            [*_COMPILE, *arguments, "-o", draft], input=source, text=True, capture_output=True
+        )
         assert done.returncode == 0, done.stderr
         draft.replace(target)
     return target
@@ -42,7 +44,9 @@ def library():
     header = next(file for file in importlib.metadata.files("nvidia-cuda-runtime") if file.name == "cuda.h")
     sources = _HERE / "driver.cpp", _HERE / "threads.cpp"
     options = f"-I{header.locate().parent}", "-Wl,-soname,libcuda.so.1", "-pthread", "-Og"
-    loaded = ctypes.CDLL(_compile(Path(os.environ[_FOLDER], "libcuda.so.1"), *sources, *options), os.RTLD_GLOBAL)
+    loaded = ctypes.CDLL(
+        _compile(Path(os.environ[_FOLDER], "libcuda.so.1"), *sources, *options), os.RTLD_GLOBAL
+    )
     loaded.stand_in_reset.restype = ctypes.c_char_p
     loaded.stand_in_count.restype = ctypes.c_longlong
     return loaded
@@ -56,7 +60,7 @@ def _for_host(source):
     )
     text = f'#include "shim.h"\n{source}\n{entries}'
     target = Path(os.environ[_FOLDER], hashlib.sha256(text.encode()).hexdigest() + ".so")
-    return _compile(target, *_EXACT, "-pipe", "-xc++", "-", "-lm", source=text)
+    return _compile(target, *_EXACT, "-fno-gnu-unique", "-xc++", "-", "-lm", source=text)
 
 
 @functools.cache
@@ -75,7 +79,7 @@ def install():
         # cuLaunchKernel is not told the sizes, and would read past a value that is too short.
         sizes = [len(cuda._bytes_of(each)) for each in parameters]
         declared = [cuda.cu.cuFuncGetParamInfo(function.handle.handle, i)[2] for i in range(len(sizes) + 1)]
-        assert declared == [*sizes, None]
+        assert declared == [*sizes, None], f"the kernel takes {declared[:-1]} bytes, and was given {sizes}"
         launch(driver, stream, function, groups, threads, parameters)
 
     nvrtc.image_of, cuda.Driver.launch = image_with_twin, checked_launch
@@ -85,7 +89,9 @@ def fail(call, error, after=0):
     """Make a later call fail, once. A "kernel" fails as it runs, and takes its device with it."""
     from cuda.bindings.driver import CUresult
 
-    library().stand_in_fail(call.encode(), ctypes.c_long(after), int(CUresult[f"CUDA_ERROR_{error}"]))
+    library().stand_in_fail(
+        call.encode(), ctypes.c_long(after), int(getattr(CUresult, f"CUDA_ERROR_{error}"))
+    )
 
 
 def leave_free(size, device=0):

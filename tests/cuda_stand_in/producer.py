@@ -18,7 +18,11 @@ class _Memory:
     def __init__(self, size, device):
         self.driver = Gpu("cuda", device).open().driver
         self.allocation = self.driver.allocate(size)
-        self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (self.allocation.handle, False)}
+        self.__array_interface__ = {
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (self.allocation.handle, False),
+        }
         self.stream = self.driver.create_stream()
         weakref.finalize(self, _free, self.driver, self.stream, self.allocation).atexit = False
 

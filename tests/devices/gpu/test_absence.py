@@ -33,7 +33,9 @@ def test_a_missing_extra_is_named():
     ]
 
 
-@pytest.mark.parametrize(("index", "error"), [(-1, ff.InputError), ("0", ff.ArgumentError), (True, ff.ArgumentError)])
+@pytest.mark.parametrize(
+    ("index", "error"), [(-1, ff.InputError), ("0", ff.ArgumentError), (True, ff.ArgumentError)]
+)
 def test_a_bad_index(index, error):
     with pytest.raises(error, match="a GPU's index must be"):
         ff.cuda(index)
@@ -42,7 +44,9 @@ def test_a_bad_index(index, error):
 @pytest.mark.suite("opencl")
 def test_no_opencl_driver(tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
-    assert output_of(ATTEMPT + "attempt('opencl')").startswith("DeviceError no OpenCL driver is installed. Install")
+    assert output_of(ATTEMPT + "attempt('opencl')").startswith(
+        "DeviceError no OpenCL driver is installed. Install"
+    )
 
 
 @pytest.mark.suite("cuda")
@@ -66,7 +70,9 @@ def test_no_cuda_driver():
 def test_a_cuda_driver_that_cannot_be_used(setting, cause, monkeypatch, request):
     monkeypatch.setenv(*setting.split("="))
     monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath / "tests"))
-    script = "import cuda_stand_in; cuda_stand_in.install(); print(ff.devices.gpu.cuda_devices()); attempt('cuda')"
+    script = (
+        "import cuda_stand_in; cuda_stand_in.install(); print(ff.devices.gpu.cuda_devices()); attempt('cuda')"
+    )
     found, message = output_of(ATTEMPT + script).splitlines()
     assert found == "()"
     assert message.startswith("DeviceError") and cause in message

@@ -82,7 +82,9 @@ def test_an_array_is_sent_once_a_call_and_is_never_stale(on, sent):
     table = NUMBERS.copy()
     for _ in range(2):
         table += 1
-        assert ff.mapreduce(looked_up, ff.sum, range(len(table)), params={"table": table}, on=on) == table.sum()
+        assert (
+            ff.mapreduce(looked_up, ff.sum, range(len(table)), params={"table": table}, on=on) == table.sum()
+        )
         assert sent() == 1
 
 
@@ -91,7 +93,10 @@ def test_a_constant_stays_until_it_is_dropped(on, sent, context):
     for expected in 1, 0:
         assert total(constant, on=on) == NUMBERS.sum()
         assert sent() == expected
-    assert ff.mapreduce(looked_up, ff.sum, range(len(NUMBERS)), params={"table": constant}, on=on) == NUMBERS.sum()
+    assert (
+        ff.mapreduce(looked_up, ff.sum, range(len(NUMBERS)), params={"table": constant}, on=on)
+        == NUMBERS.sum()
+    )
     assert sent() == 0
     del constant
     assert not context.memory.residents.evict()
