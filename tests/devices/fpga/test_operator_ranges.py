@@ -37,6 +37,8 @@ def evaluated(circuit, inputs):
                 value = np.where(operands[0] != 0, *operands[1:])
             case "shr" | "shl":
                 value = operands[0] >> wire.amount if wire.kind == "shr" else operands[0] << wire.amount
+            case "digit_times":
+                value = (operands[0] - 1) * operands[1] - (operands[0] == 0)
             case "cat":
                 value = operands[0] % (1 << wire.amount) + (operands[1] << wire.amount)
             case "lt" | "eq":

@@ -102,7 +102,8 @@ class _Lowering(Rewriter):
         """Ends once every accumulator has a row, which the last of its state says."""
         _, *state = loop.body.outputs
         with self.into(list(loop.body.statements)) as statements:
-            found, end = TRUE, 0
+            found: ir.Value = TRUE
+            end = 0
             for accumulator in accumulators:
                 end += len(self.state[accumulator])
                 found = self.op("and", found, state[end - 1])

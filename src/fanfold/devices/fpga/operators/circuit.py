@@ -59,7 +59,7 @@ def _delay_and_luts(wire: Wire) -> tuple[float, int]:
             return 1.7 + 0.04 * widest, widest
         case "eq":
             return _LUT * -(-(bits - 1).bit_length() // 2), -(-bits // 3)
-        case "mux" if wire.changing_bits > 8:
+        case "mux" | "digit_times" if wire.changing_bits > 8:
             return _LUT * 1.3, wire.changing_bits  # the condition has far to go
     # Gates on single bits usually share a table with their neighbours.
     return _LUT * (0.5 if wire.width == 1 else 1), wire.changing_bits
@@ -150,6 +150,9 @@ def _applied(wire: Wire, operands: list[Value]) -> Value:
     match wire.kind:
         case "mux":
             return Mux(*operands)
+        case "digit_times":
+            code, value = resized(operands[0], Shape(2)), resized(operands[1], _shape(wire))
+            return Mux(code[1], Mux(code[0], value.shift_left(1), value), Mux(code[0], 0, ~value))
         case "shr":
             return operands[0].shift_right(wire.amount) if wire.amount else operands[0]
         case "shl":

@@ -243,8 +243,8 @@ def reinterpreted(a: Known, type: Type) -> Known:
     """Positive floats and their bits are in the same order."""
     if not type.is_float:
         is_ordered = a.sign == 0 and not a.nan
-        ends = (bits_of(abs(end), a.type) for end in (a.low, a.high))
-        return Known(type, *ends) if is_ordered else Known.of(type)
+        first, last = (bits_of(abs(end), a.type) for end in (a.low, a.high))
+        return Known(type, first, last) if is_ordered else Known.of(type)
     if a.low < 0 or a.high > bits_of(math.inf, type):
         return Known.of(type)
     low, high = (evaluate("bitcast", a.type, type, [end]) for end in (a.low, a.high))

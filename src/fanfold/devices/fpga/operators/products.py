@@ -6,41 +6,44 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from fanfold.devices.fpga.operators.circuit import cheapest
-from fanfold.devices.fpga.operators.wires import FALSE, Wire, cat, mux, tile
+from fanfold.devices.fpga.operators.wires import FALSE, Wire, cat, digit_times, mux, ones, tile
 
 _TILE = 18
+_SLIVER = 8
+# A tile that takes no more logic than this is not worth a multiplier.
+_FEW_LUTS = 75
 # A wire times 2 ** shift.
 Term: TypeAlias = tuple[Wire, int]
 
 
 def multiplied(a: Wire, b: Wire, bits: int | None = None, *, thrifty: bool = False) -> Wire:
-    """a * b, or a number with the same low `bits`. If `thrifty`, wider slivers are done in logic."""
+    """a * b, or a number with the same low `bits`. If `thrifty`, a longer sliver is done in logic."""
     if a.is_constant:
         a, b = b, a
     if b.is_constant and b.low and (zeros := (b.low & -b.low).bit_length() - 1):
-        return multiplied(a, b >> zeros, bits and max(bits - zeros, 1), thrifty=thrifty) << zeros
+        return multiplied(a, b >> zeros, bits and max(bits - zeros, 1)) << zeros
     # A multiplier takes 18 bits with a sign or 18 without, but the two do not mix.
     limb = _TILE - (min(a.low, b.low) < 0)
-    terms: list[Term] = []
-    spared = 0
-    for (x, x_shift), (y, y_shift) in _pairs(a, b, limb):
+    pairs = _pairs(a, b, limb)
+    top, top_shift = pairs[-1][1]
+    if thrifty and top.width <= _SLIVER and a is not b and not b.is_constant:
+        terms = [(summed(_rows(a, top)), top_shift)]
+        pairs = [pair for pair in pairs if pair[1][1] != top_shift]
+    else:
+        terms = []
+    for (x, x_shift), (y, y_shift) in pairs:
         shift = x_shift + y_shift + (a is b and x_shift != y_shift)
-        if bits is not None and shift >= bits:
-            continue
         if bits is not None and max(x.width, y.width) > bits - shift:
             x, y = x.bits(0, bits - shift), y.bits(0, bits - shift)
         rows = _rows(x, y)
-        size = (len(rows) - 1) * max(x.width, y.width) * (1 if y.is_constant else 2)
-        is_spared = thrifty and not spared and 100 < size <= 200
-        spared += is_spared
-        parts = rows if size <= 100 or is_spared else [(tile(x, y), 0)]
-        terms.append((summed(parts), shift))
+        luts = (len(rows) - 1) * x.width if y.is_constant else x.width * y.width * 3 // 2
+        terms.append((summed(rows) if luts <= _FEW_LUTS else tile(x, y), shift))
     product = summed(terms)
     if bits is not None:
         return product
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
-    product = product.within(min(corners), max(corners))
-    return cheapest(product, summed(_rows(a, b))) if b.is_constant else product
+    ways = [product, summed(_rows(a, b))] if b.is_constant else [product]
+    return cheapest(*ways).within(min(corners), max(corners))
 
 
 def _limbs(wire: Wire, limb: int) -> Iterator[Term]:
@@ -58,13 +61,27 @@ def _pairs(a: Wire, b: Wire, limb: int) -> list[tuple[Term, Term]]:
 
 
 def _rows(x: Wire, y: Wire) -> list[Term]:
-    """Long multiplication: a row for each bit of the narrower, or each signed digit of a constant."""
-    if y.is_constant:
-        return [(x if digit > 0 else -x, shift) for digit, shift in _signed_digits(y.low)]
-    if x.width < y.width:
+    """Long multiplication: a row for each signed digit of a constant, or every two bits of the narrower."""
+    if x.is_constant or (x.width < y.width and not y.is_constant):
         x, y = y, x
-    signs = [y.low < 0 and shift == y.width - 1 for shift in range(y.width)]
-    return [(mux(y.bit(shift), -x if is_sign else x, 0), shift) for shift, is_sign in enumerate(signs)]
+    if y.is_constant:
+        multiples = {1: x, -1: -x}
+        return [(multiples[digit], shift) for digit, shift in _signed_digits(y.low)]
+    # With digits from -1 to 2, each bit of a row is one look-up table. Adding 1 to each makes them 0 to 3.
+    count = y.width // 2 if y.width > 3 else 0
+    codes = y + ones(2 * count) // 3
+    rows, carries = [], FALSE
+    for shift in range(0, 2 * count, 2):
+        code = codes.bits(shift, shift + 2)
+        rows.append((digit_times(code, x), shift))
+        carries = cat(carries, shift, code.equals(0))
+    rest = codes >> 2 * count
+    signs = [rest.low < 0 and place == rest.width - 1 for place in range(rest.width)]
+    first, *others = [
+        mux(rest.bit(place), -x if is_sign else x, 0) for place, is_sign in enumerate(signs)
+    ] or [FALSE]
+    rows.append((cat(carries, 2 * count, first), 0))
+    return rows + [(row, shift) for shift, row in enumerate(others, 2 * count + 1)]
 
 
 def _signed_digits(number: int) -> Iterator[tuple[int, int]]:

@@ -36,7 +36,7 @@ def _shifted_left(wire: Wire, amount: Wire) -> Wire:
 class Normalised(NamedTuple):
     top: Wire  # the bits that were asked for
     rest: Wire  # whether any below them is set
-    count: Wire
+    shift: Wire
 
 
 def normalised(wire: Wire, width: int, keep: int, most: int, limit: Wire | None = None) -> Normalised:

@@ -12,7 +12,21 @@ from typing import Literal, TypeAlias
 
 # "shr" and "shl" shift by `amount`. "cat" puts its second input above the first, which has `amount` bits.
 Kind: TypeAlias = Literal[
-    "input", "constant", "add", "sub", "mul", "lt", "eq", "mux", "and", "or", "xor", "shr", "shl", "cat"
+    "input",
+    "constant",
+    "add",
+    "sub",
+    "mul",
+    "lt",
+    "eq",
+    "mux",
+    "and",
+    "or",
+    "xor",
+    "shr",
+    "shl",
+    "cat",
+    "digit_times",
 ]
 
 
@@ -244,6 +258,12 @@ def tile(a: Wire, b: Wire) -> Wire:
     """A product that fits one of the chip's multipliers."""
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
     return _wire("mul", min(corners), max(corners), a, b)
+
+
+def digit_times(code: Wire, wire: Wire) -> Wire:
+    """For the codes 0 to 3: ~wire, 0, wire and twice wire."""
+    low, high = min(~wire.high, 2 * wire.low), max(~wire.low, 2 * wire.high)
+    return Wire("digit_times", low, high, (code, wire))
 
 
 def inverted_if(condition: Wire, wire: Wire) -> Wire:
