@@ -71,6 +71,8 @@ class Blueprint(Generic[Sink_co]):
         self.hardware = Hardware(dialect, threads, capabilities.shared_bytes - taken, capabilities.float64)
         self.sinks = sinks_for(kernel, self.hardware)
 
+        self.is_tiled = any(sink.is_tiled for sink in self.sinks)
+
         is_unrolled = variant.unrolled and not makes_text and not self.team_spreads
         self.fetches = fetching.find_fetches(kernel, uniforms.fields) if is_unrolled else []
         records, self.lanes = fetching.records_and_lanes(self.fetches, kernel.body)

@@ -74,7 +74,7 @@ class Code:
     def let(self, type: str, hint: str, value: str) -> str:
         """Declares a constant, and gives its name."""
         name = self.name(hint)
-        self.line(f"{type} const {name} = {value};" if "*" in type else f"const {type} {name} = {value};")
+        self.line(f"{type}const {name} = {value};" if "*" in type else f"const {type} {name} = {value};")
         return name
 
     def variable(self, type: str, hint: str, value: str | None = None) -> str:
@@ -101,6 +101,13 @@ class Code:
         """A loop whose u32 index is a constant once compiled, so that arrays can stay in registers."""
         self.line("#pragma unroll")
         with self.block(f"for (u32 {index} = 0; {index} < {stop}; {index} += {step})"):
+            yield
+
+    @contextlib.contextmanager
+    def rolled(self, index: str, stop: int) -> Iterator[None]:
+        """A loop that is too cold to be worth code or registers."""
+        self.line("#pragma unroll 1")
+        with self.block(f"for (u32 {index} = 0; {index} < {stop}; {index}++)"):
             yield
 
     def define(self, text: str) -> None:

@@ -65,7 +65,11 @@ CUDA = Dialect(
 typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
 typedef float f32;
+#ifdef ANY_REGISTERS
 #define KERNEL extern "C" __global__ __launch_bounds__(THREADS, 1)
+#else
+#define KERNEL extern "C" __global__ __launch_bounds__(THREADS)
+#endif
 #define DEVICE static __device__ __forceinline__
 #define RARELY(condition) __builtin_expect(condition, 0)
 #define RESTRICT __restrict__

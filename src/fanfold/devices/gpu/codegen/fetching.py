@@ -110,65 +110,58 @@ def _alignment(size: int) -> int:
     return min(size & -size, _VECTOR_BYTES)
 
 
-def slot_of(record: str, records: int, lanes: int) -> str:
-    """The place in the tile of one of a thread's records."""
+def slot_of(records: int, lanes: int) -> str:
+    """The place in the tile of the thread's `record`."""
     if lanes == 1:
-        return "thread" if records == 1 else f"{record} * THREADS + thread"
+        return "thread" if records == 1 else "record * THREADS + thread"
     if lanes == records:
-        return f"thread * {lanes} + {record}"
-    return f"({record} / {lanes} * THREADS + thread) * {lanes} + {record} % {lanes}"
+        return f"thread * {lanes} + record"
+    return f"(record / {lanes} * THREADS + thread) * {lanes} + record % {lanes}"
 
 
-def write_fetches(
-    code: Code,
-    memory: Memory,
-    name: Callable[[ir.Value], str],
-    fetches: Sequence[Fetch],
-    records: int,
-    lanes: int,
-) -> dict[ir.Value, str]:
-    """Gives an expression for each load, in terms of `record`. The tile's slots are from `low` to `high`."""
-    values, plans = {}, []
-    for fetch in fetches:
-        type, step = stored_type(fetch.array.type), fetch.line.step
-        terms = "".join(f" + (u64){name(value)} * {sign}" for sign, value in fetch.line.terms)
-        index = (
-            "(i64)((u64)tile"
-            + f" * {step}" * (step > 1)
-            + terms
-            + f" + {fetch.line.offset}" * bool(fetch.line.offset)
-            + ")"
-        )
-        source = code.let(
-            f"GLOBAL const {type} *", f"{fetch.array.name} tile", f"&{memory.element(fetch.array, index)}"
-        )
-        held = code.name(fetch.array.name)
-        code.line(f"{type} {held}[{records * step}];")
-        plans.append((fetch, source, held, _alignment(fetch.record_bytes * lanes)))
-        for value, place in fetch.loads.items():
-            element = f"{held}[record * {step} + {place}]" if step > 1 else f"{held}[record]"
-            values[value] = element + " != 0" * (value.type is Type.BOOL)
+class Fetcher:
+    """Made before the loop over tiles, whose positions are `first + offset` onwards."""
 
-    aligned = "".join(f" && (u64){source} % {size} == 0" for _, source, _, size in plans)
-    with code.block(f"if (high - low == TILE{aligned})"):
-        for fetch, source, held, size in plans:
+    def __init__(
+        self,
+        code: Code,
+        memory: Memory,
+        name: Callable[[ir.Value], str],
+        fetches: Sequence[Fetch],
+        lanes: int,
+    ) -> None:
+        self._code, self._lanes = code, lanes
+        self._sources: list[tuple[Fetch, str, int]] = []
+        for fetch in fetches:
+            line, array = fetch.line, fetch.array
+            terms = [
+                f"(u64)first * {line.step}",
+                *(f"(u64){name(value)} * {sign}" for sign, value in line.terms),
+            ]
+            index = " + ".join([*terms, *[str(line.offset)] * bool(line.offset)])
+            pointer = f"GLOBAL const {stored_type(array.type)} *"
+            source = code.let(pointer, f"{array.name} first", f"&{memory.element(array, f'(i64)({index})')}")
+            self._sources.append((fetch, source, _alignment(fetch.record_bytes * lanes)))
+        aligned = " && ".join(f"(u64){source} % {size} == 0" for _, source, size in self._sources)
+        self.is_aligned = code.let("bool", "is_aligned", aligned)
+
+    def fetch(self, records: int) -> dict[ir.Value, str]:
+        """For a whole tile, if `is_aligned`. Gives an expression for each load, in terms of `record`."""
+        code, values = self._code, {}
+        for fetch, source, size in self._sources:
             type, count, step = stored_type(fetch.array.type), size // fetch.array.unit, fetch.line.step
+            vector, held = f"{type}x{count}", code.name(fetch.array.name)
             code.define(
-                f"typedef struct __attribute__((aligned({size}))) {{ {type} at[{count}]; }} {type}x{count};"
+                f"typedef struct __attribute__((aligned({size}))) {{ {type} at[{count}]; }} {vector};"
             )
+            code.line(f"{type} {held}[{records * step}];")
             with code.unrolled("i", records * step, count):
-                slot = slot_of(f"i / {step}" if step > 1 else "i", records, lanes)
-                offset = f"({slot}) * {step} + i % {step}" if step > 1 else slot
-                code.line(
-                    f"const {type}x{count} vector = *(GLOBAL const {type}x{count} *)({source} + ({offset}));"
-                )
+                code.line(f"const u32 record = i / {step}, slot = {slot_of(records, self._lanes)};")
+                start = f"{source} + ((u64)offset + slot) * {step} + i % {step}"
+                code.line(f"const {vector} vector = *(GLOBAL const {vector} *)({start});")
                 with code.unrolled("j", count):
                     code.line(f"{held}[i + j] = vector.at[j];")
-    with code.block("else"), code.unrolled("record", records):
-        code.line(f"const u32 slot = {slot_of('record', records, lanes)};")
-        for fetch, source, held, _ in plans:
-            step = fetch.line.step
-            with code.unrolled("j", step):
-                element = f"{source}[slot * {step} + j]"
-                code.line(f"{held}[record * {step} + j] = slot - low < high - low ? {element} : 0;")
-    return values
+            for value, place in fetch.loads.items():
+                element = f"{held}[record * {step} + {place}]" if step > 1 else f"{held}[record]"
+                values[value] = element + " != 0" * (value.type is Type.BOOL)
+        return values

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from fanfold.compiler import ir
-from fanfold.devices.gpu.codegen import fetching, status
+from fanfold.devices.gpu.codegen import status
 from fanfold.devices.gpu.codegen.blueprint import Blueprint
 from fanfold.devices.gpu.codegen.code import Code, c_type, identifier, stored_type
+from fanfold.devices.gpu.codegen.fetching import Fetcher, slot_of
 from fanfold.devices.gpu.codegen.memory import Memory
 from fanfold.devices.gpu.codegen.sinks import Sink
 from fanfold.devices.gpu.codegen.spreads import Spreads, shared_words
@@ -17,6 +19,8 @@ from fanfold.devices.gpu.codegen.statements import FUEL, Exits, Statements
 from fanfold.devices.gpu.codegen.text import load_bytes
 
 ENTRY = "map_reduce"
+# All threads ask at one address whether they are still needed, and it can answer only so often.
+_TILES_BETWEEN_ASKING = 16
 
 # The uniforms come next, then each array's buffer, and then the sinks' parameters.
 _PARAMETERS = (
@@ -146,29 +150,47 @@ class _Writer:
 
     def _tiles(self) -> None:
         code, blueprint = self.code, self._blueprint
-        in_step = self.shape.team or any(sink.is_tiled for sink in blueprint.sinks)
+        code.line("// A launch is short enough to count in 32 bits, from the start of its first tile.")
+        code.line("const i64 first = start & -(i64)TILE;")
+        code.line("const u32 skipped = start - first, count = stop - start;")
+        fetcher = None
+        if fetches := [each for each in blueprint.fetches if self._memory.is_plain(each.array)]:
+            fetcher = Fetcher(code, self._memory, self._statements.name, fetches, blueprint.lanes)
         code.line("bool working = true;")
-        first = "(start & -(i64)TILE) + (i64)group_index() * TILE"
-        more = "tile < stop" + " && working" * (not in_step)
-        with code.block(f"for (i64 tile = {first}; {more}; tile += (i64)group_count() * TILE)"):
-            code.line("const u32 low = tile < start ? start - tile : 0;")
-            code.line("const u32 high = stop - tile < TILE ? stop - tile : TILE;")
-            if blueprint.polls or blueprint.stops:
-                code.line("working = working && is_needed(status, tile + low - start);")
+        if asks := blueprint.polls or blueprint.stops:
+            code.line("u32 tiles = 0;")
+        more = "offset < skipped + count" + " && working" * (not (self.shape.team or blueprint.is_tiled))
+        with code.block(f"for (u32 offset = group_index() * TILE; {more}; offset += group_count() * TILE)"):
+            code.line("const i64 tile = first + offset;")
+            if asks:
+                with code.block(f"if (working && tiles++ % {_TILES_BETWEEN_ASKING} == 0)"):
+                    code.line("working = is_needed(status, offset < skipped ? 0 : offset - skipped);")
             self._call("begin_tile")
-            self._team_record() if self.shape.team else self._records()
+            if self.shape.team:
+                self._team_record()
+            elif fetcher is None:
+                self._records(is_whole=False)
+            else:
+                whole = "offset >= skipped && offset + TILE <= skipped + count"
+                with code.block(f"if ({fetcher.is_aligned} && {whole})"):
+                    self._statements.fetched = fetcher.fetch(self.shape.records)
+                    self._records(is_whole=True)
+                    self._statements.fetched = {}
+                with code.block("else"):
+                    self._records(is_whole=False)
             self._call("end_tile")
 
-    def _records(self) -> None:
-        code, statements, blueprint = self.code, self._statements, self._blueprint
-        records, lanes = self.shape.records, blueprint.lanes
-        if fetches := [each for each in blueprint.fetches if self._memory.is_plain(each.array)]:
-            statements.fetched = fetching.write_fetches(
-                code, self._memory, statements.name, fetches, records, lanes
-            )
-        with code.unrolled("record", records) if records > 1 or fetches else code.block():
-            code.line(f"const u32 slot = {fetching.slot_of('record', records, lanes)};")
-            with code.block("if (working && slot - low < high - low)"):
+    def _records(self, *, is_whole: bool) -> None:
+        code, statements, records = self.code, self._statements, self.shape.records
+        if is_whole or (self._blueprint.is_tiled and records > 1):
+            scope = code.unrolled("record", records)
+        else:
+            scope = code.rolled("record", records) if records > 1 else contextlib.nullcontext()
+        with scope:
+            code.line(f"const u32 slot = {slot_of(records, self._blueprint.lanes)};")
+            with code.block(
+                "if (working)" if is_whole else "if (working && offset + slot - skipped < count)"
+            ):
                 exits = self._begin_record()
                 with statements.leaving_by(exits, lambda: statements.report(exits), "working = false;"):
                     statements.write(self._kernel.body.statements)
@@ -183,7 +205,7 @@ class _Writer:
         self._spreads.record_in_team(self._kernel.body, self._begin_record(), end_record)
 
     def _begin_record(self) -> Exits:
-        self.code.line("const i64 position = tile | slot;")
+        self.code.line("const i64 position = first + (offset + slot);")
         self._statements.names[self._kernel.position] = "position"
         if self._blueprint.may_stall:
             self.code.line("u32 polls = 0;")

@@ -144,6 +144,7 @@ class Spreads:
     def _reset(self, start: int, stop: int, value: str) -> None:
         self._code.line(f"""
 sync_group();
+#pragma unroll 1
 for (u32 i = {start} + thread; i < {stop}; i += THREADS) team[i] = {value};
 sync_group();""")
 
@@ -153,14 +154,16 @@ sync_group();""")
         self._reset(first, first + local.size, "0" if isinstance(accumulator, ir.Sum) else _NEVER)
         if isinstance(accumulator, ir.Sum):
             top = last - accumulator.type.is_float
-            with code.block(f"for (i32 i = 0; i <= {top}; i++)"):
+            with code.rolled("i", top + 1):
                 code.line(f"""
 const i64 digit = {total}[i], carry = i < {top} ? digit >> {ir.DIGIT_BITS} : 0;
 if (digit) shared_add_u64(team + {first} + i, i < {top} ? digit & 0xffffffffu : digit);
 if (carry) shared_add_u64(team + {first + 1} + i, carry);""")
             if accumulator.type.is_float:
                 code.line(f"if ({total}[{last}]) shared_or_u64(team + {first + last}, {total}[{last}]);")
-            code.line(f"sync_group();\nfor (i32 i = 0; i <= {last}; i++) {total}[i] = team[{first} + i];")
+            code.line("sync_group();")
+            with code.rolled("i", local.size):
+                code.line(f"{total}[i] = team[{first} + i];")
             return
         least = code.variable("bool", "is_least", f"{total}[{last}] != 0")
         code.line(f"if ({least}) shared_min_i64(team + {first + last}, 1);")

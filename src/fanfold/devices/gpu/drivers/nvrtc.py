@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,10 @@ class Compiled:
     ptx: bytes
     cubin: bytes  # empty for an architecture that only the driver knows
     log: str  # with each kernel's registers and spills
+
+    @property
+    def spilled_bytes(self) -> int:
+        return sum(map(int, re.findall(r"(\d+) bytes spill stores", self.log)))
 
 
 @functools.cache
@@ -63,10 +68,16 @@ def image_of(source: str, architecture: int) -> bytes:
 
 
 def compile_source(source: str, architecture: int) -> Compiled:
+    """ptxas keeps registers few, for occupancy's sake. If it spills to do so, it is told not to."""
+    compiled = _compile(source, architecture)
+    return _compile(source, architecture, "-DANY_REGISTERS") if compiled.spilled_bytes else compiled
+
+
+def _compile(source: str, architecture: int, *extra: str) -> Compiled:
     known = max(each for each in architectures() if each <= architecture)
     # For a GPU newer than NVRTC, the driver finishes the job from PTX.
     target = f"sm_{known}" if known == architecture else f"compute_{known}"
-    options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={target}")]
+    options = [option.encode() for option in (*OPTIONS, *extra, f"--gpu-architecture={target}")]
     (program,) = _call(nvrtc.nvrtcCreateProgram, source.encode(), b"fanfold.cu", 0, [], [])
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
