@@ -1,6 +1,6 @@
 """Rows of any width combined by key, with no lock: no thread ever waits for another.
 
-A row lies in a node. Each key's cell and each thread own one node, and the only atomic is a swap of those two.
+A row lies in a node. Each key's cell and each thread own one node, and the only atomic swaps two of those.
 A thread swaps its empty node for the cell's, combines what was there with its own row, and swaps the result
 back. If that brings a row too, another thread came between, and it goes round again with that row. Every
 round that does not end means that some thread has combined two rows, and threads at one key combine in

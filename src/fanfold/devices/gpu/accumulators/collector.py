@@ -81,8 +81,11 @@ class Collector(Sink):
     def begin(self, site: Site) -> None:
         define_primitives(site)
         self.layout.add_parameters(site)
-        for each in self._cache, *self.tables.values(), *self.members.values():
-            each.begin(site)
+        self._cache.begin(site)
+        for table in self.tables.values():
+            table.begin(site)
+        for member in self.members.values():
+            member.begin(site)
 
     def begin_tile(self, site: Site) -> None:
         for member in self.members.values():
@@ -151,7 +154,7 @@ class _Tally(Tally):
         self.may_run_out = bool(collector.tables) or any(
             each.may_run_out for each in collector.members.values()
         )
-        # A dictionary comes after those that it owns: it may set them aside once they have dealt with a launch.
+        # A dictionary comes last, as it may set aside what it owns once those have dealt with a launch.
         tallies: dict[ir.Accumulator, MemberTally] = {
             accumulator: member.open(host, storage) for accumulator, member in collector.members.items()
         }

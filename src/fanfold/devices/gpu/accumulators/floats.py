@@ -1,4 +1,4 @@
-"""Floats taken apart as integers, so that summing them needs no float arithmetic, and f32 needs no f64."""
+"""Floats taken apart into integers, in which sums are exact. So a sum of f32 has no need of f64."""
 
 from __future__ import annotations
 
@@ -30,11 +30,13 @@ class FloatFormat:
 DEVICE i32 field_of_{type}(u{bits} bits) {{ return (i32)(bits >> {fraction}) & {self.special_field:#x}; }}
 
 DEVICE i{bits} mantissa_of_{type}(u{bits} bits, bool is_normal) {{
-    const i{bits} size = (i{bits})(bits << {bits - fraction} >> {bits - fraction} | (u{bits})is_normal << {fraction});
+    const u{bits} one = (u{bits})1 << {fraction};
+    const i{bits} size = (i{bits})((bits & (one - 1)) | (is_normal ? one : 0));
     return (i{bits})bits < 0 ? -size : size;
 }}
 
 DEVICE u32 flag_of_{type}(u{bits} bits) {{
+    if (field_of_{type}(bits) != {self.special_field:#x}) return 0;
     if (bits << {bits - fraction}) return {ir.SAW_NAN};
     return (i{bits})bits < 0 ? {ir.SAW_NEGATIVE_INFINITY} : {ir.SAW_POSITIVE_INFINITY};
 }}

@@ -38,7 +38,7 @@ DEVICE u64 first_bytes(u64 word, i64 count) { return count < 8 ? word & (((u64)1
 
 
 class HashTable:
-    """A record is the key's integers and its texts' sizes, then each text padded with zeros to whole words."""
+    """A record is the key's integers and its texts' sizes, then each text padded with zeros to a word."""
 
     def __init__(self, dictionary: ir.Dictionary, layout: Layout) -> None:
         self.dictionary = dictionary
@@ -130,7 +130,7 @@ class HashTable:
         code.line("fence();")
 
     def _matches(self, site: Site, key: Sequence[str], words: Sequence[str], entry: str) -> str:
-        """The loads need no fence, as their addresses depend on the entry and they pass by the local cache."""
+        """The loads need no fence: their addresses depend on the entry, and they bypass the local cache."""
         code = site.code
         first = f"{self._records} + ({entry} << {64 - _PLACE_BITS} >> {64 - _PLACE_BITS}) - 1"
         record = code.name("record")

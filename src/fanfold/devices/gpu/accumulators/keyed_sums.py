@@ -87,9 +87,8 @@ class KeyedFloats(Member):
         bits = code.let(f"u{type.bits}", "bits", f"bits_of_{type}({values[0]})")
         field = code.let("i32", "field", f"field_of_{type}({bits})")
         cell = code.let("u32", "cell", f"{self._first} + (u32){key} * ({rows} + {self.extra_words})")
-        code.line(
-            f"if ({field} == {format.special_field:#x}) raise_flag({TOTALS} + {cell}, flag_of_{type}({bits}));"
-        )
+        with code.block(f"if ({field} == {format.special_field:#x})"):
+            code.line(f"raise_flag({TOTALS} + {cell}, flag_of_{type}({bits}));")
         with code.block(f"else if ({bits} << 1)"):
             place = code.let(
                 "u32", "place", f"max({field}, 1) + {format.place_of_field_zero(format.low_digit)}"

@@ -1,4 +1,4 @@
-"""The one least row, where it fits in 64 bits and so takes one atomic; and for each key, where it does not."""
+"""The one least row. If it fits in 64 bits, it takes one atomic."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _offer(site: Site, ranks: Ranks, cell: str, rank: str) -> None:
 
 
 def _rows_of(ranks: Ranks, cells: Words) -> Rows:
-    return Rows(ranks.rows(cells[:, 0])[:, None], cells.any(axis=1).astype(np.int64))
+    return Rows(ranks.rows(cells[:, 0])[:, None], np.array(cells.any(axis=1), np.int64))
 
 
 class WholeLeast(Member):
@@ -59,9 +59,8 @@ class WholeLeast(Member):
         code, filled = site.code, self._rows.filled
         rank = code.variable("u64", "rank", self.ranks.of(self._rows.row(0)))
         if site.hardware.dialect.warp > 1:
-            code.line(
-                f"for (u32 lanes = WARP / 2; lanes; lanes /= 2) {rank} = max({rank}, shuffle_xor({rank}, lanes));"
-            )
+            with code.block("for (u32 lanes = WARP / 2; lanes; lanes /= 2)"):
+                code.line(f"{rank} = max({rank}, shuffle_xor({rank}, lanes));")
             filled = f"ballot({filled}) && lane_index() == 0"
         with code.block(f"if ({filled})"):
             _offer(site, self.ranks, f"{TOTALS} + {self.place}", rank)

@@ -1,4 +1,4 @@
-"""Rows of signed integers in lexicographic order: as structs, in a thread's registers, and as 64-bit ranks."""
+"""Rows of signed integers in lexicographic order: in a thread's registers, and as 64-bit ranks."""
 
 from __future__ import annotations
 

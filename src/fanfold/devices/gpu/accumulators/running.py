@@ -1,13 +1,11 @@
 """One thread's exact sum, in registers.
 
 It is an integer of 64 or 128 bits. For floats it counts units of a power of two, and takes the values of a
-window of 32 or 64 binades: a shift and an add. For any other value, or when it nears overflow, the integer is
+window of 32 or 64 binades. For any other value, or when it nears overflow, the integer is
 deposited in wide digits and the window moves to suit the value.
 """
 
 from __future__ import annotations
-
-from collections.abc import Callable
 
 from fanfold.compiler.types import Type
 from fanfold.devices.gpu.accumulators.floats import FORMATS, FloatFormat
@@ -16,11 +14,15 @@ from fanfold.devices.gpu.codegen.code import Code
 DEPOSIT_DIGITS = 5  # that 128 shifted bits may touch
 
 _RUNNING = """
-typedef struct { u64 low; i64 high; i32 base; } Running;
+typedef struct { u64 low; i64 high; i32 base; f32 scale; } Running;
 
 DEVICE void add_wide(Running *sum, u64 low, i64 high) {
     sum->low += low;
     sum->high += high + (sum->low < low);
+}
+
+DEVICE void add_shifted(Running *sum, i64 number, u32 shift) {
+    add_wide(sum, (u64)number << shift, number >> 1 >> (63 - shift));
 }
 
 DEVICE bool is_crowded(u64 top) { return (i32)((u32)(top >> 32) + 0x40000000u) < 0; }
@@ -39,66 +41,84 @@ DEVICE i64 digit_of(u64 low, i64 high, i32 place, i32 row) {
 }
 """
 
+# The scale is the power of two that makes each value of the window an integer of 24 to 55 bits.
+_SINGLES = """
+DEVICE bool fits_f32(Running sum, f32 value) {
+    const f32 size = fabs(value * sum.scale);
+    return ((size >= 0x1p23f) & (size < 0x1p55f) & !is_crowded(sum.low)) | !(bits_of_f32(value) << 1);
+}
+
+DEVICE void add_f32(Running *sum, f32 value) { sum->low += (u64)(i64)(value * sum->scale); }
+"""
+
+_DOUBLES = """
+DEVICE bool fits_f64(Running sum, f64 value) {
+    const u64 bits = bits_of_f64(value);
+    return (((u32)(field_of_f64(bits) - sum.base) < 64) & !is_crowded(sum.high)) | !(bits << 1);
+}
+
+DEVICE void add_f64(Running *sum, f64 value) {
+    const i32 field = field_of_f64(bits_of_f64(value));
+    add_shifted(sum, mantissa_of_f64(bits_of_f64(value), field != 0), (field - sum->base) & 63);
+}
+"""
+
 
 class RunningSum:
-    """`deposit` takes the arguments "low, high, place" as C, where place counts bits from `low_digit`."""
+    """Places count bits from the start of `low_digit`."""
 
     def __init__(self, code: Code, type: Type, hint: str, low_digit: int) -> None:
-        self._code, self._type, self._format = code, type, FORMATS.get(type)
+        self._code, self._type, self._format, self._low_digit = code, type, FORMATS.get(type), low_digit
         code.define(_RUNNING)
-        base = 0
+        first = "{0, 0, 0, 0}"
         if self._format:
             _define_window(code, self._format)
-            base = self._format.special_field // 2 - _anchor(type)
-        name = self._name = code.variable("Running", hint, f"{{0, 0, {base}}}")
+            first = f"window_at_{type}({self._format.special_field // 2})"
+        self.name = code.variable("Running", hint, first)
+
+    def contents(self, name: str | None = None) -> str:
+        """The arguments "low, high, place" of `digit_of`, for this sum or another of its kind."""
+        name, type = name or self.name, self._type
         is_wide = type is Type.F64 or (type.is_integer and type.bits >= 32)
         high = f"{name}.high" if is_wide else f"(i64){name}.low >> 63"
-        place = f"{name}.base + {self._format.place_of_field_zero(low_digit)}" if self._format else "0"
-        self.arguments = f"{name}.low, {high}, {place}"
+        place = f"{name}.base + {self._format.place_of_field_zero(self._low_digit)}" if self._format else "0"
+        return f"{name}.low, {high}, {place}"
 
-    def add(self, value: str, deposit: Callable[[str], str], raise_flag: Callable[[str], str]) -> None:
-        """Each function makes a statement. The flag that `raise_flag` is given may be zero."""
-        code, name, type = self._code, self._name, self._type
+    def add(self, value: str, restart: str) -> None:
+        """A float that does not fit goes to `restart`, a call that lacks its last two arguments.
+
+        That takes the sum and the value's bits, deposits the one, and gives `window_of` the other.
+        """
+        code, name, type = self._code, self.name, self._type
         if self._format:
-            bits = f"bits_of_{type}({value})"
-            with code.block(f"if (!add_in_window_{type}(&{name}, {bits}))"):
-                code.line(deposit(self.arguments))
-                code.line(raise_flag(f"move_window_{type}(&{name}, {bits})"))
+            with code.block(f"if (RARELY(!fits_{type}({name}, {value})))"):
+                code.line(f"{name} = {restart}, {name}, bits_of_{type}({value}));")
+            code.line(f"else add_{type}(&{name}, {value});")
         elif type.bits >= 32:
             code.line(f"add_wide(&{name}, (u64){value}, {f'(i64){value} >> 63' if type.is_signed else 0});")
         else:
             code.line(f"{name}.low += (u64){value};")
 
 
-def _anchor(type: Type) -> int:
-    """Where in its window a value is put. Data has longer tails toward zero than away from it."""
-    return type.bits * 3 // 4
-
-
 def _define_window(code: Code, format: FloatFormat) -> None:
     format.define(code)
     type, bits, special = format.type, format.type.bits, format.special_field
-    top, add = "low", "sum->low += (u64)mantissa << shift"
-    if type is Type.F64:
-        top, add = "high", "add_wide(sum, (u64)mantissa << shift, mantissa >> 1 >> (63 - shift))"
+    # The lowest windows' scales would overflow, so they hold only the value that they start with.
+    scale = "base < 23 ? 0 : f32_of_bits((277 - base) << 23)" if type is Type.F32 else "0"
+    code.define(_SINGLES if type is Type.F32 else _DOUBLES)
     code.define(f"""
-DEVICE void add_shifted_{type}(Running *sum, i64 mantissa, u32 shift) {{ {add}; }}
-
-// No window reaches zero, subnormals, infinities or NaN.
-DEVICE bool add_in_window_{type}(Running *sum, u{bits} bits) {{
-    const u32 shift = field_of_{type}(bits) - sum->base;
-    if (shift >= {bits} || is_crowded(sum->{top})) return bits << 1 == 0;
-    add_shifted_{type}(sum, mantissa_of_{type}(bits, true), shift);
-    return true;
+// Data has longer tails toward zero than away from it. No window reaches infinity.
+DEVICE Running window_at_{type}(i32 field) {{
+    const i32 base = min(max(field - {bits * 3 // 4}, 1), {special - bits});
+    const Running sum = {{0, 0, base, {scale}}};
+    return sum;
 }}
 
-// Starts again from this value. Gives its flag, if it is not finite.
-DEVICE u32 move_window_{type}(Running *sum, u{bits} bits) {{
-    const i32 field = field_of_{type}(bits), exponent = field ? field : 1;
-    sum->low = sum->high = 0;
-    if (field == {special:#x}) return flag_of_{type}(bits);
-    sum->base = min(max(exponent - {_anchor(type)}, 1), {special - bits});
-    add_shifted_{type}(sum, mantissa_of_{type}(bits, field != 0), exponent - sum->base);
-    return 0;
+// A sum of this value alone or, if that is not finite, of nothing.
+DEVICE Running window_of_{type}(u{bits} bits) {{
+    const i32 field = field_of_{type}(bits), exponent = max(field, 1);
+    Running sum = window_at_{type}(exponent);
+    if (field != {special:#x}) add_shifted(&sum, mantissa_of_{type}(bits, field != 0), exponent - sum.base);
+    return sum;
 }}
 """)

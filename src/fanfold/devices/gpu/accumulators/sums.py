@@ -49,30 +49,29 @@ class WholeSum(Member):
         self._total, format = total, FORMATS.get(total.type)
         self.low, self.rows = (format.low_digit, format.digits) if format else (0, DEPOSIT_DIGITS)
         self.place = layout.fixed(1 + self.rows)
+        self._target = f"{TOTALS}, {CACHE}, {self.place + 1}"
 
     def begin(self, site: Site) -> None:
         self._running = RunningSum(site.code, self._total.type, self._total.name, self.low)
-        if self._total.type.is_float:
+        if (type := self._total.type).is_float:
             site.code.define(RAISE_FLAG)
             site.code.define(_DEPOSITING)
+            site.code.define(f"""
+RARE Running restart_{type}(
+    GLOBAL u64 *totals, SHARED u32 *cache, u32 first, Running sum, u{type.bits} bits) {{
+    deposit(totals, cache, first, {self._running.contents("sum")});
+    raise_flag(totals + first - 1, flag_of_{type}(bits));
+    return window_of_{type}(bits);
+}}
+""")
 
     def emit(self, site: Site, accumulator: ir.Accumulator, key: str | None, values: Sequence[str]) -> None:
-        self._running.add(
-            values[0],
-            lambda arguments: self._call("deposit", arguments),
-            lambda flag: f"raise_flag({TOTALS} + {self.place}, {flag});",
-        )
+        self._running.add(values[0], f"restart_{self._total.type}({self._target}")
 
     def finish(self, site: Site) -> None:
-        if site.hardware.dialect.warp > 1:
-            site.code.define(_DEPOSITING_TOGETHER)
-            site.code.line(self._call("deposit_warp", self._running.arguments))
-        else:
-            site.code.define(_DEPOSITING)
-            site.code.line(self._call("deposit", self._running.arguments))
-
-    def _call(self, function: str, arguments: str) -> str:
-        return f"{function}({TOTALS}, {CACHE}, {self.place + 1}, {arguments});"
+        has_warps = site.hardware.dialect.warp > 1
+        site.code.define(_DEPOSITING_TOGETHER if has_warps else _DEPOSITING)
+        site.code.line(f"deposit{'_warp' * has_warps}({self._target}, {self._running.contents()});")
 
     def open(self, host: Host, storage: Storage) -> MemberTally:
         return _Tally(self, storage)

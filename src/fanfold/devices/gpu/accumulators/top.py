@@ -42,7 +42,7 @@ DEVICE void put_on_ladder(GLOBAL u64 *ladder, u32 rungs, u64 rank) {
 class Top(Member):
     def __init__(self, least: ir.Least, layout: Layout) -> None:
         self.least, self.ranks = least, Ranks(least.types)
-        bits = least.keep * sum(type.bits for type in least.types)
+        bits = least.keep * sum(max(type.bits, 32) for type in least.types)
         self.is_in_registers = least.keys is None and (least.keep == 1 or bits <= _REGISTER_BITS)
         self.has_ladder = self.is_in_registers or least.keep <= _LONGEST_LADDER
         self.rungs = least.keep if self.has_ladder else 1
