@@ -47,7 +47,9 @@ def agree_with_interpreter(on, sketch, *runs):
     return program.explain()
 
 
-@pytest.mark.parametrize("types", [[Type.F32], [Type.U8], [Type.BOOL, Type.F64], [Type.I16, Type.I32]], ids=str)
+@pytest.mark.parametrize(
+    "types", [[Type.F32], [Type.U8], [Type.BOOL, Type.F64], [Type.I16, Type.I32]], ids=str
+)
 @pytest.mark.parametrize("skip", [0, 1])
 def test_vector_loads_at_any_alignment(on, types, skip):
     k = Sketch()
@@ -73,7 +75,10 @@ def test_each_span_may_bring_arrays_of_another_alignment(on):
 
 def test_division_by_an_argument_is_exact_for_every_position(on):
     k = Sketch()
-    for type, divisors in (Type.I64, (1, 3, 1 << 31, (1 << 61) + 1, Type.I64.high, -7)), (Type.U64, (641, 1 << 63)):
+    for type, divisors in (
+        (Type.I64, (1, 3, 1 << 31, (1 << 61) + 1, Type.I64.high, -7)),
+        (Type.U64, (641, 1 << 63)),
+    ):
         position = k.convert(k.position, type)
         k.collect(*(k(op, position, k.argument(type, d)) for d in divisors for op in ("floordiv", "mod")))
     spans = [(edge - 9, edge) for edge in (9, (1 << 31) + 4, (1 << 61) + 5, ir.MAX_POSITIONS)]
@@ -123,14 +128,19 @@ def summary(row, *, weights):
 
 
 def test_a_group_shares_the_spreads_of_a_record(on):
-    rows, weights = RNG.uniform(-1, 1, (5, 70_001)), RNG.normal(size=70_001) * 10.0 ** RNG.integers(-99, 99, 70_001)
+    rows, weights = (
+        RNG.uniform(-1, 1, (5, 70_001)),
+        RNG.normal(size=70_001) * 10.0 ** RNG.integers(-99, 99, 70_001),
+    )
     rows[3, 40_000] = np.inf
     assert "a record to a group" in agree(on, summary, (ff.collect, ff.count), rows, weights=weights)
 
 
 def first_multiple(n, *, trap):
     assert n != 4
-    return ff.mapreduce(lambda j: j + 1 // (j - trap) if j > 40_000 and j % n == 0 else None, ff.first, range(1 << 50))
+    return ff.mapreduce(
+        lambda j: j + 1 // (j - trap) if j > 40_000 and j % n == 0 else None, ff.first, range(1 << 50)
+    )
 
 
 def test_a_shared_spread_stops_and_fails_as_a_loop_would(on):

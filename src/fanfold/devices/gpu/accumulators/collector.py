@@ -201,7 +201,7 @@ class _Tally(Tally):
         for tally in self._tallies.values():
             tally.after(launch, status)
         if self._fitting and 2 * self._positions > self._fitting:
-            self._fitting += self._fitting // 8 + 1
+            self._fitting += self._fitting // 4 + 1
 
     def restore(self) -> None:
         self._status = self._storage.status()
@@ -209,6 +209,7 @@ class _Tally(Tally):
 
     def make_room(self, force: bool = False) -> bool:
         if sum(tally.make_room(self._status, force) for tally in self._tallies.values()):
+            self._fitting = None if force else self._fitting
             return True
         self._fitting = self._positions // 2
         return False

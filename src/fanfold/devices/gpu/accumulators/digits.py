@@ -36,7 +36,7 @@ CACHED_ADD void add_cached(GLOBAL u64 *totals, SHARED u32 *cache, u32 place, i64
     u32 entry = (place * 0x9e3779b9u >> CACHE_SHIFT) * CACHE_COPIES + thread_index() % CACHE_COPIES;
     #pragma unroll 1
     for (u32 probe = 0; probe < CACHE_PROBES; ++probe, entry = (entry + CACHE_COPIES) % CACHE_ENTRIES) {
-        u32 tag = peek_shared(u32, cache + entry);
+        u32 tag = peek_shared_u32(cache + entry);
         if (!tag) tag = shared_cas_u32(cache + entry, 0, place + 1);
         if (tag && tag != place + 1) continue;
         const u32 low = (u32)amount;

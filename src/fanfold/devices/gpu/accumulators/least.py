@@ -25,7 +25,7 @@ DEVICE bool raise_global(GLOBAL u64 *best, u64 rank) {
 }
 
 DEVICE bool raise_shared(SHARED u64 *best, u64 rank) {
-    const u64 seen = peek_shared(u64, best);
+    const u64 seen = peek_shared_u64(best);
     return rank == seen || (rank > seen && rank >= shared_max_u64(best, rank));
 }
 """

@@ -19,11 +19,13 @@ _COMMON = """
 #ifdef CHECK_RACES
 #define peek(pointer) global_or_u64(pointer, 0)
 #define poke(pointer, value) global_exchange_u64(pointer, value)
-#define peek_shared(type, pointer) shared_or_##type(pointer, 0)
+#define peek_shared_u32(pointer) shared_or_u32(pointer, 0)
+#define peek_shared_u64(pointer) shared_or_u64(pointer, 0)
 #else
 #define peek(pointer) (*(volatile GLOBAL u64 *)(pointer))
 #define poke(pointer, value) (*(volatile GLOBAL u64 *)(pointer) = (value))
-#define peek_shared(type, pointer) (*(volatile SHARED type *)(pointer))
+#define peek_shared_u32(pointer) (*(volatile SHARED u32 *)(pointer))
+#define peek_shared_u64(pointer) (*(volatile SHARED u64 *)(pointer))
 #endif
 """
 

@@ -124,7 +124,11 @@ typedef float f32;
 #define group_index() ((u32)get_group_id(0))
 #define group_count() ((u32)get_num_groups(0))
 #define sync_group() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#ifdef __NV_CL_C_VERSION  // whose mem_fence reaches only the group
+#define fence() asm volatile("membar.gl;" ::: "memory")
+#else
 #define fence() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#endif
 #define bits_of_f32(x) as_uint(x)
 #define f32_of_bits(x) as_float((u32)(x))
 #define clz_u32(x) clz((u32)(x))
