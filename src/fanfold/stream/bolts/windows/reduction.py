@@ -1,0 +1,101 @@
+"""A closed window's value for each key: an ordinary job over its values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fanfold import reducers
+from fanfold.devices.selection import On
+from fanfold.errors import CompileError, DeviceError
+from fanfold.job import Job
+from fanfold.reducers import NoValueError, Reducer
+from fanfold.stream.bolts.windows.rows import Rows, places_by_key
+from fanfold.stream.values import Values, as_list, select
+
+# Their values do not depend on order or on record numbers, so one keyed job can do for all the keys.
+_ORDER_FREE = (reducers.sum, reducers.count, reducers.mean, reducers.stats, reducers.min, reducers.max)
+_MANY_KEYS = 16
+
+Failures = list[tuple[int, BaseException]]
+
+
+class Reduction:
+    def __init__(self, reducer: Reducer, on: On) -> None:
+        self._job, self._on = Job(_itself, reducer), on
+        is_order_free = any(reducer is each for each in _ORDER_FREE)
+        self._keyed_job = Job(_numbered, reducers.by_key(reducer)) if is_order_free else None
+        self._has_worked = False
+
+    def values(self, rows: Rows, failures: Failures) -> Iterator[tuple[Any, Any]]:
+        """Each key and its value. Rows that the reducer cannot take are left out, and added to `failures`."""
+        groups = {None: range(rows.size)} if rows.keys is None else places_by_key(rows.keys)
+        if self._keyed_job is not None and len(groups) >= _MANY_KEYS and _are_of_one_type(rows.values):
+            numbers = np.empty(rows.size, np.int64)
+            numbers[np.concatenate(list(groups.values()))] = np.repeat(
+                np.arange(len(groups)), list(map(len, groups.values()))
+            )
+            yield from zip(groups, self._keyed_job(numbers, rows.values, on=self._on).values(), strict=True)
+            return
+        for key, places in groups.items():
+            values = rows.values if rows.keys is None else select(rows.values, np.array(places))
+            bad: Failures = []
+            yield from ((key, value) for value in self._salvaged(values, bad))
+            failures += [(places[place], error) for place, error in bad]
+
+    def _salvaged(self, values: Values, failures: Failures) -> list[Any]:
+        """The value, or nothing if no row is left for one."""
+        value, error = self._attempt(values)
+        if error is not None:
+            failures += self._culprits(values, 0, error)
+            if len(failures) == len(values) and isinstance(error, CompileError) and not self._has_worked:
+                raise error  # it is the reducer that is wrong
+            others = np.setdiff1d(np.arange(len(values)), [place for place, _ in failures])
+            value, error = self._attempt(select(values, others)) if len(others) else ([], None)
+            if error is not None:  # none is wrong by itself
+                failures += [(place, error) for place in others.tolist()]
+        self._has_worked |= bool(value)
+        return value
+
+    def _culprits(self, values: Values, first: int, error: Exception) -> Failures:
+        """Those that fail by themselves, found by halving."""
+        if len(values) == 1:
+            return [(first, error)]
+        failures, middle = [], len(values) // 2
+        for start, half in (0, select(values, slice(middle))), (middle, select(values, slice(middle, None))):
+            if (cause := self._attempt(half)[1]) is not None:
+                failures += self._culprits(half, first + start, cause)
+        return failures
+
+    def _attempt(self, values: Values) -> tuple[list[Any], Exception | None]:
+        try:
+            return [self._job(_as_input(values), on=self._on, progress=False)], None
+        except NoValueError:
+            return [], None
+        except (DeviceError, MemoryError, ImportError):
+            raise
+        except Exception as error:
+            return [], error
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _numbered(number: Any, value: Any) -> Any:
+    return number, value
+
+
+def _as_input(values: Values) -> Any:
+    return values if isinstance(values, np.ndarray) else as_list(values)
+
+
+def _are_of_one_type(values: Values) -> bool:
+    if isinstance(values, np.ndarray):
+        return values.ndim == 1 and values.dtype.kind in "iuf"
+    if not isinstance(values, list):
+        return False
+    kinds = set(map(type, values))
+    return kinds == {float} or (kinds == {int} and max(map(abs, values)) < 1 << 63)
