@@ -18,7 +18,7 @@ def test_python_the_interpreter_and_the_cpu_agree(seed):
     assert difference is None, report(program, difference)
 
 
-@pytest.mark.suite("opencl", "cuda")
+@pytest.mark.suite("opencl", "cuda", "gpu")
 @pytest.mark.parametrize("seed", range(30))
 def test_a_suites_device_agrees(seed, compiled):
     program = random_program(seed)

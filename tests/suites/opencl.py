@@ -1,12 +1,16 @@
 """The first OpenCL device: PoCL in CI, or a real GPU."""
 
+import hashlib
+import os
 import re
 from pathlib import Path
 
 import pytest
 from borrowing import borrows, lend  # noqa: F401
+from gpu_code import source_of
 
 import fanfold as ff
+from fanfold.devices.gpu import Gpu
 
 _POCL_HEADER = Path("/usr/share/pocl/include/opencl-c.h")
 _SCALAR = r"(?:volatile __(?:global|local) )?(?:u?int|u?long|float|double|cl_mem_fence_flags)\b[ *\w]*"
@@ -40,3 +44,17 @@ def quick_builds(tmp_path_factory):
 
             patch.setattr(opencl.Driver, "build", build_quickly)
         yield
+
+
+@pytest.fixture(autouse=True)
+def corpus_as_cuda(request, monkeypatch):
+    """If CUDA_SOURCES names a folder, the corpus's kernels are left there for the NVRTC suite."""
+    if (folder := os.environ.get("CUDA_SOURCES")) and request.path.parent.name == "corpus":
+        load = Gpu.load
+
+        def save_and_load(gpu, plan):
+            source = source_of(plan)
+            Path(folder, f"{hashlib.sha256(source.encode()).hexdigest()[:16]}.cu").write_text(source)
+            return load(gpu, plan)
+
+        monkeypatch.setattr(Gpu, "load", save_and_load)

@@ -1,6 +1,5 @@
 """The shapes that a kernel can take, and how its launches end, beside the CPU."""
 
-import ctypes
 import signal
 import threading
 from dataclasses import replace
@@ -12,12 +11,11 @@ from cpu_sketches import Sketch, awkward, run
 
 import fanfold as ff
 from fanfold.compiler import ir
-from fanfold.compiler.builder import constant
 from fanfold.compiler.types import Type
 from fanfold.devices.interpreter import Interpreter
-from fanfold.devices.protocol import Cancelled, Plan, Span
+from fanfold.devices.protocol import Plan
 
-pytestmark = pytest.mark.suite("opencl", "cuda")
+pytestmark = pytest.mark.suite("opencl", "cuda", "gpu")
 
 RNG = np.random.default_rng(0)
 
@@ -32,7 +30,7 @@ def agree(on, mapper, reducer, *inputs, **params):
 def fail_alike(on, mapper, reducer, *inputs, **params):
     errors = []
     for device in on, "cpu":
-        with pytest.raises(Exception) as caught:  # noqa: B017
+        with pytest.raises(Exception) as caught:
             ff.mapreduce(mapper, reducer, *inputs, params=params, on=device)
         errors.append((caught.type, str(caught.value), caught.value.__notes__))
     assert errors[0] == errors[1]

@@ -12,9 +12,10 @@ import numpy as np
 from fanfold.devices.gpu.codegen.status import NEVER, WORKER_BITS, Word
 from fanfold.devices.gpu.codegen.storage import Home
 from fanfold.devices.gpu.drivers.protocol import Function, OutOfDeviceMemory
-from fanfold.devices.gpu.runtime.arguments import Chunk, Window
+from fanfold.devices.gpu.runtime.arguments import Chunk
 from fanfold.devices.gpu.runtime.memory import Buffer
 from fanfold.devices.gpu.runtime.streams import Argument
+from fanfold.devices.gpu.runtime.windows import Window
 from fanfold.devices.gpu.scratch import TextScratch
 from fanfold.devices.gpu.sizing import scratch_budget
 from fanfold.devices.gpu.tallies import Launch
@@ -61,7 +62,7 @@ class GpuAccumulator:
             sink.open(context, self._stream, groups, shape, program.combine_at, program.gatherer)
             for sink in blueprint.sinks
         ]
-        self._scratch = TextScratch(blueprint, scratch_budget(context.capabilities))
+        self._scratch = TextScratch(blueprint, scratch_budget(context))
         self._may_undo = (
             blueprint.may_stall
             or self._scratch.may_run_out

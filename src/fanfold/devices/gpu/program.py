@@ -24,8 +24,6 @@ from fanfold.partials.keyed import Gatherer
 
 
 class GpuProgram:
-    workers = 1
-
     def __init__(self, plan: Plan, context: Context, threads: int | None = None) -> None:
         self.plan, self.context, self._threads = plan, context, threads
         self.position_limit = position_limit(plan)
@@ -38,8 +36,10 @@ class GpuProgram:
         while (function := self.function(plan.arguments)).max_threads < self.blueprint.shape.threads:
             self.blueprint = blueprint_for(plan, context.capabilities, self.blueprint.shape.threads // 2)
         resident = context.resident_groups(function, self.blueprint.shape.threads)
-        self.sizes = LaunchSizes(self.blueprint, context.capabilities, resident)
+        self.sizes = LaunchSizes(self.blueprint, context, resident)
         self.grain = 1 << min(self.sizes.wave, plan.positions or self.sizes.wave).bit_length() - 1
+        # A piece of a file is sent in one go, so a second worker is what overlaps that with a kernel.
+        self.workers = 2 if context.capabilities.is_gpu and plan.positions is None else 1
         self.courier = Courier(context, plan)
 
     def function(self, arguments: Sequence[Any]) -> Function:

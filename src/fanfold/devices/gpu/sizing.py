@@ -6,7 +6,7 @@ from fanfold.compiler import survey
 from fanfold.devices.gpu.codegen.blueprint import Blueprint
 from fanfold.devices.gpu.codegen.sinks import MAX_LAUNCH, Sink
 from fanfold.devices.gpu.codegen.storage import Home
-from fanfold.devices.gpu.drivers.protocol import Capabilities
+from fanfold.devices.gpu.runtime.context import Context
 
 # Long enough to hide a launch's cost, and far below the 2 s at which a display's watchdog ends one.
 LAUNCH_SECONDS = 0.05
@@ -15,22 +15,22 @@ _GUESSED_UNIT_WORK = 1 << 26  # statements that a slow multiprocessor runs in th
 _EMIT_WORK = 32
 
 
-def scratch_budget(capabilities: Capabilities) -> int:
+def scratch_budget(context: Context) -> int:
     """The bytes of global memory for threads' large locals, and as many again for their new text."""
-    return min(capabilities.memory_bytes // 16, capabilities.max_buffer_bytes)
+    return min(context.memory.limit // 16, context.capabilities.max_buffer_bytes)
 
 
 class LaunchSizes:
     """As many groups as the device runs at once, and as many waves of them as fit the time."""
 
-    def __init__(self, blueprint: Blueprint[Sink], capabilities: Capabilities, resident: int) -> None:
+    def __init__(self, blueprint: Blueprint[Sink], context: Context, resident: int) -> None:
         group_bytes = blueprint.storage.bytes_at(Home.INTERLEAVED) * blueprint.shape.threads
-        self.groups = max(min(resident, scratch_budget(capabilities) // max(group_bytes, 1)), 1)
+        self.groups = max(min(resident, scratch_budget(context) // max(group_bytes, 1)), 1)
         self.wave = self.groups * blueprint.shape.tile
         work = survey.work(blueprint.kernel.body.statements) + _EMIT_WORK * (
             len(blueprint.kernel.accumulators) + 1
         )
-        self._positions = capabilities.units * _GUESSED_UNIT_WORK / work
+        self._positions = context.capabilities.units * _GUESSED_UNIT_WORK / work
 
     def positions(self) -> int:
         """Fewer than a wave would take as long as one."""

@@ -69,11 +69,11 @@ def image_of(source: str, architecture: int) -> bytes:
 
 def compile_source(source: str, architecture: int) -> Compiled:
     """ptxas keeps registers few, for occupancy's sake. If it spills to do so, it is told not to."""
-    compiled = _compile(source, architecture)
-    return _compile(source, architecture, "-DANY_REGISTERS") if compiled.spilled_bytes else compiled
+    compiled = compile_once(source, architecture)
+    return compile_once(source, architecture, "-DANY_REGISTERS") if compiled.spilled_bytes else compiled
 
 
-def _compile(source: str, architecture: int, *extra: str) -> Compiled:
+def compile_once(source: str, architecture: int, *extra: str) -> Compiled:
     known = max(each for each in architectures() if each <= architecture)
     # For a GPU newer than NVRTC, the driver finishes the job from PTX.
     target = f"sm_{known}" if known == architecture else f"compute_{known}"

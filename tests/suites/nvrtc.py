@@ -1,0 +1,5 @@
+"""NVRTC, which compiles CUDA without a GPU, and so runs nothing."""
+
+
+def devices():
+    return {}
