@@ -1,6 +1,7 @@
 """Map-reduce for Python, compiled, with exact and reproducible results."""
 
 from fanfold import math
+from fanfold.cluster.target import mpi
 from fanfold.devices.fpga.device import fpga
 from fanfold.devices.selection import cpu, cuda, opencl, python
 from fanfold.errors import (
@@ -92,6 +93,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "mpi",
     "opencl",
     "patterns",
     "product",

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
-from fanfold.devices.selection import On
+from fanfold.cluster.target import On, cluster_of
 from fanfold.errors import ArgumentError
 from fanfold.planning import nested
 from fanfold.planning.call import Call, Overloads
 from fanfold.reducers import Reducer, as_reducer
-from fanfold.running import Path, Run, Until
+from fanfold.running import Path, Run, Runnable, Until
 from fanfold.scheduling.report import Result
 
 
@@ -107,8 +107,12 @@ class Job:
         until: Until | None,
         progress: bool | None,
         checkpoint: Path | None,
-    ) -> Run:
+    ) -> Runnable:
         call = Call(self.mapper, self.reducer, {} if params is None else _checked_params(params), _NESTED)
+        if (cluster := cluster_of(on)) is not None:
+            from fanfold.cluster.run import run_on  # most jobs have no use for all that this loads
+
+            return run_on(cluster, call, inputs, until, progress, checkpoint)
         return Run(call, inputs, on, until, progress, checkpoint)
 
     def __repr__(self) -> str:

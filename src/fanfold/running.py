@@ -8,26 +8,28 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from fanfold.compiler.ir import MAX_POSITIONS
-from fanfold.devices.protocol import RecordFailed
+from fanfold.devices.protocol import Device, RecordFailed
 from fanfold.devices.python import Python
 from fanfold.devices.selection import On, select
 from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.inputs.pieces import Cursor, Piece
-from fanfold.inputs.reading import PiecewiseReading, read
+from fanfold.inputs.reading import PiecewiseReading, Reading, read
 from fanfold.inputs.source import UNKNOWN, Source
 from fanfold.planning.call import Call
 from fanfold.planning.plain import PlainWork
 from fanfold.reducers import NoValueError
+from fanfold.scheduling.ledger import Ledger
 from fanfold.scheduling.moments import next_asked, next_watched
 from fanfold.scheduling.piecewise import LoadFailed, PiecewiseScheduler
 from fanfold.scheduling.progress import Progress
-from fanfold.scheduling.report import Report
+from fanfold.scheduling.report import DeviceReport, Report
 from fanfold.scheduling.scheduler import Scheduler
 from fanfold.scheduling.supply import Supply
 from fanfold.scheduling.timeline import Timeline
+from fanfold.scheduling.work import Work
 
 if TYPE_CHECKING:
     from fanfold.checkpoints.checkpoint import Checkpoint
@@ -35,6 +37,35 @@ if TYPE_CHECKING:
 
 Until = Callable[[Any], object]
 Path = str | os.PathLike[str]
+
+
+class Stretches(Protocol):
+    """What runs a job's stretches: a Scheduler on this machine, or its like for a cluster."""
+
+    @property
+    def ledger(self) -> Ledger[Any]: ...
+
+    def advance(self, stop: int, arguments: Any = None) -> None: ...
+
+    def resume(self, position: int, partial: Any) -> None: ...
+
+    def cut_short(self) -> None: ...
+
+    def partial(self) -> Any: ...
+
+    def devices(self) -> dict[str, DeviceReport]: ...
+
+    def timeline(self, began: float, compile_seconds: float, seconds: float) -> Timeline: ...
+
+
+class Runnable(Protocol):
+    def to_end(self) -> Any: ...
+
+    def watch(self) -> Generator[Any, None, None]: ...
+
+    def explain(self) -> str: ...
+
+    def report(self) -> Report: ...
 
 
 class Run:
@@ -54,9 +85,9 @@ class Run:
             raise ArgumentError(f"until must be a function of the running value, not {type(until).__name__}.")
         self._call = call
         self._until = until
-        self._devices = select(on)
+        self._devices = self._select(on)
         self._checkpoint = None if checkpoint is None else _new_checkpoint(checkpoint, inputs)
-        self._reading = read(inputs, compiled=not isinstance(self._devices, Python))
+        self._reading = self._read(inputs, compiled=not isinstance(self._devices, Python))
         self._pieces = self._reading.pieces if isinstance(self._reading, PiecewiseReading) else None
         if self._pieces is None or self._pieces.total is None:
             self._progress = Progress(progress, self._reading.length)
@@ -64,7 +95,7 @@ class Run:
             self._progress = Progress(progress, self._pieces.total, self._pieces.unit)
         self._supply: Supply | None = None
         self._work: CompiledWork | PlainWork | None = None  # stays None for no records of no known type
-        self._scheduler: Scheduler[Any] | None = None
+        self._scheduler: Stretches | None = None
         self._compile_seconds = 0.0
         self._position = 0  # every record before this has run
         self._resumed = 0
@@ -119,7 +150,7 @@ class Run:
             source = self._reading.first()
             if source is None:
                 raise InputError("ff.batches yielded nothing, so the types of its records are not known.")
-            return self._plan(source).explain()
+            return self._explanation(self._plan(source))
         finally:
             self._reading.put_back()
 
@@ -159,15 +190,34 @@ class Run:
             cursor, partial = self._checkpoint.resume(self._call, self._work, self._pieces)
             self._position = self._resumed = cursor.position
         if self._pieces is None:
-            self._scheduler = Scheduler(self._work, self._tick_function())
             self._source_end = MAX_POSITIONS if source.length is None else source.length
         else:
             self._supply = Supply(self._pieces, self._arguments_of_piece, cursor)
-            self._scheduler = PiecewiseScheduler(self._work, self._tick_function(), self._supply)
             self._source_end = MAX_POSITIONS
+        self._scheduler = self._new_scheduler(source)
         if partial is not None:
             self._scheduler.resume(self._position, partial)
         self._progress.start(self._done())
+
+    def _explanation(self, work: CompiledWork | PlainWork) -> str:
+        return work.explain()
+
+    def _select(self, on: On) -> Python | tuple[Device, ...]:
+        return select(on)
+
+    def _read(self, inputs: Sequence[Any], *, compiled: bool) -> Reading:
+        return read(inputs, compiled=compiled)
+
+    def _new_scheduler(self, source: Source) -> Stretches:
+        assert self._work is not None
+        work: Work[Any] = self._work
+        if self._supply is None:
+            return Scheduler(work, self._tick_function())
+        return PiecewiseScheduler(work, self._tick_function(), self._supply)
+
+    def _arguments_of_batch(self, source: Source) -> Any:
+        assert self._work is not None
+        return self._work.arguments_for(source)
 
     def _tick_function(self) -> Callable[[int], None]:
         if self._checkpoint is None:
@@ -216,7 +266,7 @@ class Run:
                 return False
             assert source.length is not None
             self._source_end = source.length
-            self._arguments = self._work.arguments_for(source)
+            self._arguments = self._arguments_of_batch(source)
         return True
 
     def _advance(self, moment: int) -> None:
@@ -249,7 +299,7 @@ class Run:
             self._reading.check()  # a file that has shrunk is the cause, whatever the mapper made of it
         if scheduler.ledger.end < stop:
             stop = scheduler.ledger.end
-            if isinstance(scheduler, PiecewiseScheduler) and scheduler.has_ended:
+            if self._supply is not None and self._supply.has_ended_at(stop):
                 self._source_end = stop
         decided_at = scheduler.ledger.decided_at
         self._stopped = decided_at is not None

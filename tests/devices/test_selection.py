@@ -37,7 +37,7 @@ def test_the_environment_chooses_unless_the_call_does(monkeypatch):
         ("tpu", """unknown device 'tpu'. The devices are "cpu", "cuda","""),
         ("cuda:first", "unknown device"),
         (["cuda", "cuda:0"], "listed twice"),
-        ("mpi", "not part of this version"),
+        (["mpi", "cpu"], "cannot share a job"),
         ([], "lists no device"),
         (["cpu", "python"], "cannot share a job"),
         (["cpu", "cpu"], "listed twice"),

@@ -1,10 +1,11 @@
 """`fanfold devices`."""
 
-from fanfold.devices.selection import survey
+from fanfold.cluster.mpiexec import describe_mpi
+from fanfold.devices.selection import DeviceStatus, survey
 
 
 def list_devices() -> int:
-    statuses = survey()
+    statuses = [*survey(), DeviceStatus("mpi", *describe_mpi())]
     width = max(len(status.name) for status in statuses)
     for status in statuses:
         print(f"{status.name:{width}}  {'usable' if status.usable else 'unusable':8}  {status.detail}")

@@ -17,11 +17,10 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fanfold.compiler import ir
-from fanfold.partials.formats import Combine
-
 if TYPE_CHECKING:
     from mpi4py import MPI
+
+    from fanfold.cluster.wire import Wire
 
 T = TypeVar("T")
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -29,25 +28,6 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 class Unwound(BaseException):
     """The round is over for this strategy. Let it pass: its frames are kept, with the buffers in them."""
-
-
-class Folding(Protocol):
-    """A job's partials, as a rank knows them: a `Partial` if there is a kernel, and else a `Tallied`."""
-
-    @property
-    def kernel(self) -> ir.Kernel | None:
-        """Its `accumulators` and `owners` say what the parts are. None for a plain Python mapper."""
-
-    @property
-    def combine(self) -> Combine: ...
-
-    def merge(self, left: Any, right: Any) -> Any:
-        """Neither operand is used again."""
-
-    def dumps(self, partial: Any) -> Bytes:
-        """For any rank of this job. It is the only way to send a `Tallied`."""
-
-    def loads(self, data: Bytes) -> Any: ...
 
 
 class Rank(Protocol):
@@ -58,7 +38,8 @@ class Rank(Protocol):
         """Every rank, for the strategy's use alone. Make only nonblocking calls on it."""
 
     @property
-    def folding(self) -> Folding: ...
+    def wire(self) -> Wire[Any]:
+        """How the job's partials travel."""
 
     @property
     def store(self) -> dict[Any, Any]:

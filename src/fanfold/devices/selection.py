@@ -33,9 +33,7 @@ class Reinforced(Cpu):
 
 _EVERY_CORE = Cpu()
 _MOST_PROCESSES = 1024
-_ABSENT = ("mpi",)
-_NOT_IN_THIS_VERSION = "not part of this version of fanfold"
-_KNOWN = 'The devices are "cpu", "cuda", "cuda:1", "opencl", "fpga" and "python".'
+_KNOWN = 'The devices are "cpu", "cuda", "cuda:1", "opencl", "fpga", "mpi" and "python".'
 
 
 def cpu(threads: int | None = None) -> Device:
@@ -115,8 +113,6 @@ def _device(choice: Any) -> Device | Python:
             return (cuda if gpu[1] == "cuda" else opencl)(int(gpu[2] or 0))
         if choice.partition(":")[0] == "fpga":
             return fpga(choice.partition(":")[2] or None)
-        if choice.partition(":")[0] in _ABSENT:
-            raise DeviceError(f"the device {choice!r} is {_NOT_IN_THIS_VERSION}. {_KNOWN}")
         raise DeviceError(f"unknown device {choice!r}. {_KNOWN}")
     if isinstance(choice, type) or not (hasattr(choice, "load") and hasattr(choice, "name")):
         raise ArgumentError(f'on= takes a device, such as "cpu" or ff.cpu(threads=2), not {choice!r}.')
@@ -139,7 +135,6 @@ def survey() -> list[DeviceStatus]:
         DeviceStatus("python", True, f"the mapper as ordinary Python, on {interpreter}"),
         *(DeviceStatus(*row) for row in describe_gpus()),
         DeviceStatus("fpga", *describe_fpga()),
-        *(DeviceStatus(name, False, _NOT_IN_THIS_VERSION) for name in _ABSENT),
     ]
 
 

@@ -123,7 +123,7 @@ def _laid_out(source: Source) -> Source:
     """The same records in one memory layout, whatever the producer's, so that one kernel reads them all."""
     match source:
         case Elements(array):
-            return Elements(_canonical(array))
+            return Elements(canonical(array))
         case Integers(start, step, length):
             return Integers(start or np.int64(0), np.int64(1) if step is None else step, length)
         case Pairs(outer, inner):
@@ -133,7 +133,7 @@ def _laid_out(source: Source) -> Source:
     return source
 
 
-def _canonical(array: NDArray[Any]) -> NDArray[Any]:
+def canonical(array: NDArray[Any]) -> NDArray[Any]:
     if not array.flags.c_contiguous or not array.flags.aligned:
         fetch([array], ["cpu"])
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])

@@ -7,14 +7,17 @@ the sum of the lengths before it, which is known as soon as those pieces have lo
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fanfold.errors import InputError
 from fanfold.inputs.source import Source
+
+if TYPE_CHECKING:
+    from fanfold.inputs.files.paths import File
 
 
 class Piece(ABC):
@@ -29,6 +32,15 @@ class Piece(ABC):
     def opens_file(self) -> bool:
         """Whether `where` counts afresh from this piece."""
         return False
+
+    @property
+    def needs(self) -> File | None:
+        """The file that `load` opens, if any."""
+        return None
+
+    def carried(self) -> Piece:
+        """The same with its records inside, for a machine that lacks that file. It may raise as `load` does."""
+        return self
 
     @abstractmethod
     def load(self) -> Source:
@@ -66,6 +78,7 @@ class Pieces(ABC):
     length: int | None = None  # in records, if that is known beforehand
     total: int | None = None  # of the pieces' weights, for the progress bar
     unit = "B"  # of a weight
+    files: Sequence[File] = ()  # any that its pieces need
 
     @abstractmethod
     def sample(self) -> Source:

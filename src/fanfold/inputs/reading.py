@@ -163,7 +163,7 @@ def read(inputs: Sequence[Any], *, compiled: bool) -> Reading:
         if len(streams) == 1 and isinstance(streams[0], InPieces):
             return _OnePieced(inputs, compiled)
         if streams:
-            return _InBatches(inputs, compiled)
+            return InBatches(inputs, compiled)
         if memmaps := large_memmaps(inputs):
             return _Mapped(side_by_side([as_source(each, compiled=compiled) for each in inputs]), memmaps)
     return _Whole(side_by_side([as_source(each, compiled=compiled) for each in inputs]))
@@ -238,7 +238,7 @@ def _unequal(position: int) -> InputError:
     )
 
 
-class _InBatches:
+class InBatches:
     """A stretch ends wherever a batch of any input does. Beside these, pieces are loaded as batches are."""
 
     endless = False  # as far as can be told

@@ -17,20 +17,21 @@ from fanfold.inputs.source import Source
 from fanfold.partials.formats import Columns
 from fanfold.planning.call import Call
 from fanfold.planning.explanation import describe_types
-from fanfold.planning.translations import translated
+from fanfold.planning.translations import Translated, translated
 from fanfold.scheduling.latecomers import Latecomers
 from fanfold.scheduling.work import Loaded
 
 
-class CompiledWork:
+class KernelWork:
+    """All that running needs. A rank of a cluster has this much of a job, and no mapper."""
+
     sequential = False
 
-    def __init__(self, call: Call, source: Source, devices: Sequence[Device], positions: int | None) -> None:
-        self._roots = Roots(source=source, mapper=call.mapper, params=call.params, reducer=call.reducer)
-        self._reducer = call.reducer
-        entry, arguments = translated(self._roots, call.nested)
-        self._translation = entry.translation
-        self._arguments = arguments
+    def __init__(
+        self, entry: Translated, arguments: Arguments, devices: Sequence[Device], positions: int | None
+    ) -> None:
+        self.entry = entry
+        self.arguments = arguments
         self.outline = entry.outline
         self.cost, self.stops, self.rates, self.overheads = (
             entry.cost,
@@ -66,28 +67,34 @@ class CompiledWork:
                         return self._first.combine(fold, left, right)
             raise
 
-    def arguments_for(self, source: Source) -> Arguments:
-        arguments = self._translation.rebind(self._roots._replace(source=source), self._arguments)
-        if arguments is None:
-            raise InputError(
-                "a batch needs different code from the first: the type or shape of its records has changed."
-            )
-        if dlpack.lenders(arguments):
-            fresh = [new for new, old in zip(arguments, self._arguments, strict=True) if new is not old]
-            dlpack.fetch(fresh, [device.name for device in self._devices])
-        return arguments
-
     def merge(self, left: Partial, right: Partial) -> Partial:
         return partials.merge(self.outline.accumulators, (left, right), self.combine, self.outline.owners)
 
     def decided_at(self, partial: Partial) -> int | None:
         return partials.decided_at(self.outline.accumulators, partial)
 
+
+class CompiledWork(KernelWork):
+    def __init__(self, call: Call, source: Source, devices: Sequence[Device], positions: int | None) -> None:
+        self.roots = Roots(source=source, mapper=call.mapper, params=call.params, reducer=call.reducer)
+        super().__init__(*translated(self.roots, call.nested), devices, positions)
+
+    def arguments_for(self, source: Source) -> Arguments:
+        arguments = self.entry.translation.rebind(self.roots._replace(source=source), self.arguments)
+        if arguments is None:
+            raise InputError(
+                "a batch needs different code from the first: the type or shape of its records has changed."
+            )
+        if dlpack.lenders(arguments):
+            fresh = [new for new, old in zip(arguments, self.arguments, strict=True) if new is not old]
+            dlpack.fetch(fresh, [device.name for device in self._devices])
+        return arguments
+
     def finish(self, partial: Partial) -> Any:
-        return reducers.finish(self._reducer, self.outline, partial, self.combine)
+        return reducers.finish(self.roots.reducer, self.outline, partial, self.combine)
 
     def explain(self) -> str:
-        sections = [describe_types(self._roots, self._translation.emitted)]
+        sections = [describe_types(self.roots, self.entry.translation.emitted)]
         for device in self._devices:
             sections.append(f"On {device.name}:\n{device.load(self._plan).explain()}")
         return "\n\n".join(sections)

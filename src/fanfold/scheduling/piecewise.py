@@ -54,11 +54,6 @@ class PiecewiseScheduler(Scheduler[P]):
             self._stop = self.ledger.end
             self.changed.notify_all()
 
-    @property
-    def has_ended(self) -> bool:
-        """Whether every piece has been placed, and all their records entered."""
-        return self.supply.exhausted and self.supply.error is None and self.ledger.end >= self.supply.end
-
     def _enter(self) -> None:
         """Bring the ledger up to date with the pieces placed."""
         supply, ledger = self.supply, self.ledger

@@ -41,28 +41,32 @@ class Supply:
         self._pieces = pieces
         self._bind = bind
         self._listed: Iterator[Piece | None] | None = None
-        self._next = cursor or Cursor()  # at the first piece that has no positions yet
+        self.next = cursor or Cursor()  # at the first piece that has no positions yet
         self._arrived: dict[int, tuple[Arrival, object]] = {}
         self.weighed = pieces.total is not None
-        self.start = self._next.position
-        self.count = self._next.piece  # how many have been listed
+        self.start = self.next.position
+        self.count = self.next.piece  # how many have been listed
         self.all_listed = False
         self.live: list[Live] = []  # in order
         self.error: Exception | None = None  # a failure at `end`, after which nothing is placed
-        self.weight_run = self._next.weight
+        self.weight_run = self.next.weight
 
     @property
     def end(self) -> int:
         """The position up to which pieces are placed."""
-        return self._next.first
+        return self.next.first
 
     @property
     def unplaced(self) -> int:
-        return self.count - self._next.piece
+        return self.count - self.next.piece
 
     @property
     def exhausted(self) -> bool:
         return self.error is not None or (self.all_listed and not self.unplaced)
+
+    def has_ended_at(self, position: int) -> bool:
+        """Whether every piece has been placed, and all their records are before this."""
+        return self.exhausted and self.error is None and position >= self.end
 
     def next_piece(self) -> Piece | None:
         """For one thread at a time. None if the input has none ready; raises StopIteration at its end."""
@@ -82,9 +86,9 @@ class Supply:
     def arrive(self, number: int, arrival: Arrival, loader: object) -> None:
         """Place this piece and those waiting behind it, unless an earlier one is still loading."""
         self._arrived[number] = arrival, loader
-        while self.error is None and self._next.piece in self._arrived:
+        while self.error is None and self.next.piece in self._arrived:
             try:
-                self._place(*self._arrived.pop(self._next.piece))
+                self._place(*self._arrived.pop(self.next.piece))
             except Exception as error:
                 self.error = error
 
@@ -93,8 +97,8 @@ class Supply:
         if piece is not None and source is not None:
             assert source.length is not None
             first = self.end
-            origin = first if piece.opens_file else self._next.origin
-            cursor = self._next._replace(position=first, origin=origin)
+            origin = first if piece.opens_file else self.next.origin
+            cursor = self.next._replace(position=first, origin=origin)
             stop = first + source.length
             unfed = stop - max(first, self.start)
             if unfed > 0:
@@ -102,7 +106,7 @@ class Supply:
                 self.live.append(Live(piece, source, cursor, stop, arguments, unfed, loader))
             else:
                 self.weight_run += piece.weight
-            self._next = Cursor(stop, cursor.piece + 1, stop, origin, cursor.weight + piece.weight)
+            self.next = Cursor(stop, cursor.piece + 1, stop, origin, cursor.weight + piece.weight)
             if isinstance(error, Unreadable):
                 error = unreadable_error(error, piece, stop, origin)
         self.error = error
@@ -130,7 +134,7 @@ class Supply:
 
     def cursor(self, position: int) -> Cursor:
         """For a moment when all the records before the position have run, and no others."""
-        return (self.live[0].cursor if self.live else self._next)._replace(position=position)
+        return (self.live[0].cursor if self.live else self.next)._replace(position=position)
 
     def close(self) -> None:
         self.live.clear()

@@ -35,7 +35,7 @@ def run_collective(rank: Rank, window: int, records: int | None) -> None:
         if records is None:
             yield from lane.barrier()  # so that waiting for a slow rank is not taken for the cost of reducing
         began = time.perf_counter()
-        yield from reduce(lane, rank.folding.wire, partial, rank.deliver)
+        yield from reduce(lane, rank.wire, partial, rank.deliver)
         cadence.measure(time.perf_counter() - began)
 
     run_steps(rank, window, records, cadence.is_due, reduced)
@@ -43,7 +43,7 @@ def run_collective(rank: Rank, window: int, records: int | None) -> None:
 
 def run_shuffle(rank: Rank, window: int, records: int | None) -> None:
     def reduced(lane: Lane, taken: Future[Any]) -> Exchange[None]:
-        yield from shuffle(lane, rank.folding.wire, (yield from result_of(taken)), rank.deliver)
+        yield from shuffle(lane, rank.wire, (yield from result_of(taken)), rank.deliver)
 
     run_steps(rank, window, records, lambda: False, reduced)
 

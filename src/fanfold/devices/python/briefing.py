@@ -117,6 +117,11 @@ def adopt(briefing: Briefing, shared: Shared) -> PythonProgram:
     if briefing.environment != os.environ:
         os.environ.clear()
         os.environ.update(briefing.environment)
+    return adopt_job(briefing, shared)
+
+
+def adopt_job(briefing: Briefing, shared: Shared) -> PythonProgram:
+    """The same, but the process keeps its own folder, path and environment."""
     importlib.invalidate_caches()
     mapper, reducer, params = shared.loads(briefing.job)
     for pickled_owner, name, theirs, value in briefing.settings:

@@ -71,7 +71,7 @@ class _Accumulator:
             try:
                 packed = self._pack(source, span.start, span.stop)
             except Exception as error:
-                failure = _unpicklable(source, span, error)
+                failure = unpicklable(source, span, error)
                 if failure.position > span.start:  # one of these may fail first
                     self._run(self._pack(source, span.start, failure.position), fetch=False)
                 raise failure from None
@@ -175,7 +175,7 @@ class _Accumulator:
             process.release()
 
 
-def _unpicklable(source: Source, span: Span, error: Exception) -> RecordFailed:
+def unpicklable(source: Source, span: Span, error: Exception) -> RecordFailed:
     way_out = 'Pass plain data, or run in one process with on="python".'
     for position in range(span.start, span.stop):
         if cause := first_unpicklable([("a record", source.record(position))]):

@@ -11,7 +11,7 @@ import os
 import pickle
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -19,6 +19,8 @@ import cloudpickle
 
 from fanfold.reach import is_users
 from fanfold.reducers import Reducer
+
+SetAside = Callable[[pickle.PickleBuffer], None]
 
 
 class Shared:
@@ -31,10 +33,13 @@ class Shared:
         self.objects: dict[int, Any] = {}
         self.tokens: dict[int, int] = {}  # for those that the other side is sure to have, by their ids here
 
-    def dumps(self, value: Any, *, lasting: bool = False) -> bytes:
-        """For a worker. What a `lasting` pickle defines, later ones only refer to."""
+    def dumps(self, value: Any, *, lasting: bool = False, set_aside: SetAside | None = None) -> bytes:
+        """For a worker. What a `lasting` pickle defines, later ones only refer to.
+
+        If there is a way to set buffers aside, they stay out of the pickle, and `loads` needs them.
+        """
         file = io.BytesIO()
-        pickler = _Pickler(file, self.tokens)
+        pickler = _Pickler(file, self.tokens, set_aside)
         pickler.dump(value)
         met = {id(each): each for each in pickler.met if lasting or isinstance(each, type)}
         pickler.dump(met)
@@ -43,9 +48,9 @@ class Shared:
             self.tokens.update({token: token for token in met})
         return file.getvalue()
 
-    def loads(self, data: bytes) -> Any:
+    def loads(self, data: bytes, buffers: Iterable[Any] = ()) -> Any:
         """In a worker."""
-        unpickler = _Unpickler(data, self.objects)
+        unpickler = _Unpickler(data, self.objects, buffers)
         value, met = unpickler.load(), unpickler.load()
         self.objects.update(met)
         self.tokens.update({id(each): token for token, each in met.items()})
@@ -65,8 +70,8 @@ def _shared(token: int) -> Any:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, objects: dict[int, Any]) -> None:
-        super().__init__(io.BytesIO(data))
+    def __init__(self, data: bytes, objects: dict[int, Any], buffers: Iterable[Any] = ()) -> None:
+        super().__init__(io.BytesIO(data), buffers=buffers)
         self._objects = objects
 
     def find_class(self, module: str, name: str) -> Any:
@@ -76,8 +81,8 @@ class _Unpickler(pickle.Unpickler):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, tokens: dict[int, int]) -> None:
-        super().__init__(file, protocol=5)
+    def __init__(self, file: io.BytesIO, tokens: dict[int, int], set_aside: SetAside | None = None) -> None:
+        super().__init__(file, protocol=5, buffer_callback=set_aside)
         self._tokens = tokens
         self.met: list[Any] = []
 

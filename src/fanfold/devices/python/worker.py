@@ -48,7 +48,7 @@ class Failed(NamedTuple):
 
 
 def serve(connection: Connection, parent: int) -> None:
-    _tie_to(parent)
+    tie_to(parent)
     # Ctrl-C at a terminal reaches every process, and is for the parent to act on. A handler, unlike
     # SIG_IGN, is not inherited by what a mapper starts.
     signal.signal(signal.SIGINT, lambda *_: None)
@@ -67,7 +67,7 @@ def serve(connection: Connection, parent: int) -> None:
     os._exit(0)  # whatever threads a mapper has left
 
 
-def _tie_to(parent: int) -> None:
+def tie_to(parent: int) -> None:
     """End with the parent, however that ends."""
 
     def watch() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fanfold.errors import InputError
@@ -76,7 +76,36 @@ class _OfFile(Piece):
 
 
 @dataclass(frozen=True, eq=False)
-class _Range(_OfFile):
+class _OnDisk(_OfFile):
+    @property
+    def needs(self) -> File:
+        return self.file
+
+    def carried(self) -> Piece:
+        source: Any
+        try:
+            source, fault = self.load(), None
+        except Unreadable as unreadable:
+            source, fault = unreadable.records, unreadable.cause
+        self.check(source)
+        if hasattr(source, "extent"):
+            source = replace(source, extent=None)
+        return _Carried(self.records, self.file, self.stored, self.is_first, source, fault)
+
+
+@dataclass(frozen=True, eq=False)
+class _Carried(_OfFile):
+    source: Source
+    fault: str | None
+
+    def load(self) -> Source:
+        if self.fault is not None:
+            raise Unreadable(self.source, self.fault)
+        return self.source
+
+
+@dataclass(frozen=True, eq=False)
+class _Range(_OnDisk):
     start: int
 
     def load(self) -> Source:
@@ -103,7 +132,7 @@ class _Block(_OfFile):
 
 
 @dataclass(frozen=True, eq=False)
-class _SmallArchive(_OfFile):
+class _SmallArchive(_OnDisk):
     def load(self) -> Source:
         parts, fault = [], None
         try:
@@ -118,7 +147,7 @@ class _SmallArchive(_OfFile):
 
 class FilePieces(Pieces):
     def __init__(self, files: Sequence[File], records: Records) -> None:
-        self._files = files
+        self.files = files
         self._records = records
         if all(file.regular for file in files):
             self.total = sum(file.size for file in files)
@@ -127,11 +156,11 @@ class FilePieces(Pieces):
         return self._records.in_block(b"", 0)
 
     def fingerprint(self) -> object | None:
-        files = paths.fingerprint(self._files)
+        files = paths.fingerprint(self.files)
         return None if files is None else [repr(self._records), self._records.piece_bytes, files]
 
     def listed(self, skip: int) -> Iterator[Piece | None]:
-        for file in self._files:
+        for file in self.files:
             for piece in self._of_file(file):
                 if piece is not None and skip:
                     piece, skip = None, skip - 1
@@ -143,7 +172,7 @@ class FilePieces(Pieces):
             return _blocks(records, file)
         head = bytes(extent(file, 0, HEAD_BYTES, mapped=False).buffer)
         if (format := format_of(head)) is not None:
-            if format is GZIP and len(self._files) > 1 and _is_small(file):
+            if format is GZIP and len(self.files) > 1 and _is_small(file):
                 return iter([_SmallArchive(records, file, file.size, True)])
             return _blocks(records, file)
         if (first := records.start_of(file, head)) is None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import errno
 import glob
 import os
+import platform
 import stat
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 from fanfold.errors import ArgumentError, InputError, MissingFileError
@@ -44,6 +45,22 @@ class File:
 
     def shrank(self) -> InputError:
         return InputError(f"{self.name} shrank during the job: it had {self.size:,} bytes at the start.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrived, (astuple(self), platform.node())
+
+
+def _arrived(fields: tuple[Any, ...], origin: str) -> File:
+    """On another machine, a file with the same path, size and second of its last change is a copy."""
+    file = File(*fields)
+    if origin == platform.node():
+        return file
+    try:
+        here = os.stat(file.path)
+    except OSError:
+        return replace(file, inode=-1)
+    is_copy = (here.st_size, here.st_mtime_ns // 10**9) == (file.size, file.modified // 10**9)
+    return replace(file, inode=here.st_ino if is_copy else -1)
 
 
 def names_in(paths: Any, caller: str) -> tuple[str, ...]:

@@ -75,6 +75,10 @@ class _RowGroup(Chunk):
     names: Mapping[int, str]  # as this file spells them
     metadata: Any = field(repr=False)
 
+    @property
+    def needs(self) -> File:
+        return self.source
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the footer, which may be large."""
         own = self.source, self.number, self.length, self.names, None
@@ -118,7 +122,7 @@ class ParquetFiles(Store):
     unit = " rows"
 
     def __init__(self, files: Sequence[File]) -> None:
-        self._files = files
+        self.files = files
         footers = [_footer_of(file) for file in files]
         self._footers = [footer for footer in footers if footer.metadata.num_rows] or footers[:1]
         self.title = self._footers[0].file.name
@@ -126,7 +130,7 @@ class ParquetFiles(Store):
         self.length = self.total = sum(footer.metadata.num_rows for footer in footers)
 
     def fingerprint(self) -> object | None:
-        return paths.fingerprint(self._files)
+        return paths.fingerprint(self.files)
 
     def _name_in(self, footer: _Footer, place: int) -> str:
         try:

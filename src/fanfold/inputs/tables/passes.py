@@ -10,10 +10,12 @@ from typing import Any
 import pyarrow as pa
 
 from fanfold.errors import InputError
+from fanfold.inputs.files.paths import File
 from fanfold.inputs.pieces import Piece, Pieces, Unreadable
 from fanfold.inputs.source import Source
 from fanfold.inputs.tables import buffers, columns, objects
 from fanfold.inputs.tables.binding import column_of
+from fanfold.inputs.tables.memory import Held
 from fanfold.inputs.tables.protocol import Array, Batch, Chunk, DataType, Kind, Kinds, Store
 
 COMPILED_ROWS, PLAIN_ROWS = 1 << 18, 1 << 14  # in a piece, where there is a choice
@@ -40,7 +42,7 @@ class TablePieces(Pieces):
         places = range(len(store.names)) if places is None else places
         self._shown = _Shown(title, tuple(store.names[place] for place in places), tuple(places))
         self._touched: dict[int, Kind] = {}
-        self.length, self.total, self.unit = store.length, store.total, store.unit
+        self.length, self.total, self.unit, self.files = store.length, store.total, store.unit, store.files
 
     def sample(self) -> Source:
         if not self._compiled or (not self._store.names and self._store.length == 0):
@@ -98,6 +100,16 @@ class _TablePiece(Piece):
     @property
     def opens_file(self) -> bool:
         return self.chunk.opens_file
+
+    @property
+    def needs(self) -> File | None:
+        return self.chunk.needs
+
+    def carried(self) -> Piece:
+        chunk, batch = self.chunk, self.chunk.read(self.kinds)
+        return replace(
+            self, chunk=Held(chunk.file, chunk.weight, chunk.opens_file, batch.length, batch.arrays)
+        )
 
     def where(self, number: int) -> str | None:
         return None if self.chunk.file is None else f"{self.chunk.file}, row {number + 1}"

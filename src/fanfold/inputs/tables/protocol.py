@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from fanfold.errors import InputError
+from fanfold.inputs.files.paths import File
 
 # pyarrow's classes, which have no stubs.
 Array: TypeAlias = Any
@@ -41,6 +42,11 @@ class Chunk(ABC):
     weight: int
     opens_file: bool
 
+    @property
+    def needs(self) -> File | None:
+        """The file that `read` opens, if any."""
+        return None
+
     @abstractmethod
     def read(self, kinds: Kinds) -> Batch: ...
 
@@ -53,6 +59,7 @@ class Store(ABC):
     length: int | None = None
     total: int | None = None  # of the chunks' weights
     unit = "B"
+    files: Sequence[File] = ()  # any that its chunks need
 
     @abstractmethod
     def kind_of(self, place: int, wanted: DataType | None) -> Kind | None:

@@ -1,0 +1,265 @@
+"""Ranks that the caller starts when it first needs them, and keeps for later jobs.
+
+Rank 0 is on the caller's machine, and reaches it by a socket in a folder that only this user can enter.
+"""
+
+from __future__ import annotations
+
+import atexit
+import codecs
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from fanfold.cluster import mpiexec
+from fanfold.cluster.channel import Channel
+from fanfold.cluster.link import Link, Lost
+from fanfold.cluster.messages import Answer, Ended, Over, Round, Started
+from fanfold.cluster.mpiexec import Launcher, Layout
+from fanfold.cluster.roster import SILENT_SECONDS
+from fanfold.errors import DeviceError
+
+_START_SECONDS = 120.0
+_MUTE_SECONDS = 30.0  # of rank 0 in a compiled job, where no mapper can keep it from speaking
+_CANCEL_SECONDS = 0.3
+_END_SECONDS = 5.0
+_LONGEST_FOLDER = 60  # a socket's path must be short
+_KEPT_TEXT = 4000
+
+
+class _Processes:
+    """mpiexec under its guardian. What the ranks print is printed here."""
+
+    def __init__(self, launcher: Launcher, layout: Layout) -> None:
+        usual = tempfile.gettempdir()
+        folder = tempfile.mkdtemp(prefix="fanfold-", dir=usual if len(usual) < _LONGEST_FOLDER else "/tmp")
+        self.path = os.path.join(folder, "rank0")
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.bind(self.path)
+        self.listener.listen(1)
+        self.listener.settimeout(0.05)
+        command, environment = mpiexec.command(launcher, layout, self.path)
+        self.guardian = subprocess.Popen(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py")), folder, *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is for the caller to act on
+        )
+        self.is_heard = False  # what is said of starting and ending matters only if that goes wrong
+        self.latest = ""
+        self._relays = [
+            threading.Thread(target=self._relay, args=(pipe, name), name="fanfold", daemon=True)
+            for pipe, name in ((self.guardian.stdout, "stdout"), (self.guardian.stderr, "stderr"))
+        ]
+        for relay in self._relays:
+            relay.start()
+
+    def _relay(self, pipe: IO[bytes], name: str) -> None:
+        decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        with pipe:
+            while data := pipe.read(1 << 16):
+                text = decode(data).replace("\0", "")
+                if name == "stderr":
+                    self.latest = (self.latest + text)[-_KEPT_TEXT:]
+                if self.is_heard or name == "stdout":
+                    with contextlib.suppress(AttributeError, OSError, ValueError):
+                        print(text, end="", file=getattr(sys, name), flush=True)
+
+    def release(self) -> None:
+        self.is_heard = False
+        self.listener.close()
+        assert self.guardian.stdin is not None
+        self.guardian.stdin.close()
+
+    def wait(self) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.guardian.wait(_END_SECONDS)
+        for relay in self._relays:
+            relay.join(0.2)
+
+
+class Launched(Link):
+    def __init__(self, launcher: Launcher, layout: Layout) -> None:
+        super().__init__(layout.workers, layout.lead_works)
+        self._launcher, self._layout = launcher, layout
+        self._processes: _Processes | None = None
+        self._channel: Channel | None = None
+        self._ending: list[_Processes] = []
+        self._launching = threading.Lock()
+        self._is_degraded = False
+        self._waited, self._stopped_for, self._mute_seconds = 0.0, 0.0, _MUTE_SECONDS
+        self.started = Started([], [])
+
+    def launch(self) -> None:
+        with self._launching:
+            if self._processes is None:
+                self._processes = _Processes(self._launcher, self._layout)
+
+    def prepare(self, *, is_new_job: bool) -> None:
+        if self._is_degraded and is_new_job:
+            self.end()
+        if self._channel is None:
+            try:
+                self._connect()
+            except BaseException:
+                self.end()
+                raise
+
+    def _connect(self) -> None:
+        self.launch()
+        processes, deadline = self._processes, time.perf_counter() + _START_SECONDS
+        assert processes is not None
+        while self._channel is None:
+            try:
+                self._channel = Channel(processes.listener.accept()[0], self._idle)
+            except TimeoutError:
+                if processes.guardian.poll() is not None or time.perf_counter() > deadline:
+                    raise self._not_started(processes) from None
+        processes.listener.close()
+        os.unlink(processes.path)
+        try:
+            self.started = self._channel.receive()
+        except (EOFError, OSError):
+            raise self._not_started(processes) from None
+        if len(self.started.pids) != self._layout.size:
+            raise DeviceError(
+                f"{self._launcher.words[0]} started {self._layout.size} ranks that do not know of one another: "
+                "mpi4py has loaded another MPI's library. Set FANFOLD_MPIEXEC to that one's mpiexec."
+            )
+        processes.is_heard = True
+
+    def _not_started(self, processes: _Processes) -> DeviceError:
+        processes.release()
+        processes.wait()
+        said = processes.latest.strip() or "it gave no reason."
+        return DeviceError(f"{self._launcher.words[0]} could not start {self._layout.size} ranks:\n{said}")
+
+    @contextlib.contextmanager
+    def _speaking(self) -> Iterator[Channel]:
+        if (channel := self._channel) is None:
+            raise Lost("it has ended")
+        try:
+            yield channel
+        except (EOFError, ConnectionError):
+            self.end()
+            raise Lost(
+                "it died" if self._launcher.survives else "a rank died, and MPI ended the rest"
+            ) from None
+        except BaseException as error:
+            if channel.is_torn or isinstance(error, Lost):
+                self.end()
+            raise
+
+    def send(self, message: Any) -> None:
+        with self._speaking() as channel:
+            channel.send(message)
+
+    def _receive(self, channel: Channel) -> Any:
+        while not channel.has_message():
+            self._idle()
+        self._waited = self._stopped_for = 0.0
+        return channel.receive()
+
+    def _idle(self) -> None:
+        """Waits are counted rather than timed, so that it does not matter if the caller is suspended too."""
+        self._waited += 0.05
+        self._stopped_for = (
+            self._stopped_for + 0.05 if self.started.pids and _is_stopped(self.started.pids[0]) else 0
+        )
+        if self._stopped_for > SILENT_SECONDS or self._waited > self._mute_seconds:
+            raise Lost("it stopped answering")
+
+    def run(self, round: Round, handle: Callable[[Any], None]) -> Ended:
+        self._waited = self._stopped_for = 0.0
+        self._mute_seconds = float("inf") if round.kind is None else _MUTE_SECONDS
+        try:
+            self.send(round)
+            while True:
+                with self._speaking() as channel:
+                    message = self._receive(channel)
+                if isinstance(message, Ended):
+                    self._is_degraded = bool(message.dead)
+                    return message
+                handle(message)
+        except BaseException:
+            self._cancel(round.number)
+            raise
+
+    def _cancel(self, number: int) -> None:
+        """Ranks that are not soon free are ended."""
+        channel, deadline, is_free = self._channel, time.perf_counter() + _CANCEL_SECONDS, False
+        if channel is None:
+            return
+        self._waited, self._mute_seconds = 0.0, _CANCEL_SECONDS
+        try:
+            with contextlib.suppress(EOFError, OSError, Lost):
+                channel.send(Over(number))
+                channel.send(Answer(number, ...))  # in case it is waiting for one
+                while not is_free and time.perf_counter() < deadline:
+                    is_free = isinstance(self._receive(channel), Ended)
+        finally:
+            self._mute_seconds = _MUTE_SECONDS
+            if not is_free:
+                self.end()
+
+    def end(self) -> None:
+        """The next round starts new ranks."""
+        if self._processes is not None:
+            self._processes.release()
+            self._ending = [each for each in self._ending if each.guardian.poll() is None] + [self._processes]
+            self.generation += 1
+        if self._channel is not None:
+            self._channel.close()
+        self._processes = self._channel = None
+        self._is_degraded = False
+        self.started = Started([], [])
+        self.briefed.clear()
+        self.residents.restart()
+
+    def wait(self) -> None:
+        while self._ending:
+            self._ending.pop().wait()
+
+
+def _is_stopped(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
+    except OSError:
+        return False
+
+
+_kept: dict[tuple[Launcher, Layout], Launched] = {}
+
+
+def launched(layout: Layout) -> Launched:
+    key = mpiexec.launcher(), layout
+    return _kept.get(key) or _kept.setdefault(key, Launched(*key))
+
+
+@atexit.register
+def end_all() -> None:
+    for link in list(_kept.values()):
+        link.end()
+    for link in list(_kept.values()):
+        link.wait()
+
+
+def _forget() -> None:
+    """A forked child starts its own, and must not keep its parent's alive."""
+    for link in _kept.values():
+        link.end()
+    _kept.clear()
+
+
+os.register_at_fork(after_in_child=_forget)

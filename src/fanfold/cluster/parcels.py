@@ -1,0 +1,240 @@
+"""Values on their way from the caller to the ranks: a pickle, with the memory of its arrays beside it.
+
+Memory is sent once, however many arrays view it, and not at all if the ranks have it already.
+"""
+
+from __future__ import annotations
+
+import bisect
+import io
+import itertools
+import pickle
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import CodeType, FunctionType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from fanfold.cluster.protocol import Bytes
+from fanfold.compiler.addresses import padded
+from fanfold.compiler.snapshot import is_unchanging, owner_of
+from fanfold.devices.python.shipping import SetAside
+
+_OWN, _SCENE, _RESIDENT = range(3)
+
+
+class Parcel(NamedTuple):
+    pickled: Bytes
+    extents: list[Bytes]  # apart from one another, and in order of address where they were packed
+    buffers: list[tuple[int, int, int, int]]  # where each is: which kind of extent, which one, from and to
+
+    @property
+    def size(self) -> int:
+        return len(self.pickled) + sum(map(len, self.extents))
+
+
+class Residents:
+    """The caller's record of what stays on the ranks: anything immutable, for as long as it lives here."""
+
+    def __init__(self) -> None:
+        self._tokens: dict[int, int] = {}
+        self._next = itertools.count()
+        self._sent: set[int] = set()
+        self._dropped: list[int] = []
+
+    def token_of(self, owner: object) -> int:
+        if (token := self._tokens.get(id(owner))) is None:
+            token = self._tokens[id(owner)] = next(self._next)
+            weakref.finalize(owner, self._drop, id(owner)).atexit = False
+        return token
+
+    def _drop(self, identity: int) -> None:
+        self._dropped.append(self._tokens.pop(identity))
+
+    def news(self, needed: Mapping[int, Callable[[], Parcel]]) -> tuple[dict[int, Parcel], list[int]]:
+        """Which of these the ranks lack, and what they can forget. They must then be told."""
+        fresh = {token: make() for token, make in needed.items() if token not in self._sent}
+        forgotten = [self._dropped.pop() for _ in range(len(self._dropped))]
+        self._sent.update(fresh)
+        self._sent.difference_update(forgotten)
+        return fresh, forgotten
+
+    def restart(self) -> None:
+        self._sent.clear()
+
+
+class Packer:
+    """For one job. The arrays of an `ff.const` become residents, if they are met before the job is briefed."""
+
+    def __init__(self, residents: Residents) -> None:
+        self._residents = residents
+        self.needed: dict[int, Callable[[], Parcel]] = {}
+        self.is_briefed = False
+
+    def resident(self, owner: object, make: Callable[[], Parcel]) -> int:
+        token = self._residents.token_of(owner)
+        self.needed[token] = make
+        return token
+
+    def pack(self, dump: Callable[[SetAside], bytes], scene: Parcel | None = None) -> Parcel:
+        return pack(dump, scene, self._frozen)
+
+    def _frozen(self, array: object) -> tuple[int, int] | None:
+        if isinstance(base := getattr(array, "base", None), SimpleNamespace):
+            array = base.owner
+        if not isinstance(array, np.ndarray) or not is_unchanging(array):
+            return None
+        root = owner_of(array)
+        if self.is_briefed and self._residents.token_of(root) not in self.needed:
+            return None
+        memory = _memory_of(root)
+        return self.resident(root, lambda: Parcel(memory[:0], [memory], [])), _address(memory)
+
+
+def pack(
+    dump: Callable[[SetAside], bytes],
+    scene: Parcel | None = None,
+    frozen: Callable[[object], tuple[int, int] | None] = lambda _: None,
+) -> Parcel:
+    """`frozen` gives the token and the address of the resident memory that an array lies in."""
+    aside: list[pickle.PickleBuffer] = []
+    pickled = np.frombuffer(dump(aside.append), np.uint8)
+    places: dict[int, tuple[int, int, int, int]] = {}
+    loose = []
+    known = [] if scene is None else scene.extents
+    starts = list(map(_address, known))
+    for number, buffer in enumerate(aside):
+        memory = np.frombuffer(buffer.raw(), np.uint8)
+        low = _address(memory)
+        high, index = low + len(memory), bisect.bisect_right(starts, low) - 1
+        if (resident := frozen(memoryview(buffer).obj)) is not None:
+            places[number] = _RESIDENT, resident[0], low - resident[1], high - resident[1]
+        elif index >= 0 and high <= starts[index] + len(known[index]):
+            places[number] = _SCENE, index, low - starts[index], high - starts[index]
+        else:
+            loose.append((low, high, number, memory))
+    bounds: list[list[int]] = []
+    for low, high, number, _ in sorted(loose):
+        if not bounds or low >= bounds[-1][1]:
+            bounds.append([low, high])
+        bounds[-1][1] = max(bounds[-1][1], high)
+        places[number] = _OWN, len(bounds) - 1, low - bounds[-1][0], high - bounds[-1][0]
+    extents = [_bytes_at(low, high, loose) for low, high in bounds]
+    return Parcel(pickled, extents, [places[number] for number in range(len(aside))])
+
+
+def readable(parcel: Parcel) -> Parcel:
+    """On a rank. Compiled code may read a little way past the end of a text."""
+    return parcel._replace(extents=list(map(padded, parcel.extents)))
+
+
+def unpack(
+    parcel: Parcel,
+    residents: Mapping[int, Parcel],
+    scene: Parcel | None = None,
+    loads: Callable[..., Any] = pickle.loads,
+) -> Any:
+    """The residents and the scene must have been made `readable`."""
+    own = readable(parcel).extents
+
+    def extent(kind: int, index: int) -> Bytes:
+        if kind == _RESIDENT:
+            return residents[index].extents[0]
+        return own[index] if kind == _OWN or scene is None else scene.extents[index]
+
+    buffers = [extent(kind, index)[low:high] for kind, index, low, high in parcel.buffers]
+    return loads(parcel.pickled.data, buffers=buffers)
+
+
+def exactly(value: Any, stand_in: Callable[[type], Any] | None = None) -> Callable[[SetAside], bytes]:
+    """For what compiled code reads. Arrays keep their strides, which are part of a kernel's identity."""
+
+    def dump(set_aside: SetAside) -> bytes:
+        file = io.BytesIO()
+        pickler = _ExactPickler(file, protocol=5, buffer_callback=set_aside)
+        pickler.stand_in = stand_in
+        pickler.dump(value)
+        return file.getvalue()
+
+    return dump
+
+
+class _ExactPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    stand_in: Callable[[type], Any] | None
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            offset = _address(value) - byte_bounds(value)[0] if value.nbytes else 0
+            memory = pickle.PickleBuffer(_memory_of(value)) if value.nbytes else None
+            cls = np.ndarray if isinstance(value, np.memmap) else type(value)
+            dtype = value.dtype.str if value.dtype.kind in "biuf" else value.dtype
+            return _view, (cls, value.shape, dtype, memory, offset, value.strides)
+        if isinstance(value, CodeType) and (place := _place_of(value)) is not None:
+            return _code_at, place
+        if self.stand_in is not None and isinstance(value, type) and (reduced := self.stand_in(value)):
+            return reduced
+        return super().reducer_override(value)
+
+
+def _view(cls: Any, shape: Any, dtype: Any, memory: Any, offset: int, strides: Any) -> Any:
+    if memory is None:
+        return np.lib.stride_tricks.as_strided(np.zeros(64, dtype), shape, strides).view(cls)
+    return np.ndarray.__new__(cls, shape, dtype, memory, offset, strides)
+
+
+def _address(array: Any) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+def _memory_of(array: Any) -> Bytes:
+    return _bytes_at(*byte_bounds(array), array) if array.nbytes else np.zeros(0, np.uint8)
+
+
+def _bytes_at(low: int, high: int, owner: object) -> Bytes:
+    interface = {"version": 3, "typestr": "|u1", "shape": (high - low,), "data": (low, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+# A translation knows fanfold's own functions by the identity of their code, so that travels by name.
+_codes: dict[str, list[CodeType]] = {}
+_modules: dict[str, str] = {}  # by file
+
+
+def _place_of(code: CodeType) -> tuple[str, int] | None:
+    if code.co_filename not in _modules:
+        ours = [(name, each) for name, each in list(sys.modules.items()) if name.startswith("fanfold.")]
+        _modules.update({each.__file__ or "": name for name, each in ours})
+    if not (module := _modules.setdefault(code.co_filename, "")):
+        return None
+    return next(((module, number) for number, each in enumerate(_codes_of(module)) if each is code), None)
+
+
+def _code_at(module: str, number: int) -> CodeType:
+    return _codes_of(module)[number]
+
+
+def _codes_of(name: str) -> list[CodeType]:
+    if name not in _codes:
+        __import__(name)
+        _codes[name] = list(_codes_in(vars(sys.modules[name]).values(), name))
+    return _codes[name]
+
+
+def _codes_in(values: Iterable[Any], module: str) -> Iterator[CodeType]:
+    for value in list(values):
+        if isinstance(value, CodeType):
+            yield value
+            yield from _codes_in(value.co_consts, module)
+        elif isinstance(value, FunctionType) and value.__module__ == module:
+            yield from _codes_in([value.__code__], module)
+        elif isinstance(value, property | staticmethod | classmethod):
+            yield from _codes_in([value.fget if isinstance(value, property) else value.__func__], module)
+        elif isinstance(value, type) and value.__module__ == module:
+            yield from _codes_in(
+                [each for each in vars(value).values() if not isinstance(each, type)], module
+            )
