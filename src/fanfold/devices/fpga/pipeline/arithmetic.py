@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from fanfold.compiler.passes.intervals import Interval
 from fanfold.compiler.types import Type
@@ -12,6 +14,8 @@ from fanfold.devices.fpga.operators import Known, Operator, operator_for
 from fanfold.devices.fpga.pipeline.netlist import ZERO, Cell, Kind, Word, trimmed, unsigned_bounds
 from fanfold.devices.fpga.pipeline.ring import Path
 from fanfold.devices.fpga.pipeline.sharing import Units
+
+UnitKind: TypeAlias = tuple[str, Type, Type]  # the opcode, and the types of the operands and the result
 
 # In look-up tables. A smaller operator is not worth its multiplexers.
 _WORTH_SHARING = 200
@@ -38,6 +42,10 @@ class Request:
         return operator
 
     @property
+    def kind(self) -> UnitKind:
+        return self.opcode, self.operands[0].type, self.result.type
+
+    @property
     def is_large(self) -> bool:
         return self.operator.area.cost >= _WORTH_SHARING
 
@@ -47,32 +55,41 @@ class Request:
 
 
 class Arithmetic:
-    def __init__(self, units: Units) -> None:
-        self.units = units
-        self.pools: defaultdict[tuple[str, Type, Type], list[Cell]] = defaultdict(list)
+    """`limits` has the most units that there may be of each kind."""
 
-    def unit(self, path: Path, request: Request, inputs: tuple[Word, ...], width: int) -> Cell:
-        """One that is free in this pass, or else a new one."""
-        logic = self.units.logic
+    def __init__(self, units: Units, limits: Mapping[UnitKind, int]) -> None:
+        self.units = units
+        self.limits = limits
+        self.pools: defaultdict[UnitKind, list[Cell]] = defaultdict(list)
+        self.is_rare = False  # whether to make do with the units that there are
+
+    def unit(self, path: Path, request: Request, inputs: tuple[Word, ...], width: int) -> Cell | None:
+        """One that is free in this pass, or else a new one, if that is allowed."""
+        logic, latency = self.units.logic, request.operator.latency
         if request.opcode == "sub":
             (a, b), (a_known, b_known) = inputs, request.operands
             inputs = a, (*b[:-1], logic.negate(b[-1]))
             request = replace(request, opcode="add", operands=(a_known, b_known.negated()), square=False)
-        pool = self.pools[request.opcode, request.operands[0].type, request.result.type]
-        latency = request.operator.latency
+        pool = self.pools[request.kind]
+        may_grow = len(pool) < (1 if self.is_rare else self.limits.get(request.kind, math.inf))
         if free := self.units.free(pool, path.used, path.active, inputs):
             # A unit that starts before the inputs are ready would have to be moved, and all that follows it.
             wanted = logic.behind(inputs)[1] + latency
             unit = min(free, key=lambda unit: (unit.level < wanted, abs(unit.level - wanted)))
-            joined = request.join(unit.detail)
-            multiplexers = sum(operand.shape.width for operand in joined.operands)
-            apart = request.operator.area.cost + unit.detail.operator.area.cost
-            if joined.operator.area.cost + multiplexers < apart:
+            if not may_grow or _is_smaller_together(request, unit.detail):
                 self.units.share(unit, path.active, inputs)
-                unit.detail, unit.level = joined, max(unit.level, wanted)
+                unit.detail, unit.level = request.join(unit.detail), max(unit.level, wanted)
                 return unit
+        if not may_grow:
+            return None
         pool.append(self.units.new(Kind.OPERATOR, inputs, width, request, latency))
         return pool[-1]
+
+
+def _is_smaller_together(a: Request, b: Request) -> bool:
+    joined = a.join(b)
+    multiplexers = sum(operand.shape.width for operand in joined.operands)
+    return joined.operator.area.cost + multiplexers < a.operator.area.cost + b.operator.area.cost
 
 
 def balance(cells: Sequence[Cell]) -> None:

@@ -9,10 +9,11 @@ from fanfold.compiler import ir
 from fanfold.compiler.passes.ranges import find_ranges
 from fanfold.compiler.types import Type
 from fanfold.devices.fpga.operators import Known
-from fanfold.devices.fpga.pipeline.arithmetic import balance, trim_operands
+from fanfold.devices.fpga.pipeline.arithmetic import UnitKind, balance, trim_operands
 from fanfold.devices.fpga.pipeline.liveness import live_cells
+from fanfold.devices.fpga.pipeline.logic import Logic
 from fanfold.devices.fpga.pipeline.lowering import Lowering, Row
-from fanfold.devices.fpga.pipeline.netlist import ONE, ZERO, Cell, Kind, Net, Word, width_of
+from fanfold.devices.fpga.pipeline.netlist import ZERO, Cell, Kind, Net, Word, constant_word, width_of
 from fanfold.devices.fpga.pipeline.refusals import refuse_unbounded_data
 from fanfold.devices.fpga.pipeline.schedule import Schedule, schedule
 from fanfold.devices.fpga.pipeline.staging import POSITION_BITS, Staged, stage
@@ -64,11 +65,11 @@ class Pipeline:
         return period if period <= affordable else max(power_of_two(affordable + 1) // 2, 1)
 
 
-def mapper_pipeline(kernel: ir.Kernel, depth_of: Callable[[View], int]) -> Pipeline:
+def mapper_pipeline(kernel: ir.Kernel, depth_of: Callable[[View], int], limits: Mapping[UnitKind, int]) -> Pipeline:
     """Its outputs are "failure", and for each accumulator: valid, ticket, key, position, present, values."""
-    lowering, staged = _start(kernel, kernel.body, depth_of, kernel.position)
+    lowering, staged = _start(kernel, kernel.body, depth_of, limits, kernel.position)
     logic, ring = lowering.logic, lowering.ring
-    position = logic.named("position", Kind.WIRE, POSITION_BITS)
+    position = logic.named("position", Kind.PENDING, POSITION_BITS)
     high = lowering.static(staged.high)[: kernel.position.type.bits - POSITION_BITS - 2]
     lowering.everywhere[kernel.position] = (*position.outputs, *high, ZERO, ZERO)
     for load in staged.streamed:
@@ -83,7 +84,7 @@ def mapper_pipeline(kernel: ir.Kernel, depth_of: Callable[[View], int]) -> Pipel
     kept = {fold: tuple(map(lowering.read, variables)) for fold, variables in lowering.kept.items()}
     running = logic.named("running", Kind.STATIC, 1)
     occupied = ring.close(running.outputs[0]) if ring.entries else None
-    position.inputs = (_tag(lowering, "position", POSITION_BITS, occupied),)
+    logic.settle(position, _tag(lowering, "position", POSITION_BITS, occupied))
     ticket = _tag(lowering, "ticket", TICKET_BITS, occupied) if occupied else ()
 
     def output(name: str, valid: Net, *words: Word) -> Cell:
@@ -94,7 +95,7 @@ def mapper_pipeline(kernel: ir.Kernel, depth_of: Callable[[View], int]) -> Pipel
     if lowering.failed != ZERO:
         outputs["failure"] = output("failure", lowering.failed, position.outputs)
     for accumulator in kernel.accumulators:
-        row, order, present = lowering.rows.get(accumulator), ticket[:0], (ONE,)[:]
+        row, order, present = _merged(logic, lowering.rows[accumulator]), ticket[:0], constant_word(1, 1)
         if accumulator in kept:
             present, *words = kept[accumulator]
             row, order = Row(lowering.path.active, (), tuple(words)), ticket
@@ -110,7 +111,7 @@ def mapper_pipeline(kernel: ir.Kernel, depth_of: Callable[[View], int]) -> Pipel
 
 def fold_pipeline(kernel: ir.Kernel, fold: ir.Fold, depth_of: Callable[[View], int]) -> Pipeline:
     """Its output is "result": failed, values."""
-    lowering, staged = _start(kernel, fold.body, depth_of, None)
+    lowering, staged = _start(kernel, fold.body, depth_of, {}, None)
     logic = lowering.logic
     for value in fold.left + fold.right:
         lowering.define(value, lowering.input(value, width_of(value)))
@@ -131,12 +132,22 @@ def column_types(accumulator: ir.Accumulator) -> tuple[Type, ...]:
 
 
 def _start(
-    kernel: ir.Kernel, body: ir.Block, depth_of: Callable[[View], int], position: ir.Value | None
+    kernel: ir.Kernel, body: ir.Block, depth_of: Callable[[View], int], limits: Mapping[UnitKind, int], position: ir.Value | None
 ) -> tuple[Lowering, Staged]:
     staged = stage(body, (each for each in kernel.arguments if isinstance(each, ir.Value)), position)
     refuse_unbounded_data(staged.chip)
     ranges = find_ranges(body, {kernel.position: (0, ir.MAX_POSITIONS - 1)})
-    return Lowering(staged, ranges, depth_of, may_go_round=position is not None), staged
+    return Lowering(staged, ranges, depth_of, limits, may_go_round=position is not None), staged
+
+
+def _merged(logic: Logic, rows: list[Row]) -> Row | None:
+    """No pass gives one accumulator two rows."""
+    if not rows:
+        return None
+    columns = zip(*((row.key, *row.values) for row in rows), strict=True)
+    valids = [row.valid for row in rows]
+    key, *values = (logic.choose(zip(valids, column, strict=True)) for column in columns)
+    return Row(logic.any(valids), key, tuple(values))
 
 
 def _tag(lowering: Lowering, name: str, width: int, occupied: Net | None) -> Word:
@@ -153,6 +164,7 @@ def _tag(lowering: Lowering, name: str, width: int, occupied: Net | None) -> Wor
 def _finish(
     lowering: Lowering, staged: Staged, running: Cell, outputs: dict[object, Cell], occupied: Net | None
 ) -> Pipeline:
+    lowering.units.connect()
     for cell in lowering.logic.cells:
         if cell.kind is Kind.OPERATOR:
             trim_operands(cell)

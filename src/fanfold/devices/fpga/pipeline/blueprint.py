@@ -19,6 +19,7 @@ from fanfold.devices.fpga.operators import Known
 from fanfold.devices.fpga.pipeline.assembly import column_types, fold_pipeline, mapper_pipeline
 from fanfold.devices.fpga.pipeline.core import Core
 from fanfold.devices.fpga.pipeline.costs import Cost, costs_by_line
+from fanfold.devices.fpga.pipeline.fitting import WHOLE_CHIP, fitted
 from fanfold.devices.fpga.pipeline.host import Host, indexes_within
 from fanfold.devices.fpga.pipeline.refusals import refusal
 from fanfold.devices.fpga.pipeline.rendering import identifier
@@ -39,9 +40,12 @@ class Memory(NamedTuple):
     depth: int
 
 
-def compile_core(kernel: ir.Kernel, arguments: Arguments) -> Blueprint:
-    """Of the arguments, only the sizes of arrays shape the hardware. Raises CompileError."""
-    return Blueprint(optimize(lower_spreads(kernel)), arguments)
+def compile_core(kernel: ir.Kernel, arguments: Arguments, budget: Cost = WHOLE_CHIP) -> Blueprint:
+    """Of the arguments, only the sizes of arrays shape the hardware. Raises CompileError.
+
+    A core that would take more than the budget reuses its operators, and takes several cycles a record.
+    """
+    return Blueprint(optimize(lower_spreads(kernel)), arguments, budget)
 
 
 def _never() -> None:
@@ -51,10 +55,10 @@ def _never() -> None:
 class Blueprint:
     """A run is a range of positions that does not cross a multiple of 2 ** 32."""
 
-    def __init__(self, kernel: ir.Kernel, arguments: Arguments) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: ir.Kernel, arguments: Arguments, budget: Cost) -> None:
+        self.kernel, self._budget = kernel, budget
         depth_of = functools.partial(self._depth_of, arguments)
-        self.mapper = mapper_pipeline(kernel, depth_of)
+        self.mapper = fitted(functools.partial(mapper_pipeline, kernel, depth_of), budget)
         self.folds = {
             place: fold_pipeline(kernel, fold, depth_of)
             for place, fold in enumerate(kernel.accumulators)
@@ -86,7 +90,7 @@ class Blueprint:
     @functools.cached_property
     def identity(self) -> str:
         """Equal only for equal hardware."""
-        return hashlib.sha256(f"{format_kernel(self.kernel)}{self.memories}".encode()).hexdigest()
+        return hashlib.sha256(f"{format_kernel(self.kernel)}{self.memories}{self._budget}".encode()).hexdigest()
 
     def core(self) -> Core:
         return Core(self.kernel, self.mapper, self.folds, self.columns)

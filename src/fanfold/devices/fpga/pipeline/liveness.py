@@ -12,6 +12,8 @@ _ROOTS = (Kind.OUTPUT, Kind.PORT)
 
 def live_cells(netlist: Netlist, watched: Word) -> list[Cell]:
     """Cut down to their live bits, each after those that it reads. The netlist is spent."""
+    for cell in netlist.cells:
+        cell.inputs = tuple(map(netlist.settled, cell.inputs))
     live = _live_nets(netlist, watched)
     kept: list[Cell] = []
     for cell in netlist.cells:

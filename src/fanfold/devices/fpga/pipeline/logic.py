@@ -149,6 +149,18 @@ class Logic(Netlist):
             word = self.mux(chooser, (padding + word)[:width] if left else (word + padding)[-width:], word)
         return word
 
+    def choose(self, choices: Iterable[tuple[Net, Word]]) -> Word:
+        """The word whose net is 1, of which there is at most one. The first's net is not read."""
+        groups: dict[Word, list[Net]] = {}
+        for net, word in choices:
+            groups.setdefault(self.settled(word), []).append(net)
+        level = list(groups.items())
+        while len(level) > 1:
+            pairs = zip(level[::2], level[1::2], strict=False)
+            merged = [(self.mux(self.any(nets), b, a), [*others, *nets]) for (a, others), (b, nets) in pairs]
+            level = merged + level[2 * len(merged) :]
+        return level[0][0]
+
     def pick(self, index: Word, words: Sequence[Word]) -> Word:
         """words[index], or any of them if the index is past the end."""
         for chooser in index[: (len(words) - 1).bit_length()]:

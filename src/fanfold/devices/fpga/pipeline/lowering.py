@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from fanfold.compiler import ir
@@ -11,7 +12,7 @@ from fanfold.compiler.passes.ranges import Ranges
 from fanfold.compiler.types import Type
 from fanfold.devices.fpga.operators import Known
 from fanfold.devices.fpga.pipeline import policy
-from fanfold.devices.fpga.pipeline.arithmetic import Arithmetic, Request, known_within
+from fanfold.devices.fpga.pipeline.arithmetic import Arithmetic, Request, UnitKind, known_within
 from fanfold.devices.fpga.pipeline.netlist import (
     ONE,
     ZERO,
@@ -38,7 +39,7 @@ _MOST_UNROLLED_STEPS = 64
 
 @dataclass(frozen=True)
 class Row:
-    """What all the statements that emit to one accumulator give it."""
+    """What one statement gives to an accumulator."""
 
     valid: Net
     key: Word
@@ -49,18 +50,23 @@ class Lowering(Variables):
     """Unless it `may_go_round`, every record takes one pass, as those of a reducer's function must."""
 
     def __init__(
-        self, staged: Staged, ranges: Ranges, depth_of: Callable[[View], int], may_go_round: bool
+        self,
+        staged: Staged,
+        ranges: Ranges,
+        depth_of: Callable[[View], int],
+        limits: Mapping[UnitKind, int],
+        may_go_round: bool,
     ) -> None:
         super().__init__(ranges, staged.uniform, policy.may_flood(staged.chip))
         self.host_locals = staged.host_locals
         self.may_go_round = may_go_round
-        units = Units(self.logic)
-        self.arithmetic = Arithmetic(units)
-        self.storage = Storage(units, depth_of, may_go_round)
+        self.units = Units(self.logic)
+        self.arithmetic = Arithmetic(self.units, limits)
+        self.storage = Storage(self.units, depth_of, may_go_round)
         self.definitions: dict[ir.Value, ir.Op] = {}
         self.elements: dict[ir.Local, list[ir.Value]] = {}
         self.failed: Net = ZERO
-        self.rows: dict[ir.Accumulator, Row] = {}
+        self.rows: defaultdict[ir.Accumulator, list[Row]] = defaultdict(list)
         self.columns: dict[ir.Accumulator, tuple[Known, ...]] = {}
         # For each unkeyed Fold, variables for whether the record has a row and for that row.
         self.kept: dict[ir.Accumulator, tuple[ir.Value, ...]] = {}
@@ -187,11 +193,7 @@ class Lowering(Variables):
         self.path = replace(self.path, used=self.path.used | {accumulator})
         active = self.path.active
         key = resized(self.read(emit.key), ((accumulator.keys or 1) - 1).bit_length()) if emit.key else ()
-        row = Row(active, key, tuple(map(self.read, emit.values)))
-        if other := self.rows.get(accumulator):
-            values = tuple(logic.mux(active, *pair) for pair in zip(row.values, other.values, strict=True))
-            row = Row(logic.either(active, other.valid), logic.mux(active, key, other.key), values)
-        self.rows[accumulator] = row
+        self.rows[accumulator].append(Row(active, key, tuple(map(self.read, emit.values))))
 
     def branch(self, branch: ir.If) -> None:
         before, entries = self.path, len(self.ring.entries)
@@ -214,11 +216,14 @@ class Lowering(Variables):
                 self.knowns[result] = self.known_of_either(outputs) or Known.of(result.type)
 
     def arm(self, arm: ir.Block, results: tuple[ir.Value, ...], detour: bool) -> None:
+        was_rare = self.arithmetic.is_rare
         if detour:
+            self.arithmetic.is_rare = True
             self.go_round()
         self.block(arm)
         self.assign(results, arm.outputs)
         if detour:
+            self.arithmetic.is_rare = was_rare
             self.go_round()
 
     def loop(self, loop: ir.Loop) -> None:

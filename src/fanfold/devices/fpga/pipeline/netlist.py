@@ -24,7 +24,7 @@ class Kind(enum.Enum):
     STATE = "state"  # also arrives in the first stage, from the FEEDBACK that is its detail
     FEEDBACK = "feedback"
     OUTPUT = "output"
-    WIRE = "wire"
+    PENDING = "pending"  # stands for a word that is not known yet
     NOT = "not"
     AND = "and"
     OR = "or"
@@ -39,7 +39,7 @@ class Kind(enum.Enum):
     PORT = "port"  # of a local array: an address, the data, and whether to write it
 
 
-BITWISE = frozenset({Kind.WIRE, Kind.NOT, Kind.AND, Kind.OR, Kind.XOR, Kind.MUX})
+BITWISE = frozenset({Kind.NOT, Kind.AND, Kind.OR, Kind.XOR, Kind.MUX})
 
 
 @dataclass(eq=False, slots=True)
@@ -65,6 +65,7 @@ class Netlist:
     def __init__(self) -> None:
         self.cells: list[Cell] = []
         self.drivers: dict[Net, Cell] = {}
+        self.aliases: dict[Net, Net] = {}
         self.name = ""
         self.location: ir.Location | None = None
 
@@ -81,6 +82,12 @@ class Netlist:
         cell = self.cell(kind, (), width, detail)
         cell.name = name
         return cell
+
+    def settle(self, pending: Cell, word: Word) -> None:
+        self.aliases.update(zip(pending.outputs, word, strict=True))
+
+    def settled(self, word: Word) -> Word:
+        return tuple(map(self.aliases.get, word, word))
 
     def behind(self, words: tuple[Word, ...]) -> tuple[int, int]:
         """The `upstream` and `level` of these words together."""

@@ -18,7 +18,6 @@ from fanfold.devices.fpga.pipeline.netlist import ONE, Cell, Kind, Net, Word
 from fanfold.devices.fpga.pipeline.storage import Ram, Rom
 
 _EXPRESSIONS: dict[Kind, Any] = {
-    Kind.WIRE: lambda a: a,
     Kind.NOT: operator.invert,
     Kind.AND: operator.and_,
     Kind.OR: operator.or_,

@@ -8,13 +8,13 @@ live there. Other records fill the stages between, so the pipeline is always ful
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fanfold.compiler import ir
 from fanfold.devices.fpga.pipeline.logic import Logic
-from fanfold.devices.fpga.pipeline.netlist import ONE, ZERO, Cell, Kind, Net, Word, width_of
+from fanfold.devices.fpga.pipeline.netlist import ONE, ZERO, Cell, Kind, Net, Word, resized, width_of
 
 
 @dataclass(eq=False, slots=True)
@@ -52,7 +52,7 @@ class Ring:
         self.narrow = narrow
         self.going = going
         self.entries: list[Entry] = []
-        self.registers: dict[ir.Value, Cell] = {}
+        self.arrivals: dict[ir.Value, Cell] = {}
         self.live: list[tuple[Entry, ir.Value]] = []
 
     def register(self, name: str, width: int) -> Cell:
@@ -109,9 +109,9 @@ class Ring:
         logic = self.logic
         if scope.entry:
             self.live.append((scope.entry, variable))
-            if variable not in self.registers:
-                self.registers[variable] = self.register(variable.name, width_of(variable))
-            return self.narrow(variable, self.registers[variable].outputs)
+            if variable not in self.arrivals:
+                self.arrivals[variable] = logic.named(variable.name, Kind.PENDING, width_of(variable))
+            return self.narrow(variable, self.arrivals[variable].outputs)
         words = [word for parent in scope.parents if (word := parent.words[variable]) is not None]
         if len(words) < 2 or words[0] == words[1]:
             return words[0] if words else None
@@ -122,20 +122,19 @@ class Ring:
         return merged
 
     def close(self, running: Net) -> Net:
-        """Feeds the registers. Gives whether the record in the first stage has come round."""
+        """Makes the registers. Gives whether the record in the first stage has come round."""
         logic = self.logic
-        sources: defaultdict[ir.Value, defaultdict[Word, list[Net]]] = defaultdict(lambda: defaultdict(list))
+        sources: defaultdict[ir.Value, list[tuple[Net, Word]]] = defaultdict(list)
         for entry, variable in self.live:  # which grows meanwhile
             for path in entry.exits:
                 if (word := self.find(path.scope, variable)) is not None:
-                    sources[variable][self.narrow(variable, word)].append(path.active)
-        for variable, register in self.registers.items():
-            logic.name, logic.location = variable.name, register.location
-            choices = sorted(sources[variable].items(), key=lambda choice: -len(choice[1]))
-            word = choices[0][0] if choices else (ZERO,) * width_of(variable)
-            for other, exits in choices[1:]:
-                word = logic.mux(logic.any(exits), other, word)
-            self.feed(register, word)
+                    sources[variable].append((path.active, self.narrow(variable, word)))
+        for register, variables in self._allocate().items():
+            logic.name, logic.location, width = register.name, register.location, len(register.outputs)
+            choices = [(net, logic.settled(word[:width])) for each in variables for net, word in sources[each]]
+            popularity = Counter(word for _, word in choices)
+            choices.sort(key=lambda choice: -popularity[choice[1]])
+            self.feed(register, logic.choose(choices) if choices else (ZERO,) * width)
 
         logic.name, logic.location = "next", None
         taken = [logic.any(path.active for path in entry.exits) for entry in self.entries]
@@ -144,3 +143,20 @@ class Ring:
         occupied = self.register("occupied", 1)
         self.feed(occupied, (logic.both(logic.any(taken), running),))
         return occupied.outputs[0]
+
+    def _allocate(self) -> dict[Cell, list[ir.Value]]:
+        """Variables of one width share a register, and so its trip round, if no entry needs both."""
+        entries: defaultdict[ir.Value, set[Entry]] = defaultdict(set)
+        for entry, variable in self.live:
+            entries[variable].add(entry)
+        holders: dict[Cell, list[ir.Value]] = {}
+        taken: defaultdict[int, dict[Cell, set[Entry]]] = defaultdict(dict)
+        for variable, pending in self.arrivals.items():
+            width = len(set(self.narrow(variable, pending.outputs)) - {ZERO, ONE})
+            free = (register for register, busy in taken[width].items() if busy.isdisjoint(entries[variable]))
+            self.logic.location = pending.location
+            register = next(free, None) or self.register(variable.name, width)
+            taken[width].setdefault(register, set()).update(entries[variable])
+            holders.setdefault(register, []).append(variable)
+            self.logic.settle(pending, resized(register.outputs, len(pending.outputs)))
+        return holders

@@ -66,19 +66,14 @@ class Storage:
 
     def access(self, path: Path, ram: Ram, index: Word, data: Word | None) -> Cell | None:
         """A load if there is no data. A RAM's ports are in successive stages, and are used in order."""
-        logic, ports, address = self.units.logic, self.ports[ram], _address(index, ram.depth)
-        data = data and data[: ram.width]
+        ports = self.ports[ram]
+        inputs = _address(index, ram.depth), data and data[: ram.width], (path.active if data else ZERO,)
         later = ports[max((place + 1 for place, port in enumerate(ports) if port in path.used), default=0) :]
-        if free := self.units.free(later, path.used, path.active, (address, data or ())):
-            port = free[0]
-            address_now, data_now, (writes,) = port.inputs
-            if data:
-                port.inputs = address_now, data_now if writes else data, (logic.either(writes, path.active),)
-            self.units.share(port, path.active, (address, data, None))
-            return port
+        if free := self.units.free(later, path.used, path.active, filter(None, inputs)):
+            self.units.share(free[0], path.active, inputs)
+            return free[0]
         if len(ports) == _PORTS_OF_A_RAM:
             return None
-        inputs = address, data or (ZERO,) * ram.width, (path.active if data else ZERO,)
         ports.append(self.units.new(Kind.PORT, inputs, ram.width, ram, 1))
         if len(ports) > 1:
             self.units.order(*ports[-2:])
