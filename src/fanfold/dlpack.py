@@ -106,12 +106,22 @@ def borrow(value: Any) -> Any:
 
 def _export(value: Any) -> object:
     try:
-        try:
-            return value.__dlpack__(stream=_LEGACY_STREAM, max_version=_VERSION)
-        except TypeError:  # a producer from before DLPack 1.0
-            return value.__dlpack__(stream=_LEGACY_STREAM)
+        with _on_its_device(value):
+            try:
+                return value.__dlpack__(stream=_LEGACY_STREAM, max_version=_VERSION)
+            except TypeError:  # a producer from before DLPack 1.0
+                return value.__dlpack__(stream=_LEGACY_STREAM)
     except _REFUSALS as error:
         raise ArgumentError(f"cannot borrow this {type(value).__name__} through DLPack: {error}") from error
+
+
+def _on_its_device(value: Any) -> Any:
+    """CuPy and PyTorch take the stream to be one of the current device's."""
+    for name, array in ("torch", "Tensor"), ("cupy", "ndarray"):
+        library = sys.modules.get(name)
+        if library is not None and isinstance(value, getattr(library, array)):
+            return library.cuda.device(value.device) if name == "torch" else value.device
+    return contextlib.nullcontext()
 
 
 def _tensor_in(capsule: object) -> _Tensor:
@@ -171,7 +181,7 @@ def fetch(arguments: Iterable[Any], readers: Collection[str]) -> None:
 
 
 def to_host(value: Any) -> NDArray[Any]:
-    with contextlib.suppress(*_REFUSALS):
+    with contextlib.suppress(*_REFUSALS), _on_its_device(value):
         return np.from_dlpack(value, device="cpu")
     if hasattr(value, "__array__"):
         with contextlib.suppress(*_REFUSALS):

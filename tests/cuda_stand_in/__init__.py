@@ -19,7 +19,7 @@ from pathlib import Path
 
 _HERE = Path(__file__).parent
 _FOLDER = "STAND_IN_FOLDER"  # passed on to workers and subprocesses, so that they build nothing twice
-_COMPILE = ["g++", "-std=c++17", "-O0", "-shared", "-fPIC", "-w", f"-I{_HERE}"]
+_COMPILE = ["g++", "-std=c++17", "-Og", "-shared", "-fPIC", "-w", f"-I{_HERE}"]
 _EXACT = ["-ffp-contract=off", "-fno-strict-aliasing", "-fsanitize=alignment", "-nostdlib"]
 
 
@@ -43,7 +43,7 @@ def library():
         atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder))
     header = next(file for file in importlib.metadata.files("nvidia-cuda-runtime") if file.name == "cuda.h")
     sources = _HERE / "driver.cpp", _HERE / "threads.cpp"
-    options = f"-I{header.locate().parent}", "-Wl,-soname,libcuda.so.1", "-pthread", "-Og"
+    options = f"-I{header.locate().parent}", "-Wl,-soname,libcuda.so.1", "-pthread", "-O1"
     loaded = ctypes.CDLL(
         _compile(Path(os.environ[_FOLDER], "libcuda.so.1"), *sources, *options), os.RTLD_GLOBAL
     )
@@ -68,6 +68,7 @@ def install():
     loaded = library()
     from fanfold.devices.gpu.drivers import cuda, nvrtc
 
+    nvrtc.OPTIONS += ("--Ofast-compile=max",)  # its code is never run
     image_of, launch = nvrtc.image_of, cuda.Driver.launch
 
     def image_with_twin(source, architecture):

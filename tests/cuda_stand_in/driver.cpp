@@ -385,6 +385,10 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventQuery(CUevent event) {
     IN_CONTEXT;
     REQUIRE(state.events.count(event) && event->stream, INVALID_HANDLE);
+    // The first answer is always no, unless the commands have already run. Later ones save the caller spinning.
+    if (event->stream->demanded >= event->until)
+        state.progress.wait_for(lock, std::chrono::milliseconds(5), [=] { return event->stream->finished >= event->until; });
+    if (context->sticky) return context->sticky;
     demand(event->stream, event->until);
     return event->stream->finished >= event->until ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
@@ -449,7 +453,7 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction fun
     IN_CONTEXT;
     OF_FUNCTION;
     REQUIRE(threads > 0 && shared == 0, INVALID_VALUE);
-    *blocks = unsigned(threads) > function->entry->max_threads ? 0 : 2;
+    *blocks = unsigned(threads) > function->entry->max_threads ? 0 : 1;
     return CUDA_SUCCESS;
 }
 

@@ -7,6 +7,8 @@ struct Dim3 { unsigned x, y, z; };
 struct Place { Dim3 thread, block, block_size, grid_size; };
 struct Parameter { unsigned size; bool is_pointer; };
 
+enum Operation { FROM, UP, DOWN, XOR, MATCH, BALLOT, ANY, ALL, SYNC };
+
 struct Entry {
     void (*run)(void **arguments);
     unsigned max_threads, count;
@@ -20,7 +22,7 @@ void barrier(int site);
 unsigned converged(int site);
 // Waits for the lanes in the mask, which must all do the same `operation`, and gives each one's value.
 // Returns the lanes that took part.
-unsigned meet(const char *operation, unsigned mask, unsigned long long value, unsigned long long *values);
+unsigned meet(Operation operation, unsigned mask, unsigned long long value, unsigned long long *values);
 [[noreturn]] void trap(const char *cause);
 
 // For the driver. Returns why the kernel failed, or null.

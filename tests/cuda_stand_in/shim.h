@@ -26,14 +26,14 @@ template <class To, class From> To bits_as(From from) {
 inline unsigned lane() { return threadIdx.x % 32; }
 
 // A lane outside the warp gives the thread its own value.
-template <class T> T shuffle(const char *operation, unsigned mask, T value, unsigned source) {
+template <class T> T shuffle(Operation operation, unsigned mask, T value, unsigned source) {
     Word values[32];
     const unsigned present = meet(operation, mask, bits_as<Word>(value), values);
     if (source >= 32) return value;
     return bits_as<T>(present >> source & 1 ? values[source] : 0xdeadbeefdeadbeef);
 }
 
-inline unsigned lanes_with(const char *operation, unsigned mask, Word own, Word wanted) {
+inline unsigned lanes_with(Operation operation, unsigned mask, Word own, Word wanted) {
     Word values[32];
     unsigned found = 0;
     const unsigned present = meet(operation, mask, own, values);
@@ -68,19 +68,19 @@ template <class... Types, void (*kernel)(Types...)> struct EntryOf<kernel> {
 #define __syncthreads() stand_in::barrier(__LINE__)
 #define __activemask() stand_in::converged(__LINE__)
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-inline void __syncwarp(unsigned mask = ~0u) { stand_in::lanes_with("sync", mask, 0, 0); }
-inline unsigned __ballot_sync(unsigned mask, int vote) { return stand_in::lanes_with("ballot", mask, vote != 0, 1); }
-inline int __any_sync(unsigned mask, int vote) { return stand_in::lanes_with("any", mask, vote != 0, 1) != 0; }
-inline int __all_sync(unsigned mask, int vote) { return stand_in::lanes_with("all", mask, vote != 0, 0) == 0; }
+inline void __syncwarp(unsigned mask = ~0u) { stand_in::lanes_with(stand_in::SYNC, mask, 0, 0); }
+inline unsigned __ballot_sync(unsigned mask, int vote) { return stand_in::lanes_with(stand_in::BALLOT, mask, vote != 0, 1); }
+inline int __any_sync(unsigned mask, int vote) { return stand_in::lanes_with(stand_in::ANY, mask, vote != 0, 1) != 0; }
+inline int __all_sync(unsigned mask, int vote) { return stand_in::lanes_with(stand_in::ALL, mask, vote != 0, 0) == 0; }
 
 #define WARP_FUNCTIONS(T) \
-    inline T __shfl_sync(unsigned mask, T x, int lane) { return stand_in::shuffle("from", mask, x, lane & 31); } \
-    inline T __shfl_up_sync(unsigned mask, T x, unsigned n) { return stand_in::shuffle("up", mask, x, stand_in::lane() - n); } \
-    inline T __shfl_down_sync(unsigned mask, T x, unsigned n) { return stand_in::shuffle("down", mask, x, stand_in::lane() + n); } \
-    inline T __shfl_xor_sync(unsigned mask, T x, int n) { return stand_in::shuffle("xor", mask, x, stand_in::lane() ^ n); } \
+    inline T __shfl_sync(unsigned mask, T x, int lane) { return stand_in::shuffle(stand_in::FROM, mask, x, lane & 31); } \
+    inline T __shfl_up_sync(unsigned mask, T x, unsigned n) { return stand_in::shuffle(stand_in::UP, mask, x, stand_in::lane() - n); } \
+    inline T __shfl_down_sync(unsigned mask, T x, unsigned n) { return stand_in::shuffle(stand_in::DOWN, mask, x, stand_in::lane() + n); } \
+    inline T __shfl_xor_sync(unsigned mask, T x, int n) { return stand_in::shuffle(stand_in::XOR, mask, x, stand_in::lane() ^ n); } \
     inline unsigned __match_any_sync(unsigned mask, T x) { \
         const auto word = stand_in::bits_as<stand_in::Word>(x); \
-        return stand_in::lanes_with("match", mask, word, word); \
+        return stand_in::lanes_with(stand_in::MATCH, mask, word, word); \
     }
 WARP_FUNCTIONS(int) WARP_FUNCTIONS(unsigned) WARP_FUNCTIONS(long long) WARP_FUNCTIONS(unsigned long long)
 WARP_FUNCTIONS(float) WARP_FUNCTIONS(double)

@@ -19,7 +19,7 @@ struct Fiber {
     State state;
     Place place;
     int site;
-    const char *operation;
+    Operation operation;
     unsigned mask;
     unsigned long long value, *values;
 };
@@ -56,7 +56,7 @@ __attribute__((noinline)) void switch_to(Fiber &fiber) {
     fiber.has_stack = true;
     ucontext_t context;
     getcontext(&context);
-    context.uc_stack.ss_size = STACK_BYTES;
+    context.uc_stack.ss_size = STACK_BYTES - (&fiber - block->fibers) % 64 * 1088;  // spread over the cache's sets
     context.uc_stack.ss_sp = mmap(0, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     mprotect(context.uc_stack.ss_sp, GUARD_BYTES, PROT_NONE);
     makecontext(&context, fiber_main, 0);
@@ -77,14 +77,16 @@ void release_warp(Fiber *warp, unsigned lanes) {
             group = lanes_where(warp, lanes, [&](Fiber &f) { return f.state == CONVERGING && f.site == leader.site; });
         } else if (leader.state == MEETING) {
             group = lanes_where(warp, lanes, [&](Fiber &f) {
-                return f.state == MEETING && f.mask == leader.mask && !strcmp(f.operation, leader.operation);
+                return f.state == MEETING && f.mask == leader.mask && f.operation == leader.operation;
             });
             if (group != (leader.mask & lanes_where(warp, lanes, [](Fiber &f) { return f.state != EXITED; }))) continue;
         }
-        for (unsigned lane = 0; group && lane < lanes; lane++) {
+        if (!group) continue;
+        unsigned long long values[32];
+        for (unsigned lane = 0; lane < lanes; lane++) values[lane] = warp[lane].value;
+        for (unsigned lane = 0; lane < lanes; lane++) {
             if (!(group >> lane & 1)) continue;
-            if (warp[lane].state == MEETING)
-                for (unsigned other = 0; other < lanes; other++) warp[lane].values[other] = warp[other].value;
+            if (warp[lane].state == MEETING) memcpy(warp[lane].values, values, sizeof values);
             warp[lane].mask = group;
             warp[lane].state = RUNNING;
         }
@@ -137,7 +139,7 @@ unsigned converged(int site) {
     return block->current->mask;
 }
 
-unsigned meet(const char *operation, unsigned mask, unsigned long long value, unsigned long long *values) {
+unsigned meet(Operation operation, unsigned mask, unsigned long long value, unsigned long long *values) {
     Fiber &fiber = *block->current;
     if (!(mask >> fiber.place.thread.x % 32 & 1)) trap("a lane called a warp function whose mask leaves it out");
     fiber.operation = operation, fiber.mask = mask, fiber.value = value, fiber.values = values;

@@ -19,7 +19,9 @@ Argument: TypeAlias = Buffer | np.generic | bytes
 
 PIECE_BYTES = 8 << 20  # the most that one transfer stages
 _PIECES_IN_FLIGHT = 4
-_SPIN_SECONDS = 200e-6
+# A sleep overshoots by about 60 microseconds, and holds up the next launch by as much.
+_SPIN_SECONDS = 2e-3
+_SLEEP_SHARE = 1 / 128  # of the wait so far
 _LONGEST_SLEEP = 2e-3
 _ZERO = np.uint8(0)
 
@@ -138,7 +140,7 @@ class Stream:
                 if self.cancel.value:
                     raise Cancelled
                 if (waited := time.perf_counter() - began) > spin:
-                    time.sleep(min(waited / 32, _LONGEST_SLEEP))
+                    time.sleep(min(waited * _SLEEP_SHARE, _LONGEST_SLEEP))
         except (Cancelled, KeyboardInterrupt):
             self._queue.set_cancelled(True)
             raise
