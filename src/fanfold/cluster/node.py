@@ -152,6 +152,7 @@ class Node:
             self._residents.update({token: Resident(parcel) for token, parcel in brief.residents.items()})
             for token in brief.forgotten:
                 self._residents.pop(token, None)
+                store.pop(token, None)
             needed = {token: self._residents[token] for token in brief.needed}
             self._jobs[brief.job] = Hosted(brief.setup, needed, self.seat)
         job = self._jobs[round.job]

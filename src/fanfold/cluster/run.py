@@ -16,6 +16,7 @@ from fanfold.cluster.link import Link
 from fanfold.cluster.listing import Listing
 from fanfold.cluster.scheduler import ClusterScheduler
 from fanfold.cluster.shipment import CompiledShipment, PlainShipment, Shipment, setting_of
+from fanfold.cluster.spread.result import with_spread_results_placed
 from fanfold.cluster.strategies import Traits, chosen
 from fanfold.cluster.target import Mpi
 from fanfold.compiler import ir
@@ -51,12 +52,25 @@ def run_on(
     progress: bool | None,
     checkpoint: Path | None,
 ) -> Runnable:
-    def run(link: Link) -> ClusterRun:
+    def run(link: Link) -> Runnable:
+        if target.spread:
+            from fanfold.cluster.spread.running import SpreadJob  # which builds on this module
+
+            return SpreadJob(target, link, call, inputs, until, progress, checkpoint)
         return ClusterRun(target, link, call, inputs, until, progress, checkpoint)
 
-    if not any(name in os.environ for name in _LAUNCHERS_VARIABLES):
+    link: Any = link_of(target)
+    return _OnEveryRank(link, run) if is_under_launcher() else run(link)
+
+
+def is_under_launcher() -> bool:
+    return any(name in os.environ for name in _LAUNCHERS_VARIABLES)
+
+
+def link_of(target: Mpi) -> Link:
+    if not is_under_launcher():
         hosts = target.hosts or (("localhost", usable_cores()),)
-        return run(launched(mpiexec.layout_of(target.ranks or sum(count for _, count in hosts), hosts)))
+        return launched(mpiexec.layout_of(target.ranks or sum(count for _, count in hosts), hosts))
     mpiexec.require_mpi4py()
     from fanfold.cluster.existing import existing  # starts MPI
 
@@ -66,10 +80,12 @@ def run_on(
             f"this process is one of {ranks.workers} ranks that mpiexec or srun has started, and cannot start "
             'others. Use them with on="mpi", or run the script with plain python.'
         )
-    return _OnEveryRank(ranks, run)
+    return ranks
 
 
 class ClusterRun(Run):
+    scheduler_class = ClusterScheduler
+
     def __init__(self, target: Mpi, link: Link, call: Call, inputs: Sequence[Any], *options: Any) -> None:
         self._target, self._link = target, link
         self._is_windowed = self._is_explaining = False
@@ -87,6 +103,7 @@ class ClusterRun(Run):
         return (replace(cpu, threads=cpu.threads or max(usable_cores() // self._link.workers, 1)),)
 
     def _read(self, inputs: Sequence[Any], *, compiled: bool) -> Reading:
+        inputs = with_spread_results_placed(inputs, self._link, compiled=compiled)
         return read(
             [np.asarray(each) if type(each) is np.memmap else each for each in inputs], compiled=compiled
         )
@@ -135,7 +152,9 @@ class ClusterRun(Run):
         if pieces is not None and self._supply is not None:
             listing = Listing(self._supply, pieces.total, pieces.files, shipment)
         strategy = self._strategy(work)
-        return ClusterScheduler(self._link, work, shipment, source, listing, strategy, self._tick_function())
+        return self.scheduler_class(
+            self._link, work, shipment, source, listing, strategy, self._tick_function()
+        )
 
     def _arguments_of_batch(self, source: Source) -> Source:
         return source
@@ -162,11 +181,11 @@ class ClusterRun(Run):
 class _OnEveryRank:
     """Rank 0 makes the run. The others work for it, and are given what it returns, yields or raises."""
 
-    def __init__(self, ranks: Existing, make: Callable[[Link], Run]) -> None:
+    def __init__(self, ranks: Existing, make: Callable[[Link], Runnable]) -> None:
         self._ranks, self._make = ranks, make
         self._report: Report | None = None
 
-    def _once(self, result_of: Callable[[Run], T]) -> T:
+    def _once(self, result_of: Callable[[Runnable], T]) -> T:
         ranks = self._ranks
         if not ranks.is_lead:
             (shared,) = ranks.follow()

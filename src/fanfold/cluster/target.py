@@ -25,6 +25,7 @@ class Mpi:
     on: selection.On = "cpu"
     strategy: Any = None
     window: int | None = None
+    spread: bool = False
 
 
 On: TypeAlias = selection.On | Mpi
@@ -37,6 +38,7 @@ def mpi(
     on: selection.On = None,
     strategy: str | None = None,
     window: int | None = None,
+    spread: bool = False,
 ) -> Mpi:
     """MPI ranks: those of mpiexec or srun if this process is one, or else ranks started now and kept.
 
@@ -46,13 +48,25 @@ def mpi(
         on: Each rank's devices. By default, its share of its machine's cores.
         strategy: "master-worker", "collective", "pipelined" or "shuffle". By default it is chosen by job.
         window: How many operations "pipelined" and "shuffle" keep outstanding. By default, 5.
+        spread: Leave a keyed result on the ranks, to be the next job's input or be written as Parquet.
     """
     if ranks is not None:
         ranks = positive_integer(ranks, "ranks=", MAX_RANKS)
     if _is_cluster(on) or (isinstance(on, list | tuple) and any(map(_is_cluster, on))):
         raise ArgumentError('on= of ff.mpi takes the devices of one rank, such as "cpu" or "python".')
+    if spread:
+        if strategy not in (None, "shuffle"):
+            raise ArgumentError(f'spread=True goes with strategy="shuffle", not {strategy!r}.')
+        strategy = "shuffle"
     check_strategy(strategy, window)
-    return Mpi(ranks, None if hosts is None else _slots(hosts), "cpu" if on is None else on, strategy, window)
+    return Mpi(
+        ranks,
+        None if hosts is None else _slots(hosts),
+        "cpu" if on is None else on,
+        strategy,
+        window,
+        bool(spread),
+    )
 
 
 def _slots(hosts: Iterable[str]) -> tuple[tuple[str, int], ...]:

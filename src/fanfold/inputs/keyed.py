@@ -58,11 +58,11 @@ def keyed_source(result: KeyedResult, *, compiled: bool) -> CompiledPairs | Plai
 
 def in_pieces_if_spilled(value: Any) -> Any:
     is_spilled = isinstance(value, KeyedResult) and is_mapped((value.key_column, value.value_column))
-    return _Spilled(value) if is_spilled else value
+    return InStretches(value) if is_spilled else value
 
 
 @dataclass(frozen=True, eq=False)
-class _Spilled(InPieces):
+class InStretches(InPieces):
     """Read a piece at a time, so that its pages can be dropped behind the job."""
 
     result: KeyedResult
@@ -88,7 +88,7 @@ class _Stretches(Pieces):
         self._pairs = pairs
         self._whole = whole
         self.length = len(pairs)
-        self._step = max(_PIECE_BYTES * len(pairs) // size_of(pairs), 1)
+        self._step = max(_PIECE_BYTES * len(pairs) // max(size_of(pairs), 1), 1)
 
     def sample(self) -> CompiledPairs | PlainPairs:
         return self._stretch(0)

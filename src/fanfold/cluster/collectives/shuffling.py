@@ -39,11 +39,16 @@ def shuffle(lane: Lane, wire: Wire[Any], partial: Any, deliver: Callable[[Any], 
         deliver(inbox.take())
 
 
-def shuffled(lane: Lane, wire: Wire[P], partial: P) -> Exchange[P]:
-    """This rank's range of the keys, merged from every rank's partial. Higher ranks have higher keys."""
+def shuffled(lane: Lane, wire: Wire[P], partial: P, first: int = 0) -> Exchange[P]:
+    """This rank's range of the keys, merged from every rank's partial. Higher ranks have higher keys.
+
+    The ranks before `first` get none.
+    """
     partial = yield from aside(lambda: wire.compact(partial))
     samples = yield from lane.allgather((yield from aside(lambda: wire.sample(partial))))
-    shares = yield from aside(lambda: wire.split(partial, bounds_of(samples, lane.size), lane.size))
+    count = lane.size - first
+    shares = yield from aside(lambda: wire.split(partial, bounds_of(samples, count), count))
+    shares[:0] = [wire.inbox().take() for _ in range(first)]
     inbox = wire.inbox()
     yield from aside(lambda: inbox.keep(shares[lane.rank]))
     limit = max(min(_ROUND_BYTES, memory_budget() // _ROUND_SHARE) // lane.size, _LEAST_CHUNK)

@@ -1,0 +1,1 @@
+"""Jobs on MPI ranks: `python -m benchmarks.cluster --help`."""

@@ -1,0 +1,117 @@
+"""Keyed results that stay on the ranks."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from bits import assert_same_bits
+from partial_jobs import JOBS, RECORDS, by_number
+
+import fanfold as ff
+
+needs_ranks = pytest.mark.suite("mpi")
+sums = ff.Job(by_number, ff.by_key(ff.sum))
+listed = ff.Job(lambda key, value: (key, value), ff.collect)
+
+
+@needs_ranks
+@pytest.mark.parametrize("name", ["texts", "nested", "group"])
+@pytest.mark.parametrize("on", ["cpu", "python"])
+def test_its_parts_make_up_the_result(on, name, monkeypatch):
+    job = ff.Job(*JOBS[name])
+    expected = job(range(RECORDS), on=on)
+    monkeypatch.setenv("FANFOLD_MEMORY", "1M" if name == "texts" else "")
+    spread = job(range(RECORDS), on=ff.mpi(3, on=on, spread=True))
+    assert repr(spread) == f"<SpreadResult: {len(expected):,} keys on 3 of the ranks>"
+    assert_same_bits(spread.gather(), expected)
+
+
+@needs_ranks
+def test_it_is_the_next_jobs_input_where_it_lies(monkeypatch):
+    whole, spread = sums(range(RECORDS)), sums(range(RECORDS), on=ff.mpi(3, spread=True))
+    for elsewhere in "cpu", ff.mpi(2):
+        assert_same_bits(listed(spread, on=elsewhere), listed(whole))
+
+    monkeypatch.delattr(type(spread), "_stretches")  # so nothing can be gathered
+    for strategy in "master-worker", "collective", "pipelined", "shuffle":
+        assert_same_bits(listed(spread, on=ff.mpi(3, strategy=strategy)), listed(whole))
+    pids = ff.mapreduce(lambda key, value: os.getpid(), ff.collect, spread, on=ff.mpi(3, on="python"))
+    assert np.count_nonzero(np.diff(pids)) == 2
+    numbered = ff.Job(lambda key, value, n: (n // 7, value), ff.by_key(ff.max))
+    again = numbered(spread, range(len(whole)), on=ff.mpi(3, spread=True))
+    assert_same_bits(listed(again, on=ff.mpi(3)), listed(numbered(whole, range(len(whole)))))
+
+
+@needs_ranks
+def test_the_function_of_a_group_runs_on_the_ranks_and_its_classes_come_home():
+    class Seen(NamedTuple):
+        pid: int
+        total: float
+
+    reducer = ff.group(lambda key, values: Seen(os.getpid(), values.sum()))
+    seen = list(ff.mapreduce(by_number, reducer, range(RECORDS), on=ff.mpi(3, spread=True)).gather().values())
+    assert {type(each) for each in seen} == {Seen}
+    assert len({each.pid for each in seen} - {os.getpid()}) == 3
+    with pytest.raises(ZeroDivisionError, match="for the key -"):
+        ff.mapreduce(
+            by_number, ff.group(lambda key, _: 1 // (key > 0)), range(RECORDS), on=ff.mpi(3, spread=True)
+        )
+
+
+@needs_ranks
+def test_parts_of_different_types_are_read_as_the_whole_is():
+    job = ff.Job(by_number, ff.group(lambda key, values: len(values) if key < 10**7 else 0.5))
+    expected = listed(job(range(RECORDS)))
+    assert_same_bits(listed(job(range(RECORDS), on=ff.mpi(3, spread=True)), on=ff.mpi(3)), expected)
+
+
+@needs_ranks
+def test_each_rank_writes_its_part_as_parquet(tmp_path):
+    import pyarrow.parquet
+
+    spread = sums(range(RECORDS), on=ff.mpi(3, spread=True))
+    paths = spread.to_parquet(tmp_path / "sums")
+    assert sorted(map(str, (tmp_path / "sums").iterdir())) == paths and len(paths) == 3
+    assert pyarrow.parquet.read_table(paths).equals(sums(range(RECORDS)).to_arrow())
+    with pytest.raises(ff.InputError, match="has Parquet files in it already"):
+        spread.to_parquet(tmp_path / "sums")
+
+
+@needs_ranks
+@pytest.mark.parametrize("records", [0, 1])
+def test_it_may_have_fewer_keys_than_ranks(records, tmp_path):
+    spread = sums(range(records), on=ff.mpi(3, spread=True))
+    assert len(spread) == records and spread.gather() == sums(range(records))
+    assert ff.mapreduce(lambda key, value: 1, ff.sum, spread, on=ff.mpi(3)) == records
+    assert len(spread.to_parquet(tmp_path)) == 1
+
+
+@needs_ranks
+def test_the_ranks_drop_it_when_the_caller_does():
+    def holds(key, value):
+        from fanfold.cluster.node import store
+
+        return sum(isinstance(token, int) for token in store)
+
+    kept, dropped = (sums(range(RECORDS), on=ff.mpi(3, spread=True)) for _ in range(2))
+    before = ff.mapreduce(holds, ff.max, kept, on=ff.mpi(3, on="python"))
+    del dropped
+    assert ff.mapreduce(holds, ff.max, kept, on=ff.mpi(3, on="python")) < before
+
+
+@needs_ranks
+def test_what_cannot_be_spread_is_refused(tmp_path):
+    on = ff.mpi(3, spread=True)
+    with pytest.raises(ff.ArgumentError, match=r"The reducer is ff\.sum"):
+        ff.mapreduce(abs, ff.sum, range(3), on=on)
+    for options in {"until": bool}, {"checkpoint": tmp_path / "saved"}:
+        with pytest.raises(ff.ArgumentError, match="only once its job is over"):
+            sums(range(3), on=on, **options)
+    with pytest.raises(ff.ArgumentError, match="only once its job is over"):
+        next(sums.watch(range(3), on=on))
+
+
+def test_only_a_shuffle_leaves_a_result_spread():
+    with pytest.raises(ff.ArgumentError, match='goes with strategy="shuffle"'):
+        ff.mpi(2, strategy="collective", spread=True)
