@@ -32,6 +32,14 @@ def rarely(condition: Any) -> bool:
     return bool(condition)
 
 
+def bounded(x: T, limit: float) -> T:
+    """A float that is NaN or within a constant limit of zero wherever it matters. Beyond, it is unspecified.
+
+    It costs a processor nothing, and lets hardware that is built for the range be smaller.
+    """
+    return x
+
+
 def at(array: Any, index: Any) -> Any:
     """array[index], for an index that is known to be in bounds and not negative."""
     return array[index]

@@ -6,8 +6,10 @@ import zlib
 
 import numpy as np
 import pytest
+from bits import assert_same_bits
 from fpga_operands import FLOATS, assert_same, edges, expected, operands_for, random_values, unsigned
 
+import fanfold as ff
 from fanfold.compiler.operations import OPERATIONS
 from fanfold.compiler.types import Type
 
@@ -160,3 +162,22 @@ def test_ranges_remove_hardware():
     assert horner.latency < general.latency
     scaling = operator_for("mul", [small, Known.constant(Type.F32, 2.0**-24)], anything)
     assert (scaling.latency, scaling.area.multipliers) == (0, 0)
+
+
+def test_a_bound_shrinks_exp_and_changes_none_of_its_bits(monkeypatch):
+    from fanfold.cli.fpga import plan_of
+    from fanfold.devices.fpga.pipeline import blueprint
+
+    job, values = (
+        ff.Job(lambda x: np.exp(x), ff.collect),
+        np.concatenate([edges(Type.F32), np.float32(range(-130, 130))]),
+    )
+    assert_same_bits(job(values, on="fpga"), job(values, on="cpu"))
+
+    def luts():
+        plan = plan_of(job, (values,), {})
+        return sum(cost.luts for cost in blueprint.compile_core(plan.kernel, plan.arguments).costs().values())
+
+    bounded = luts()
+    monkeypatch.setattr(blueprint, "enforce_bounds", lambda kernel: kernel)
+    assert bounded < 0.8 * luts()

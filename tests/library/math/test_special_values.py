@@ -12,6 +12,7 @@ from bits import assert_same_bits
 import fanfold as ff
 from benchmarks import ulp
 from fanfold import math as fm
+from fanfold.devices.interpreter import Interpreter
 from fanfold.library import math as library
 
 both_types = pytest.mark.parametrize("real", [np.float32, np.float64])
@@ -115,3 +116,14 @@ def test_results_take_the_type_of_the_arguments():
 
 def test_functions_pickle_by_name():
     assert pickle.loads(pickle.dumps(fm.exp)) is fm.exp
+
+
+@both_types
+@pytest.mark.parametrize("name", ["exp", "exp2", "sin", "cos"])
+def test_nothing_depends_on_a_value_beyond_its_bound(name, real):
+    """The unoptimised interpreter makes junk of such a value."""
+    sizes = np.concatenate([np.geomspace(0.3, 1e30, 60), np.linspace(0, 1200, 101), [2.0**17, 2.0**36]])
+    arguments = np.concatenate([*special_arguments(name, real), sizes, -sizes]).astype(real)
+    function = getattr(library, name)
+    results = ff.mapreduce(getattr(fm, name), ff.collect, arguments, on=Interpreter())
+    assert_same_bits(results, canonical(function(arguments)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fanfold.compiler.intrinsics import FloatFunction, fma
+from fanfold.compiler.intrinsics import FloatFunction, bounded, fma
 from fanfold.library.math import wide
 from fanfold.library.math.coefficients import EXP, EXP2, EXP2_WIDE, EXPM1, LN_2, LOG2_E
 from fanfold.library.math.floats import (
@@ -29,14 +29,14 @@ def reduce_by_ln_2(x: Float) -> tuple[Wide, Float, Float]:
 def exp(x: Float) -> Float:
     """e**x."""
     r, k, carrier = reduce_by_ln_2(x)
-    return scale(polynomial(r[0], EXP), k, carrier)
+    return scale(polynomial(bounded(r[0], 0.375), EXP), k, carrier)
 
 
 @FloatFunction
 def exp2(x: Float) -> Float:
     """2**x, exact for integers."""
     k, carrier = round_exponent(x, 1)
-    return scale(polynomial(x - k, EXP2), k, carrier)
+    return scale(polynomial(bounded(x - k, 0.5), EXP2), k, carrier)
 
 
 def exp2_wide(x: Wide) -> tuple[Wide, Float, Float]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.intrinsics import FloatFunction, at, fma, rarely
+from fanfold.compiler.intrinsics import FloatFunction, at, bounded, fma, rarely
 from fanfold.library.math import wide
 from fanfold.library.math.coefficients import COS, HALF_PI, R_COT, SIN, TWO_OVER_PI
 from fanfold.library.math.floats import Float, by_type, format_of, polynomial, round_product
@@ -62,6 +62,7 @@ def _reduce(a: Float, need_low: bool) -> tuple[Any, Wide]:
 def _sine_and_cosine(a: Float) -> tuple[Any, Float, Float]:
     """The quadrant, sin(r) and cos(r)."""
     quadrant, (r, low) = _reduce(a, need_low=isinstance(a, np.float64))
+    r = bounded(r, 0.875)
     z = r * r
     if isinstance(a, np.float32):
         return quadrant, fma(r * z, polynomial(z, SIN), r), fma(z, fma(z, polynomial(z, COS), -0.5), 1)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler import intrinsics
+from fanfold.compiler import intrinsics, ir
+from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend import arithmetic, arrays, sequences
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.table import Forms
@@ -101,6 +102,18 @@ def _int(trace: Trace, symbol: Symbol = _ZERO, /, base: Symbol | None = None) ->
 @FORMS.of(np.ndarray.view)
 def _view(trace: Trace, symbol: Symbol, dtype: Symbol) -> Symbol:
     return arithmetic.view_bits(trace, as_scalar(trace, symbol), dtype_of(trace, dtype))
+
+
+@FORMS.of(intrinsics.bounded)
+def _bounded(trace: Trace, x: Symbol, limit: Symbol) -> Symbol:
+    assert isinstance(x, Scalar), "only a float has a bound"
+    if isinstance(value := x.value, ir.Constant):
+        return x
+    size: Any = sequences.constant_of(trace, limit, "a bound")
+    anything = ir.Undefined(value.type)
+    value = trace.op("select", trace.op("lt", constant(value.type, size), value), anything, value)
+    value = trace.op("select", trace.op("lt", value, constant(value.type, -size)), anything, value)
+    return Scalar(value, x.weak)
 
 
 @FORMS.of(intrinsics.truncate)

@@ -76,8 +76,12 @@ def _sum(anchor: Real, other: Real, result: Known, *, is_larger: bool) -> Real:
         # Beyond this the anchor is under a quarter of the other's last place, and how far does not matter.
         top = anchor.digits.width + 2 + max(precision - other.least.bit_length(), 0)
         top = max(min(top, offset.high), 0)
-        is_dwarfed = (offset > top) & ~other.zero | anchor.zero
+        # Where subnormals are possible, a zero has their exponent, and not garbage.
+        is_vacant = constant(0) if other.subnormal else other.zero
+        is_dwarfed = (offset > top) & ~is_vacant | anchor.zero
         exponent = mux(is_dwarfed, other.exponent - top, exponent)
+        if not is_vacant.high:
+            exponent = exponent.within(other.exponent.low - top, exponent.high)
         offset = mux(is_dwarfed, top, offset.within(offset.low, top))
 
     # Bits are kept below the anchor, so that whenever some are lost the rounding place is above them.

@@ -15,7 +15,7 @@ from fanfold.compiler.passes import optimize
 from fanfold.compiler.passes.footprint import Footprint, extent
 from fanfold.compiler.printer import format_kernel
 from fanfold.devices.fpga.accumulators import lower_spreads
-from fanfold.devices.fpga.operators import Known
+from fanfold.devices.fpga.operators import Known, enforce_bounds
 from fanfold.devices.fpga.pipeline.assembly import column_types, fold_pipeline, mapper_pipeline
 from fanfold.devices.fpga.pipeline.core import Core
 from fanfold.devices.fpga.pipeline.costs import Cost, costs_by_line
@@ -45,7 +45,7 @@ def compile_core(kernel: ir.Kernel, arguments: Arguments, budget: Cost = WHOLE_C
 
     A core that would take more than the budget reuses its operators, and takes several cycles a record.
     """
-    return Blueprint(optimize(lower_spreads(kernel)), arguments, budget)
+    return Blueprint(optimize(enforce_bounds(lower_spreads(kernel))), arguments, budget)
 
 
 def _never() -> None:
