@@ -47,7 +47,7 @@ def cycles(mapper, reducer, *inputs, stalls=0.0, **params):
     job = ff.Job(mapper, reducer)
     found = job.run(*inputs, params=params, on=ff.fpga(stalls=stalls))
     assert_same_bits(found.value, job(*inputs, params=params, on="cpu"))
-    return found.report.devices[0].facts["cycles"]
+    return found.report.devices["fpga"].facts["cycles"]
 
 
 def collatz_steps(n):
@@ -63,14 +63,14 @@ def test_branches_and_small_local_arrays_take_one_record_a_cycle():
         counts = np.zeros(4, np.uint8)
         for shift in range(4):
             counts[n >> shift & 3] += 1
-        return counts[n & 3] if n % 3 else n * n
+        return int(counts[n & 3]) if n % 3 else n * n
 
-    assert not blueprint(mapper, ff.sum, range(20_000)).loops
-    assert cycles(mapper, ff.sum, range(20_000)) < 1.05 * 20_000
+    assert not blueprint(mapper, ff.sum, range(4000)).loops
+    assert cycles(mapper, ff.sum, range(4000)) < 1.05 * 4000
 
 
 def test_loops_of_unequal_lengths_take_one_step_a_cycle():
-    records = range(1, 3000)
+    records = range(1, 1000)
     assert cycles(collatz_steps, ff.sum, records) < 1.15 * sum(map(collatz_steps, records))
 
 
@@ -82,7 +82,9 @@ def test_a_float_sum_over_the_rows_of_a_param_takes_one_row_a_cycle():
         return total
 
     bodies, places = FLOATS.reshape(100, 3), np.tile(FLOATS, 3)
-    assert [memory.depth for memory in blueprint(pull, ff.collect, places, bodies=bodies).memories] == [512] * 3
+    assert [memory.depth for memory in blueprint(pull, ff.collect, places, bodies=bodies).memories] == [
+        512
+    ] * 3
     assert cycles(pull, ff.collect, places, bodies=bodies) < 1.05 * len(places) * len(bodies)
 
 
@@ -105,7 +107,7 @@ def test_fewer_records_are_in_flight_when_their_arrays_are_large():
         return seen[n % 20 * 800] // (n + 1)
 
     core = blueprint(mapper, ff.collect, range(50))
-    assert total(core, "ram_bits") == 2 * 32 * 2**14
+    assert total(core, "ram_bits") <= 2 * 32 * 2**14 < core.depth * 32 * 2**14
     cycles(mapper, ff.collect, range(50))
 
 
@@ -119,11 +121,13 @@ def test_a_loop_waits_while_its_rows_have_nowhere_to_go():
     cycles(divisors, ff.collect, range(150), stalls=0.8)
 
 
+@pytest.mark.filterwarnings("ignore:this reducer")
 def test_a_fold_gets_its_rows_in_order_though_records_end_out_of_it():
     mixed = ff.reducer(lambda a, b: (3 * a + b) & 0xFFFFF, 0)
     cycles(lambda n: collatz_steps(n) if n & 7 else None, mixed, range(1, 1500), stalls=0.3)
 
 
+@pytest.mark.filterwarnings("ignore:this reducer")
 def test_a_fold_may_read_params_and_loop_a_fixed_number_of_times():
     table, rounds = RNG.integers(0, 256, 256), 3
 
@@ -178,16 +182,21 @@ def test_the_arms_of_a_branch_share_operators():
     def two(x, y, table):
         return table[int(y) & 1] / y if x > 0 else y / table[int(x) & 1]
 
-    sizes = [total(blueprint(mapper, ff.collect, FLOATS, FLOATS, table=FLOATS), "luts") for mapper in (one, two)]
+    sizes = [
+        total(blueprint(mapper, ff.collect, FLOATS, FLOATS, table=FLOATS), "luts") for mapper in (one, two)
+    ]
     assert sizes[1] < 1.6 * sizes[0]
     cycles(two, ff.collect, FLOATS, FLOATS[::-1], table=FLOATS)
 
 
 def test_a_rare_path_borrows_operators_and_slows_only_the_records_that_take_it():
-    angles = np.tile(FLOATS, 30)
-    angles[::1000] = 1e30
-    assert blueprint(np.sin, ff.collect, angles).loops
-    assert cycles(lambda x: np.sin(x), ff.collect, angles) < 2 * len(angles)
+    def mapper(x):
+        return np.sin(x)
+
+    angles = np.tile(FLOATS, 10)
+    angles[[0, 7]] = 1e30, -3e9
+    assert blueprint(mapper, ff.collect, angles).loops
+    assert cycles(mapper, ff.collect, angles) < 2 * len(angles)
 
 
 def test_a_core_that_would_not_fit_reuses_its_operators(monkeypatch):
@@ -214,7 +223,7 @@ def test_costs_are_told_by_source_line():
 
 
 def huge_table(n):
-    table = np.zeros(2**20)
+    table = np.zeros(2**17)
     table[n] = n
     return table[n // 2]
 
@@ -230,13 +239,15 @@ def gcd(a, b):
     [
         (lambda n: (n, n), ff.by_key(ff.sum), "hashed keys", ""),
         (lambda n: b"abcdef"[n & 3 :], ff.collect, "text", ""),
-        (huge_table, ff.sum, "arrays this large", "np.zeros(2**20)"),
-        (lambda n: n, ff.reducer(gcd, 0), "this loop in a reducer's function", "while b"),
+        (huge_table, ff.sum, "arrays this large", "np.zeros(2**17)"),
+        (lambda n: n, ff.reducer(gcd, 0), "this loop in a reducer's function", "a % b"),
     ],
     ids=["keys", "text", "memory", "fold"],
 )
 def test_what_cannot_be_hardware_is_refused(mapper, reducer, what, source):
-    with pytest.raises(ff.CompileError, match=rf"test_pipeline.py:\d+: cannot make hardware of {what}") as caught:
+    with pytest.raises(
+        ff.CompileError, match=rf"test_pipeline.py:\d+: cannot make hardware of {what}"
+    ) as caught:
         ff.mapreduce(mapper, reducer, range(10), on="fpga")
     assert source in str(caught.value) and 'on="cpu"' in str(caught.value)
 

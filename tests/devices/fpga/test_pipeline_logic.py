@@ -29,7 +29,9 @@ def random_word(rng, nets, width):
     word = []
     while len(word) < width:
         length = rng.randint(1, width)
-        word += rng.choice([[0] * length, [1] * length, [rng.choice(nets)] * length, rng.sample(nets, length)])
+        word += rng.choice(
+            [[0] * length, [1] * length, [rng.choice(nets)] * length, rng.sample(nets, length)]
+        )
     return tuple(word[:width])
 
 

@@ -65,13 +65,15 @@ class Pipeline:
         return period if period <= affordable else max(power_of_two(affordable + 1) // 2, 1)
 
 
-def mapper_pipeline(kernel: ir.Kernel, depth_of: Callable[[View], int], limits: Mapping[UnitKind, int]) -> Pipeline:
+def mapper_pipeline(
+    kernel: ir.Kernel, depth_of: Callable[[View], int], limits: Mapping[UnitKind, int]
+) -> Pipeline:
     """Its outputs are "failure", and for each accumulator: valid, ticket, key, position, present, values."""
     lowering, staged = _start(kernel, kernel.body, depth_of, limits, kernel.position)
     logic, ring = lowering.logic, lowering.ring
     position = logic.named("position", Kind.PENDING, POSITION_BITS)
     high = lowering.static(staged.high)[: kernel.position.type.bits - POSITION_BITS - 2]
-    lowering.everywhere[kernel.position] = (*position.outputs, *high, ZERO, ZERO)
+    lowering.repeat(kernel.position, (*position.outputs, *high, ZERO, ZERO), (), is_logic=False)
     for load in staged.streamed:
         lowering.define(load.result, lowering.input(load.result, width_of(load.result)))
     for fold in kernel.accumulators:
@@ -132,7 +134,11 @@ def column_types(accumulator: ir.Accumulator) -> tuple[Type, ...]:
 
 
 def _start(
-    kernel: ir.Kernel, body: ir.Block, depth_of: Callable[[View], int], limits: Mapping[UnitKind, int], position: ir.Value | None
+    kernel: ir.Kernel,
+    body: ir.Block,
+    depth_of: Callable[[View], int],
+    limits: Mapping[UnitKind, int],
+    position: ir.Value | None,
 ) -> tuple[Lowering, Staged]:
     staged = stage(body, (each for each in kernel.arguments if isinstance(each, ir.Value)), position)
     refuse_unbounded_data(staged.chip)
@@ -168,7 +174,7 @@ def _finish(
     for cell in lowering.logic.cells:
         if cell.kind is Kind.OPERATOR:
             trim_operands(cell)
-    cells = live_cells(lowering.logic, (occupied or ZERO,))
+    cells = live_cells(lowering.logic, (occupied or ZERO, *lowering.watched))
     balance(cells)
     placed = schedule(cells)
     inputs = {key: cell for key, cell in lowering.inputs.items() if cell in placed.stages}

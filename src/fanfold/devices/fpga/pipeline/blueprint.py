@@ -90,7 +90,9 @@ class Blueprint:
     @functools.cached_property
     def identity(self) -> str:
         """Equal only for equal hardware."""
-        return hashlib.sha256(f"{format_kernel(self.kernel)}{self.memories}{self._budget}".encode()).hexdigest()
+        return hashlib.sha256(
+            f"{format_kernel(self.kernel)}{self.memories}{self._budget}".encode()
+        ).hexdigest()
 
     def core(self) -> Core:
         return Core(self.kernel, self.mapper, self.folds, self.columns)

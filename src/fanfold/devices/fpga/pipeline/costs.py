@@ -31,7 +31,7 @@ def _costs(pipeline: Pipeline) -> Iterator[tuple[Cell, Cost]]:
     for cell, lines in pipeline.schedule.waits().items():
         for (start, stop), nets in lines.items():
             if is_in_ram(len(nets), stop - start):
-                yield cell, Cost(luts=len(nets) * min(stop - start, 64) // 8)
+                yield cell, Cost(luts=len(nets) * (3 if stop - start <= 16 else 8) // 2)
         match cell.kind:
             case Kind.OPERATOR:
                 area = cell.detail.operator.area

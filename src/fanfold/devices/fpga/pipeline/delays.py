@@ -5,10 +5,11 @@ from __future__ import annotations
 from amaranth.hdl import Module, Signal, Value
 from amaranth.lib.memory import Memory
 
-# From these up, a RAM takes less of the chip than registers do.
-_RAM_CYCLES, _RAM_WIDTH = 8, 4
+# From these up, a RAM takes less of the chip than registers do. Up to a depth, it is made of look-up tables.
+_RAM_CYCLES, _RAM_WIDTH = 5, 4
+_MOST_IN_TABLES = 32
 # No port reads a word while another writes it, so synthesis need not add logic for that.
-NO_COLLISIONS = {"no_rw_check": 1}
+NO_COLLISIONS: dict[str, int | str] = {"no_rw_check": 1}
 
 
 def is_in_ram(width: int, cycles: int) -> bool:
@@ -37,7 +38,8 @@ class Delays:
         stage, last = first_stage, first_stage + cycles
         if is_in_ram(len(value), cycles):
             # A block RAM's output is slow, so a register follows it.
-            value, stage = self._through_ram(value, cycles - 1, name), last - 1
+            in_ram = cycles - (cycles > _MOST_IN_TABLES)
+            value, stage = self._through_ram(value, in_ram, name), stage + in_ram
         for each in range(stage + 1, last + 1):
             register = Signal(len(value), name=f"{name}_s{each}", reset_less=True)
             self.m.d.sync += register.eq(value)
@@ -46,7 +48,8 @@ class Delays:
 
     def _through_ram(self, value: Value, cycles: int, name: str) -> Value:
         depth = max(1 << (cycles - 1).bit_length(), 16)
-        memory = Memory(shape=len(value), depth=depth, init=[], attrs=NO_COLLISIONS)
+        style = {"ram_style": "distributed"} if depth <= _MOST_IN_TABLES else {}
+        memory = Memory(shape=len(value), depth=depth, init=[], attrs=NO_COLLISIONS | style)
         self.m.submodules += memory
         writer, reader = memory.write_port(), memory.read_port()
         reader.data.name = f"{name}_waited"

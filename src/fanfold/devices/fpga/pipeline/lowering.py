@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from fanfold.compiler import ir
-from fanfold.compiler.passes.intervals import FULL
+from fanfold.compiler.passes.intervals import FULL, Interval
 from fanfold.compiler.passes.ranges import Ranges
 from fanfold.compiler.types import Type
 from fanfold.devices.fpga.operators import Known
@@ -63,7 +63,11 @@ class Lowering(Variables):
         self.units = Units(self.logic)
         self.arithmetic = Arithmetic(self.units, limits)
         self.storage = Storage(self.units, depth_of, may_go_round)
-        self.definitions: dict[ir.Value, ir.Op] = {}
+        self.definitions = {op.result: op for op in ir.walk(staged.chip) if isinstance(op, ir.Op)}
+        self.written_once = policy.written_once(staged.chip)
+        # A RAM whose depth bounds a loop must stay, even if nothing needs what is read from it.
+        self.relied_on: set[View] = set()
+        self.watched: list[Net] = []
         self.elements: dict[ir.Local, list[ir.Value]] = {}
         self.failed: Net = ZERO
         self.rows: defaultdict[ir.Accumulator, list[Row]] = defaultdict(list)
@@ -107,8 +111,10 @@ class Lowering(Variables):
 
     def op(self, op: ir.Op) -> None:
         result, source, width = op.result, op.operands[-1].type, width_of(op.result)
-        self.definitions[result] = op
+        cells = len(self.logic.cells)
         word = plain_result(self.logic, op.opcode, source, result.type, self.operands(op))
+        if word is not None:
+            self.repeat(result, word, op.operands, any(cell.inputs for cell in self.logic.cells[cells:]))
         if op.opcode == "select" and source.is_float:
             self.knowns[result] = self.known_of_either(op.operands[1:]) or Known.of(source)
         elif word is None or (op.opcode != "select" and (source.is_float or result.type.is_float)):
@@ -142,6 +148,7 @@ class Lowering(Variables):
         if not isinstance(local, ir.Local) or local in self.host_locals:
             view, index = view_of(load, self.definitions)
             word = self.take(lambda: self.storage.read(self.path, view, self.read(index))).outputs
+            self.watched += word[: view in self.relied_on]
         elif elements := self.travelling(local):
             word = self.logic.pick(self.read(load.index), list(map(self.read, elements)))
         else:
@@ -161,7 +168,10 @@ class Lowering(Variables):
             return
         index, new = self.read(store.index)[: (local.size - 1).bit_length()], self.read(store.value)
         for place, element in enumerate(elements):
-            if (chosen := logic.equal(index, constant_word(place, len(index)))) != ZERO:
+            chosen = logic.equal(index, constant_word(place, len(index)))
+            if chosen == ONE and local in self.written_once:
+                self.repeat(element, new, (store.value,), is_logic=False)
+            if chosen != ZERO:
                 self.define(
                     element, new if chosen == ONE else logic.mux(chosen, new, self.find(element) or new)
                 )
@@ -238,6 +248,7 @@ class Lowering(Variables):
             self.assign(loop.results, loop.initial)
             skipping, self.path = self.path, running
 
+        self.bound_index(loop)
         self.assign((loop.index, *loop.carried), (ir.Constant(loop.index.type), *loop.initial))
         entry, resumed = ring.entry()
         # A `while` loop is often short, so its first step shares the pass before it. A counted one starts
@@ -265,6 +276,16 @@ class Lowering(Variables):
         self.path = replace(leaving, spent=leaving.spent or bool(loop.count and leaving.used))
         self.assign(loop.results, loop.body.outputs[1:])
         self.path = ring.join(self.path, skipping) if skipping else self.path
+
+    def bound_index(self, loop: ir.Loop) -> None:
+        """A loop whose every step reads the next word of a RAM ends, or fails, before it passes the RAM's end."""
+        for load in loop.body.statements:
+            if isinstance(load, ir.Load) and isinstance(load.buffer, ir.Array):
+                view, word = view_of(load, self.definitions)
+                if word is loop.index:
+                    inside = Interval(0, self.storage.rom(view).depth)
+                    self.ranges.values[word] = self.ranges.of(word).meet(inside)
+                    self.relied_on.add(view)
 
     def unroll(self, loop: ir.Loop) -> None:
         if not isinstance(loop.count, ir.Constant) or (

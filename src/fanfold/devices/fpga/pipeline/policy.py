@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from fanfold.compiler import ir
 from fanfold.devices.fpga.pipeline.netlist import width_of
@@ -17,6 +17,15 @@ _WEIGHTS = {"mul": 1, "fma": 2, "div": 3, "sqrt": 2, "floordiv": 3, "mod": 3, "m
 
 def travels(local: ir.Local) -> bool:
     return local.size <= _TRAVELLING_ELEMENTS and local.size * width_of(local) <= _TRAVELLING_BITS
+
+
+def written_once(block: ir.Block) -> set[ir.Local]:
+    """The locals in which only one statement can write each element."""
+    indexes: defaultdict[ir.Local, list[object]] = defaultdict(list)
+    for store in ir.walk(block):
+        if isinstance(store, ir.Store):
+            indexes[store.buffer].append(store.index.number if isinstance(store.index, ir.Constant) else None)
+    return {local for local, each in indexes.items() if None not in each and len(set(each)) == len(each)}
 
 
 def weight(block: ir.Block) -> int:

@@ -131,7 +131,9 @@ class Ring:
                     sources[variable].append((path.active, self.narrow(variable, word)))
         for register, variables in self._allocate().items():
             logic.name, logic.location, width = register.name, register.location, len(register.outputs)
-            choices = [(net, logic.settled(word[:width])) for each in variables for net, word in sources[each]]
+            choices = [
+                (net, logic.settled(word[:width])) for each in variables for net, word in sources[each]
+            ]
             popularity = Counter(word for _, word in choices)
             choices.sort(key=lambda choice: -popularity[choice[1]])
             self.feed(register, logic.choose(choices) if choices else (ZERO,) * width)

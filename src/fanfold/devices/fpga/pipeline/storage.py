@@ -51,10 +51,13 @@ class Storage:
         self.roms: dict[View, Rom] = {}
         self.ports: defaultdict[Rom | Ram, list[Cell]] = defaultdict(list)
 
-    def read(self, path: Path, view: View, index: Word) -> Cell | None:
+    def rom(self, view: View) -> Rom:
         if view not in self.roms:
             self.roms[view] = Rom(view, self.depth_of(view))
-        rom = self.roms[view]
+        return self.roms[view]
+
+    def read(self, path: Path, view: View, index: Word) -> Cell | None:
+        rom = self.rom(view)
         ports, inputs = self.ports[rom], (_address(index, rom.depth),)
         if free := self.units.free(ports, path.used, path.active, inputs):
             self.units.share(free[0], path.active, inputs)

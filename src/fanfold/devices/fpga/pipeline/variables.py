@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Set
 
 from fanfold.compiler import ir
@@ -23,6 +24,8 @@ from fanfold.devices.fpga.pipeline.netlist import (
 )
 from fanfold.devices.fpga.pipeline.ring import Path, Ring, Scope
 
+_REPEATED_LEVELS = 2
+
 
 class Variables:
     """If `held`, records only go round while the accumulators have no room."""
@@ -34,6 +37,7 @@ class Variables:
         self.inputs: dict[object, Cell] = {}
         self.statics: dict[ir.Value, Cell] = {}
         self.everywhere: dict[ir.Value, Word] = {}  # what every pass has, whatever its path
+        self.levels: dict[ir.Value, float] = {}  # of logic between those and the position
         self.knowns: dict[ir.Value, Known] = {}
         self.ring = Ring(self.logic, self.narrow, self.input("room", 1)[0] if held else ONE)
         self.path = Path(self.input("accepted", 1)[0], Scope())
@@ -65,6 +69,15 @@ class Variables:
 
     def define(self, value: ir.Value, word: Word | None) -> None:
         self.path.scope.words[value] = word and self.narrow(value, word)
+
+    def repeat(self, value: ir.Value, word: Word, sources: Iterable[ir.Value], is_logic: bool) -> None:
+        """What comes quickly from the position and params is computed in every pass, and need not go round."""
+        levels = [self.levels.get(each, math.inf) for each in sources if not self.is_steady(each)]
+        if (level := max(levels, default=0) + is_logic) <= _REPEATED_LEVELS:
+            self.everywhere[value], self.levels[value] = self.narrow(value, word), level
+
+    def is_steady(self, value: ir.Value) -> bool:
+        return isinstance(value, ir.Constant) or value in self.uniform
 
     def assign(self, targets: Iterable[ir.Value], sources: Iterable[ir.Value]) -> None:
         for target, word in zip(targets, list(map(self.find, sources)), strict=True):
