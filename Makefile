@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: $(VENV)/installed
 	$(BIN)/fanfold demo
@@ -22,6 +22,10 @@ lint: $(VENV)/installed-lint
 # For example: make bench ARGS="pi nbody --threads 1"
 bench: $(VENV)/installed-benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The corpus and the benchmarks on a real GPU. With no network: python -m benchmarks.gpu
+gpu: $(VENV)/installed-gpu-benchmarks
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 $(VENV)/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -13,6 +13,8 @@ def pytest_configure():
 
 
 @pytest.fixture(autouse=True)
-def lawful_driver_calls():
+def lawful_driver_calls(monkeypatch):
+    # On fibers, an empty launch can take as long as a full one should.
+    monkeypatch.setattr("fanfold.devices.gpu.sizing.LAUNCH_SECONDS", 2.0)
     yield
     assert cuda_stand_in.reset() == []

@@ -147,7 +147,7 @@ def test_a_gpu_that_dies_in_mid_job_leaves_its_spans_to_another(monkeypatch):
     cuda_stand_in.fail("kernel", "ILLEGAL_ADDRESS", after=3)
     with pytest.warns(Warning, match="CUDA_ERROR_ILLEGAL_ADDRESS"):
         assert total(["cuda:0", "cuda:1"]) == NUMBERS.sum()
-    with pytest.raises(ff.DeviceError, match="ILLEGAL_ADDRESS. Restart Python"):
+    with pytest.raises(ff.DeviceError, match=r"ILLEGAL_ADDRESS\. Restart Python"):
         total("cuda:0"), total("cuda:1")
 
 

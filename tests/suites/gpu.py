@@ -1,0 +1,9 @@
+"""A real GPU, for `make gpu`. CI has none."""
+
+import os
+
+
+def devices():
+    from fanfold.devices.selection import select
+
+    return {"gpu": lambda: select(os.environ.get("FANFOLD_TESTED_GPU", "cuda"))[0]}
