@@ -10,5 +10,7 @@ RANKS = (1, 2, 3, 5)
 
 def devices():
     return {
-        f"{name}-{ranks}": functools.partial(ff.mpi, ranks, strategy=name) for ranks in RANKS for name in NAMES
+        f"{name}-{ranks}": functools.partial(ff.mpi, ranks, strategy=name)
+        for ranks in RANKS
+        for name in NAMES
     }

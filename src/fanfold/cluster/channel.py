@@ -17,7 +17,7 @@ _BUFFER_BYTES = 1 << 22
 
 
 class Channel:
-    """One thread may send while another receives. Both raise OSError or EOFError once the other end has gone."""
+    """One thread may send while another receives. Both raise OSError or EOFError once the peer has gone."""
 
     def __init__(self, connection: socket.socket, idle: Callable[[], None] = lambda: None) -> None:
         """`idle` is called now and then while the other end keeps this one waiting."""

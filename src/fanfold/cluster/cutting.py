@@ -18,7 +18,7 @@ from fanfold.inputs.texts import Texts
 
 
 def cut(source: Source, start: int, stop: int) -> Source:
-    """It has the same records at these positions. What cannot be cut, or stays on the ranks, is left whole."""
+    """The same records at these positions. What cannot be cut, or stays on the ranks, is left whole."""
     part: Source
     match source:
         case Elements(array) | Numbers(array) if not is_unchanging(array):

@@ -26,6 +26,8 @@ class Table(Protocol):
 
     def has_file(self, rank: int, file: int | None) -> bool: ...
 
+    def lacks_any(self, rank: int) -> bool: ...
+
     def now(self) -> float: ...
 
 
@@ -67,7 +69,8 @@ class SpanDealer:
         """With its data, for this rank."""
         if not self._round.windowed:
             return task
-        stop, data = self._table.ask(WantWindow(self._round.number, task.start, task.stop))
+        wanted = WantWindow(self._round.number, task.start, task.stop, self._table.lacks_any(rank))
+        stop, data = self._table.ask(wanted)
         return task._replace(stop=stop, data=data)
 
     def start_of(self, task: Task) -> int:

@@ -19,11 +19,10 @@ from fanfold.cluster.lead import Head
 from fanfold.cluster.link import Link
 from fanfold.cluster.messages import Ended, Goodbye, Outcome, Round
 from fanfold.cluster.node import Node
-from fanfold.cluster.roster import SILENT_SECONDS
 from fanfold.devices.python.shipping import Shared, packed_exception, unpacked_exception
 from fanfold.errors import DeviceError
 
-_PARTING_SECONDS = 1.0
+_PARTING_SECONDS = _QUIET_SECONDS = 1.0
 
 
 class Existing(Link):
@@ -34,6 +33,7 @@ class Existing(Link):
         self.inbox: collections.deque[Any] = collections.deque()
         self._head = Head(node, self)
         self._handle: Callable[[Any], None] = lambda message: None
+        self._sees_lead = not node.seat.is_remote and _exists(node.everyone[0].pid)
         self._pid = os.getpid()
         atexit.register(self._leave)
 
@@ -115,22 +115,20 @@ class Existing(Link):
         if not node.outcomes:
             node.end_shift()
             raise DeviceError(
-                "rank 0 has ended, and the job with it. With checkpoint=, running it again goes on from there."
+                "rank 0 has ended, and the job with it. With checkpoint=, it resumes when run again."
             )
         return node.outcomes.popleft()
 
     def _is_lead_gone(self) -> bool:
-        """Open MPI does not report a rank that exits with no signal, but one on this host can be looked for."""
+        """Open MPI reports only deaths by signals, but a rank on this host can be looked for."""
         node = self._node
-        if 0 not in node.post.dead and not node.seat.is_remote and node.quiet_seconds > SILENT_SECONDS:
-            try:
-                os.kill(node.everyone[0].pid, 0)
-            except ProcessLookupError:
+        if 0 not in node.post.dead and self._sees_lead and node.quiet_seconds > _QUIET_SECONDS:
+            if not _exists(node.everyone[0].pid):
                 node.post.bury(0)
         return 0 in node.post.dead
 
     def _leave(self) -> None:
-        """The others must not wait for this rank, nor this one for them once any has died."""
+        """As after an uncaught exception: the others must not wait for this rank."""
         from mpi4py import MPI
 
         node = self._node
@@ -139,7 +137,14 @@ class Existing(Link):
         node.post.send(range(1, self.workers) if self.is_lead else [0], Goodbye())
         deadline = time.perf_counter() + _PARTING_SECONDS
         node.wait_until(lambda: not node.post.is_busy or time.perf_counter() > deadline)
-        node.post.check_for_deaths()
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
 
 
 @functools.cache

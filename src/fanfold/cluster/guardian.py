@@ -1,6 +1,6 @@
 """Runs mpiexec for as long as its standard input is open, which is as long as the caller lives.
 
-It is a script, run with nothing but the standard library. Its arguments are a folder to remove, and a command.
+It is a script that needs only the standard library. Its arguments are a folder to remove, and a command.
 """
 
 import os

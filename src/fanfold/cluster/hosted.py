@@ -16,6 +16,7 @@ from fanfold.cluster.seats import Seat
 from fanfold.cluster.wire import CompiledWire, PlainWire, Wire
 from fanfold.compiler.snapshot import Snapshot, unchanging
 from fanfold.devices.cpu import Cpu
+from fanfold.devices.cpu.targets import target_named
 from fanfold.devices.python import Python
 from fanfold.devices.python.briefing import Briefing, adopt_job
 from fanfold.devices.python.shipping import Shared, packed_exception
@@ -89,6 +90,7 @@ class Hosted:
         self._setup: CompiledSetup | PlainSetup | None = None
         self._packed_scene: Parcel | None = None
         self._scene: Any = None
+        self._files: tuple[File, ...] = ()
         self.lacks: frozenset[int] = frozenset()
         self.pieces: dict[int, Any] = {}  # a few that are loaded, and have records yet to be dealt
 
@@ -104,6 +106,7 @@ class Hosted:
                 self._setup = setup
 
     def _take_on(self, setting: Setting) -> None:
+        self._files = setting.files
         if self._seat.is_remote:
             self.lacks = frozenset(number for number, file in enumerate(setting.files) if not _is_here(file))
         if self._seat.owns_process:
@@ -113,6 +116,7 @@ class Hosted:
                 os.environ["FANFOLD_MEMORY"] = str(memory_budget() // self._seat.neighbours)
 
     def _load_compiled(self, setup: CompiledSetup) -> None:
+        from fanfold.devices.cpu.kernels import adopt
         from fanfold.planning.compiled import KernelWork
 
         devices = select(setup.setting.on)
@@ -121,10 +125,11 @@ class Hosted:
             replace(each, threads=self._seat.cores) if isinstance(each, Cpu) and not each.threads else each
             for each in devices
         ]
+        entry, built = self._residents[setup.kernel].value()
+        for cpu in [each for each in sized if isinstance(each, Cpu)][:1]:
+            adopt(entry.translation.kernel, target_named(cpu.target), built)
         arguments = _filled(setup.arguments, self._shown()[0])
-        self.work = KernelWork(
-            self._residents[setup.kernel].value(), arguments, sized, setup.setting.positions
-        )
+        self.work = KernelWork(entry, arguments, sized, setup.setting.positions)
         self.wire = CompiledWire(self.work.outline, self.work.combine)
 
     def _load_plain(self, setup: PlainSetup) -> None:
@@ -154,7 +159,7 @@ class Hosted:
 
     def opened(self, parcel: Parcel) -> Any:
         how = {"loads": self._shared.loads} if self._is_plain else {}
-        return unpack(parcel, self._parcels, self._packed_scene, **how)
+        return unpack(parcel, self._parcels, self._packed_scene, self._files, **how)
 
     def _shown(self) -> Any:
         if self._scene is None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import atexit
 import codecs
 import contextlib
+import math
 import os
 import socket
 import subprocess
@@ -24,11 +25,11 @@ from fanfold.cluster.channel import Channel
 from fanfold.cluster.link import Link, Lost
 from fanfold.cluster.messages import Answer, Ended, Over, Round, Started
 from fanfold.cluster.mpiexec import Launcher, Layout
-from fanfold.cluster.roster import SILENT_SECONDS
 from fanfold.errors import DeviceError
 
 _START_SECONDS = 120.0
-_MUTE_SECONDS = 30.0  # of rank 0 in a compiled job, where no mapper can keep it from speaking
+# Of rank 0 in a compiled job, where no mapper can keep it from speaking. Others are replaced after as long.
+_MUTE_SECONDS = 30.0
 _CANCEL_SECONDS = 0.3
 _END_SECONDS = 5.0
 _LONGEST_FOLDER = 60  # a socket's path must be short
@@ -99,6 +100,8 @@ class Launched(Link):
         self._launching = threading.Lock()
         self._is_degraded = False
         self._waited, self._stopped_for, self._mute_seconds = 0.0, 0.0, _MUTE_SECONDS
+        self._patience = _MUTE_SECONDS
+        self._stalled: dict[int, float] = {}  # since when
         self.started = Started([], [])
 
     def launch(self) -> None:
@@ -134,7 +137,7 @@ class Launched(Link):
             raise self._not_started(processes) from None
         if len(self.started.pids) != self._layout.size:
             raise DeviceError(
-                f"{self._launcher.words[0]} started {self._layout.size} ranks that do not know of one another: "
+                f"{self._launcher.words[0]} started {self._layout.size} ranks that are not connected: "
                 "mpi4py has loaded another MPI's library. Set FANFOLD_MPIEXEC to that one's mpiexec."
             )
         processes.is_heard = True
@@ -177,24 +180,31 @@ class Launched(Link):
         self._stopped_for = (
             self._stopped_for + 0.05 if self.started.pids and _is_stopped(self.started.pids[0]) else 0
         )
-        if self._stopped_for > SILENT_SECONDS or self._waited > self._mute_seconds:
+        if self._stopped_for > self._patience or self._waited > self._mute_seconds:
             raise Lost("it stopped answering")
 
     def run(self, round: Round, handle: Callable[[Any], None]) -> Ended:
         self._waited = self._stopped_for = 0.0
-        self._mute_seconds = float("inf") if round.kind is None else _MUTE_SECONDS
+        self._patience = round.patience
+        self._mute_seconds = math.inf if round.kind is None else _MUTE_SECONDS + round.patience
         try:
             self.send(round)
             while True:
                 with self._speaking() as channel:
                     message = self._receive(channel)
                 if isinstance(message, Ended):
-                    self._is_degraded = bool(message.dead)
+                    self._note_health(message)
                     return message
                 handle(message)
         except BaseException:
             self._cancel(round.number)
             raise
+
+    def _note_health(self, ended: Ended) -> None:
+        now = time.perf_counter()
+        self._stalled = {rank: self._stalled.get(rank, now) for rank in ended.stalled}
+        is_hopeless = now - min(self._stalled.values(), default=now) > _MUTE_SECONDS
+        self._is_degraded = bool(ended.dead) or is_hopeless
 
     def _cancel(self, number: int) -> None:
         """Ranks that are not soon free are ended."""
@@ -224,6 +234,7 @@ class Launched(Link):
         self._processes = self._channel = None
         self._is_degraded = False
         self.started = Started([], [])
+        self._stalled = {}
         self.briefed.clear()
         self.residents.restart()
 

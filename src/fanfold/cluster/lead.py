@@ -12,7 +12,7 @@ from fanfold.cluster.dealing import PieceDealer, SpanDealer
 from fanfold.cluster.master import Master
 from fanfold.cluster.node import Node
 from fanfold.cluster.protocol import Unwound
-from fanfold.cluster.roster import SILENT_SECONDS, Roster
+from fanfold.cluster.roster import Roster
 from fanfold.cluster.sizing import Sizing
 from fanfold.cluster.strategies import MasterWorker
 from fanfold.cluster.wire import Chunk
@@ -21,7 +21,8 @@ from fanfold.errors import DeviceError
 _LOOK_SECONDS = 0.05
 _SLOW_FACTOR = 10  # a task is overdue once it has taken this many times as long as any that has ended
 _COLLECTIVE_PATIENCE = 5  # and longer still where giving up on it means starting the round again
-_HOLDER_SECONDS = 20.0
+_LOADING_PATIENCE = 10  # or where the rank has yet to load the job
+_HOLDER_PATIENCE = 10  # nothing can stand in for a rank that alone has some of the input
 _KEPT_SIZINGS = 256
 
 
@@ -60,6 +61,7 @@ class Head:
 class Lead:
     def __init__(self, head: Head, round: said.Round) -> None:
         self.round, self.roster = round, head.roster
+        self.roster.patience = round.patience
         self._head, self._node, self._caller = head, head.node, head.caller
         self.workers = list(range(0 if round.lead_works else 1, head.size))
         self._sizing = head.sizing_for(round)
@@ -77,7 +79,7 @@ class Lead:
         self.handed: set[said.Lot] = set()
         self.offers: dict[int, said.Offer] = {}
         self.news = 0  # counts what might change a decision
-        self._needs_word = bool(round.pieced and round.pieced.files) and any(
+        self._needs_word = bool(round.files) and any(
             each.host != self._node.seat.host for each in self._node.everyone
         )
         self._since = [0.0] * head.size  # when each rank began its current task
@@ -182,7 +184,9 @@ class Lead:
                 self._check_holder(rank or 0)
 
     def _check_holder(self, rank: int) -> None:
-        if self.roster.is_dead(rank) or (rank and self.roster.silence(rank) > _HOLDER_SECONDS):
+        if self.roster.is_dead(rank) or (
+            rank and self.roster.silence(rank) > _HOLDER_PATIENCE * self.round.patience
+        ):
             assert self._node.shift is not None
             self._node.shift.give_up(
                 DeviceError(f"rank {rank} is lost, and with it a part of the job's input.")
@@ -275,21 +279,24 @@ class Lead:
     def has_file(self, rank: int, file: int | None) -> bool:
         return file not in self.lacks.get(rank, ())
 
+    def lacks_any(self, rank: int) -> bool:
+        return bool(self.lacks.get(rank))
+
     def available(self) -> list[int]:
         """The ranks that may be given tasks. Rank 0 is last, since it has the most else to do."""
         well = [rank for rank in reversed(self.workers) if self.roster.is_well(rank)] or [0]
         return [rank for rank in well if rank in self.lacks] if self._needs_word else well
 
     def is_overdue(self, rank: int, patience: float = 1) -> bool:
-        is_late = self.now() - self._since[rank] > patience * max(
-            SILENT_SECONDS, _SLOW_FACTOR * self._longest
-        )
-        return bool(self.queued[rank]) and is_late
+        patience *= 1 if rank in self.lacks else _LOADING_PATIENCE
+        return bool(self.queued[rank]) and self.now() - self._since[rank] > patience * self._allowance
 
     def _is_suspect(self, rank: int, since: float) -> bool:
-        return not self.roster.is_well(rank) or self.now() - since > max(
-            SILENT_SECONDS, _SLOW_FACTOR * self._longest
-        )
+        return not self.roster.is_well(rank) or self.now() - since > self._allowance
+
+    @property
+    def _allowance(self) -> float:
+        return max(self.round.patience, _SLOW_FACTOR * self._longest)
 
     def note_dealt(self, rank: int, task: said.Task) -> None:
         self.tasks.setdefault(task.number, task._replace(data=None))

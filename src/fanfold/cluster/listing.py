@@ -1,15 +1,14 @@
-"""The caller's side of an input in pieces. It lists them, and the ranks load them and say how long they are."""
+"""The caller's side of an input in pieces. It lists them, and the ranks load and measure them."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fanfold.cluster.messages import Known, Listed, Measured, Pieced
 from fanfold.cluster.shipment import Shipment
 from fanfold.inputs.arrays import Elements
-from fanfold.inputs.files.paths import File
 from fanfold.inputs.pieces import Piece, Unreadable
 from fanfold.inputs.source import Source
 from fanfold.scheduling.piecewise import LoadFailed
@@ -29,10 +28,10 @@ class _Faulty(Piece):
 class Listing:
     """A piece is kept until its records have been counted, since any round may have to run again."""
 
-    def __init__(self, supply: Supply, total: int | None, files: Sequence[File], shipment: Shipment) -> None:
+    def __init__(self, supply: Supply, total: int | None, shipment: Shipment) -> None:
         self.supply = supply
         self._shipment = shipment
-        self._files = {file: number for number, file in enumerate(files)}
+        self._files = {file: number for number, file in enumerate(shipment.files)}
         self._total = total
         self._pieces: dict[int, Piece] = {}
 
@@ -42,7 +41,7 @@ class Listing:
             Known(each.cursor.piece, each.cursor.first, each.stop - each.cursor.first) for each in supply.live
         ]
         to_come = None if self._total is None else self._total - supply.next.weight
-        return Pieced(live, supply.next.piece, supply.end, supply.exhausted, to_come, len(self._files))
+        return Pieced(live, supply.next.piece, supply.end, supply.exhausted, to_come)
 
     def listed(self, number: int, carried: bool) -> Listed | bool | None:
         supply, deadline = self.supply, time.perf_counter() + _LISTING_SECONDS
@@ -66,7 +65,7 @@ class Listing:
         try:
             if (piece := supply.next_piece()) is None:
                 return
-            self._pieces[supply.count] = piece
+            self._pieces[supply.count] = piece.described()
         except StopIteration:
             supply.all_listed = True
             return

@@ -41,7 +41,6 @@ class Pieced(NamedTuple):
     first: int
     is_last: bool  # no such piece is to be run
     weight: int | None  # of that one and all after it
-    files: int  # how many files pieces may need
 
 
 class Round(NamedTuple):
@@ -52,11 +51,13 @@ class Round(NamedTuple):
     start: int
     stop: int
     seconds: float  # after which no more is dealt
+    patience: float  # the seconds of silence after which a rank counts as stalled
     strategy: Any
     kind: int | None  # jobs of one kind have run at much the same speed
     guessed_rate: float  # 0 if some records may take much longer than others
     stops: bool
     lead_works: bool
+    files: int  # how many the ranks may read
     windowed: bool  # whether a span needs data from the caller
     pieced: Pieced | None
 
@@ -125,6 +126,7 @@ class WantWindow(NamedTuple):
     round: int
     start: int
     stop: int
+    carried: bool  # the rank lacks a file
 
 
 class WantPiece(NamedTuple):

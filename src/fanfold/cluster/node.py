@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-BEAT_SECONDS = 0.2
+_BEATS_PER_PATIENCE = 10
 _CHECK_SECONDS = 0.01  # between looks at who has died
 # A nap is a fraction of the time since anything happened, so waiting costs little of either time or CPU.
 _SHORTEST_NAP, _LONGEST_NAP_AT_WORK, _LONGEST_NAP = 0.00004, 0.003, 0.02
@@ -54,6 +54,7 @@ class Node:
         self._jobs: dict[int, Hosted] = {}
         self._residents: dict[int, Resident] = {}
         self._sharing: Sharing | None = None
+        self._beat_seconds = 0.0
         self._go: said.Go | None = None
         self._remains: list[BaseException] = []  # their frames hold the buffers of operations left unfinished
         self._stirred = self._began = self._beaten = self._checked = time.perf_counter()
@@ -97,7 +98,7 @@ class Node:
         if now - self._checked > _CHECK_SECONDS:
             self._checked = now
             post.check_for_deaths()
-        if self.shift is not None and self.seat.number and now - self._beaten > BEAT_SECONDS:
+        if self.shift is not None and self.seat.number and now - self._beaten > self._beat_seconds:
             self._beaten = now
             if not post.is_sending_to(0):
                 post.send([0], said.Beat(self.shift.number))
@@ -160,6 +161,7 @@ class Node:
             job.show(round.scene)
         self.shift = Shift(round, job, self.seat, self._send)
         self._sharing = Sharing(self.shift, self.seat.number)
+        self._beat_seconds = round.patience / _BEATS_PER_PATIENCE
         self._began = self._beaten = time.perf_counter()
 
     def end_shift(self) -> None:

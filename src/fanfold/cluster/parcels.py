@@ -11,7 +11,7 @@ import itertools
 import pickle
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -23,8 +23,11 @@ from fanfold.cluster.protocol import Bytes
 from fanfold.compiler.addresses import padded
 from fanfold.compiler.snapshot import is_unchanging, owner_of
 from fanfold.devices.python.shipping import SetAside
+from fanfold.inputs.files.extents import extent
+from fanfold.inputs.files.paths import File
+from fanfold.inputs.mapped import FileMapping
 
-_OWN, _SCENE, _RESIDENT = range(3)
+_OWN, _SCENE, _RESIDENT, _FILE = range(4)
 
 
 class Parcel(NamedTuple):
@@ -68,20 +71,24 @@ class Residents:
 
 
 class Packer:
-    """For one job. The arrays of an `ff.const` become residents, if they are met before the job is briefed."""
+    """For one job. The arrays of an `ff.const` become residents, if they are met before the brief."""
 
-    def __init__(self, residents: Residents) -> None:
+    def __init__(self, residents: Residents, mappings: Sequence[FileMapping]) -> None:
         self._residents = residents
         self.needed: dict[int, Callable[[], Parcel]] = {}
         self.is_briefed = False
+        self._mappings = mappings
 
     def resident(self, owner: object, make: Callable[[], Parcel]) -> int:
         token = self._residents.token_of(owner)
         self.needed[token] = make
         return token
 
-    def pack(self, dump: Callable[[SetAside], bytes], scene: Parcel | None = None) -> Parcel:
-        return pack(dump, scene, self._frozen)
+    def pack(
+        self, dump: Callable[[SetAside], bytes], scene: Parcel | None = None, *, carried: bool = True
+    ) -> Parcel:
+        """Unless it is `carried`, what lies in a mapped file is left for the rank to read."""
+        return pack(dump, scene, self._frozen, () if carried else self._mappings)
 
     def _frozen(self, array: object) -> tuple[int, int] | None:
         if isinstance(base := getattr(array, "base", None), SimpleNamespace):
@@ -99,6 +106,7 @@ def pack(
     dump: Callable[[SetAside], bytes],
     scene: Parcel | None = None,
     frozen: Callable[[object], tuple[int, int] | None] = lambda _: None,
+    mappings: Sequence[FileMapping] = (),
 ) -> Parcel:
     """`frozen` gives the token and the address of the resident memory that an array lies in."""
     aside: list[pickle.PickleBuffer] = []
@@ -115,6 +123,11 @@ def pack(
             places[number] = _RESIDENT, resident[0], low - resident[1], high - resident[1]
         elif index >= 0 and high <= starts[index] + len(known[index]):
             places[number] = _SCENE, index, low - starts[index], high - starts[index]
+        elif holders := [
+            place for place, each in enumerate(mappings) if each.low <= low and high <= each.high
+        ]:
+            shift = mappings[holders[0]].offset - mappings[holders[0]].low
+            places[number] = _FILE, holders[0], low + shift, high + shift
         else:
             loose.append((low, high, number, memory))
     bounds: list[list[int]] = []
@@ -136,18 +149,20 @@ def unpack(
     parcel: Parcel,
     residents: Mapping[int, Parcel],
     scene: Parcel | None = None,
+    files: Sequence[File] = (),
     loads: Callable[..., Any] = pickle.loads,
 ) -> Any:
     """The residents and the scene must have been made `readable`."""
     own = readable(parcel).extents
 
-    def extent(kind: int, index: int) -> Bytes:
+    def buffer(kind: int, index: int, low: int, high: int) -> Bytes:
+        if kind == _FILE:
+            return padded(np.frombuffer(extent(files[index], low, high, mapped=False).buffer, np.uint8))
         if kind == _RESIDENT:
-            return residents[index].extents[0]
-        return own[index] if kind == _OWN or scene is None else scene.extents[index]
+            return residents[index].extents[0][low:high]
+        return (own if kind == _OWN or scene is None else scene.extents)[index][low:high]
 
-    buffers = [extent(kind, index)[low:high] for kind, index, low, high in parcel.buffers]
-    return loads(parcel.pickled.data, buffers=buffers)
+    return loads(parcel.pickled.data, buffers=[buffer(*each) for each in parcel.buffers])
 
 
 def exactly(value: Any, stand_in: Callable[[type], Any] | None = None) -> Callable[[SetAside], bytes]:

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+import os
 import time
+from typing import TYPE_CHECKING
 
-from fanfold.cluster.post import Post
+from fanfold.errors import InputError
 
-SILENT_SECONDS = 2.0  # a rank at work speaks several times a second
-_LONGEST_STEP = 0.25
+if TYPE_CHECKING:
+    from fanfold.cluster.post import Post
+
+_PATIENCE_SECONDS = 2.0
+_LEAST_PATIENCE = 0.05
+
+
+def patience() -> float:
+    """How long a rank at work may be silent. It speaks ten times as often."""
+    setting = os.environ.get("FANFOLD_PATIENCE") or str(_PATIENCE_SECONDS)
+    with contextlib.suppress(ValueError):
+        if _LEAST_PATIENCE <= float(setting) < math.inf:
+            return float(setting)
+    raise InputError(f"FANFOLD_PATIENCE must be a number of seconds from {_LEAST_PATIENCE}, not {setting!r}.")
 
 
 class Roster:
@@ -18,6 +34,7 @@ class Roster:
         self._heard = [0.0] * size
         self._looked = time.perf_counter()
         self.now = 0.0
+        self.patience = _PATIENCE_SECONDS
         self.silent: set[int] = set()
 
     def begin_round(self) -> None:
@@ -26,7 +43,7 @@ class Roster:
 
     def update(self) -> None:
         now = time.perf_counter()
-        self.now += min(now - self._looked, _LONGEST_STEP)
+        self.now += min(now - self._looked, self.patience / 4)
         self._looked = now
         for rank in self._post.heard:
             self._heard[rank] = self.now
@@ -34,7 +51,7 @@ class Roster:
         self._post.heard.clear()
 
     def look_for_silence(self) -> None:
-        self.silent.update(rank for rank in range(1, len(self._heard)) if self.silence(rank) > SILENT_SECONDS)
+        self.silent.update(rank for rank in range(1, len(self._heard)) if self.silence(rank) > self.patience)
         self.silent -= self._post.dead
 
     def silence(self, rank: int) -> float:

@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from fanfold.cluster import cutting, mpiexec
 from fanfold.cluster.launched import launched
 from fanfold.cluster.link import Link
 from fanfold.cluster.listing import Listing
+from fanfold.cluster.parcels import Packer
 from fanfold.cluster.scheduler import ClusterScheduler
 from fanfold.cluster.shipment import CompiledShipment, PlainShipment, Shipment, setting_of
-from fanfold.cluster.spread.result import with_spread_results_placed
 from fanfold.cluster.strategies import Traits, chosen
 from fanfold.cluster.target import Mpi
 from fanfold.compiler import ir
@@ -26,6 +26,7 @@ from fanfold.devices.protocol import Device
 from fanfold.devices.python import Python
 from fanfold.devices.selection import On, select
 from fanfold.errors import DeviceError
+from fanfold.inputs.mapped import file_mapping_of
 from fanfold.inputs.pieces import Piece
 from fanfold.inputs.reading import InBatches, PiecewiseReading, Reading, read
 from fanfold.inputs.source import Source
@@ -72,13 +73,15 @@ def link_of(target: Mpi) -> Link:
         hosts = target.hosts or (("localhost", usable_cores()),)
         return launched(mpiexec.layout_of(target.ranks or sum(count for _, count in hosts), hosts))
     mpiexec.require_mpi4py()
+    if os.environ.get("OMPI_MCA_mpi_ft_enable") == "1":  # after a death, Finalize may wait for the dead
+        os.environ.setdefault("OMPI_MCA_async_mpi_finalize", "1")
     from fanfold.cluster.existing import existing  # starts MPI
 
     ranks = existing()
     if target.hosts is not None or target.ranks not in (None, ranks.workers):
         raise DeviceError(
-            f"this process is one of {ranks.workers} ranks that mpiexec or srun has started, and cannot start "
-            'others. Use them with on="mpi", or run the script with plain python.'
+            f"this process is one of {ranks.workers} ranks that mpiexec or srun has started, and cannot "
+            'start others. Use them with on="mpi", or run the script with plain python.'
         )
     return ranks
 
@@ -103,10 +106,9 @@ class ClusterRun(Run):
         return (replace(cpu, threads=cpu.threads or max(usable_cores() // self._link.workers, 1)),)
 
     def _read(self, inputs: Sequence[Any], *, compiled: bool) -> Reading:
-        inputs = with_spread_results_placed(inputs, self._link, compiled=compiled)
-        return read(
-            [np.asarray(each) if type(each) is np.memmap else each for each in inputs], compiled=compiled
-        )
+        self._mappings = list(filter(None, map(file_mapping_of, inputs)))
+        plain = [np.asarray(each) if type(each) is np.memmap else each for each in inputs]
+        return read(plain, compiled=compiled)
 
     def _plan(self, source: Source) -> CompiledWork | PlainWork:
         if not self._is_explaining:
@@ -138,19 +140,21 @@ class ClusterRun(Run):
         return chosen(self._target.strategy, self._target.window, traits)
 
     def _new_scheduler(self, source: Source) -> ClusterScheduler:
-        work, pieces, residents = self._work, self._pieces, self._link.residents
+        work, pieces, packer = self._work, self._pieces, Packer(self._link.residents, self._mappings)
         assert work is not None
-        setting = setting_of(self._target.on, self._positions, () if pieces is None else pieces.files)
+        files = [each.file for each in self._mappings] if pieces is None else pieces.files
+        setting = setting_of(self._target.on, self._positions, files)
         shipment: Shipment
         if isinstance(work, PlainWork):
-            shipment = PlainShipment(self._call, source, setting, residents, pieced=pieces is not None)
+            shipment = PlainShipment(self._call, source, setting, packer, pieced=pieces is not None)
         else:
+            cpu = cast(tuple[Cpu], self._devices)[0]
             shipment = CompiledShipment(
-                work, setting, residents, pieced=pieces is not None, windowed=self._is_windowed
+                work, cpu, setting, packer, pieced=pieces is not None, windowed=self._is_windowed
             )
         listing = None
         if pieces is not None and self._supply is not None:
-            listing = Listing(self._supply, pieces.total, pieces.files, shipment)
+            listing = Listing(self._supply, pieces.total, shipment)
         strategy = self._strategy(work)
         return self.scheduler_class(
             self._link, work, shipment, source, listing, strategy, self._tick_function()
@@ -174,8 +178,8 @@ class ClusterRun(Run):
         return super().explain()
 
     def _explanation(self, work: CompiledWork | PlainWork) -> str:
-        strategy = self._strategy(work).name
-        return f'On {self._link.workers} MPI ranks, by the strategy "{strategy}". Each runs this:\n\n{work.explain()}'
+        heading = f'On {self._link.workers} MPI ranks, by the strategy "{self._strategy(work).name}".'
+        return f"{heading} Each runs this:\n\n{work.explain()}"
 
 
 class _OnEveryRank:

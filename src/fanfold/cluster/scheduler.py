@@ -11,6 +11,7 @@ from typing import Any
 from fanfold.cluster import messages as said
 from fanfold.cluster.link import Link, Lost
 from fanfold.cluster.listing import Listing
+from fanfold.cluster.roster import patience
 from fanfold.cluster.shipment import Shipment
 from fanfold.cluster.strategies import MasterWorker
 from fanfold.cluster.wire import Inbox
@@ -111,11 +112,13 @@ class ClusterScheduler:
             start=self.ledger.end,
             stop=stop,
             seconds=0.0 if self._is_cut else self._seconds,
+            patience=patience(),
             strategy=strategy,
             kind=shipment.kind,
             guessed_rate=shipment.guessed_rate,
             stops=self._work.stops,
             lead_works=link.lead_works,
+            files=len(shipment.files),
             windowed=shipment.windowed,
             pieced=None if self._listing is None else self._listing.state(),
         )
@@ -123,8 +126,8 @@ class ClusterScheduler:
 
     def _handle(self, message: Any) -> None:
         match message:
-            case said.WantWindow(number, start, stop):
-                self._link.send(said.Answer(number, self._shipment.window(start, stop)))
+            case said.WantWindow(number, start, stop, carried):
+                self._link.send(said.Answer(number, self._shipment.window(start, stop, carried)))
             case said.WantPiece(number, piece, carried):
                 assert self._listing is not None
                 self._link.send(said.Answer(number, self._listing.listed(piece, carried)))
@@ -143,7 +146,7 @@ class ClusterScheduler:
                 )
 
     def _look_at(self, number: int, partial: Any) -> None:
-        """Records on several ranks may decide a job together. Seeing one twice does such a reducer no harm."""
+        """Records on several ranks may decide a job together. Such a reducer can see one twice."""
         self._findings = partial if self._findings is None else self._work.merge(self._findings, partial)
         if (position := self._work.decided_at(self._findings)) is not None:
             self._link.send(said.Limit(number, position + 1))

@@ -17,9 +17,11 @@ from fanfold.cluster import cutting
 from fanfold.cluster.hosted import CompiledSetup, PlainSetup, Setting, StandIn, stand_in_for
 from fanfold.cluster.messages import Window
 from fanfold.cluster.modules import users_modules
-from fanfold.cluster.parcels import Packer, Parcel, Residents, exactly, pack
+from fanfold.cluster.parcels import Packer, Parcel, exactly, pack
 from fanfold.cluster.wire import CompiledWire, PlainWire, Wire
 from fanfold.compiler.snapshot import Snapshot, is_unchanging
+from fanfold.devices.cpu import Cpu
+from fanfold.devices.cpu.targets import target_named
 from fanfold.devices.protocol import Span
 from fanfold.devices.python.briefing import briefing_of
 from fanfold.devices.python.plain import plain_program
@@ -53,15 +55,15 @@ class Shipment:
     guessed_rate = 0.0
     windowed = False
 
-    def __init__(self, residents: Residents) -> None:
-        self.packer = Packer(residents)
+    def __init__(self, setting: Setting, packer: Packer) -> None:
+        self.packer, self.files = packer, setting.files
         self._shared = Shared()
         self._source: Source = Elements(())
 
     def show(self, source: Source, start: int) -> None:
         raise NotImplementedError
 
-    def window(self, start: int, stop: int) -> Window:
+    def window(self, start: int, stop: int, carried: bool) -> Window:
         raise NotImplementedError
 
     def parcel_of(self, piece: Piece) -> Parcel:
@@ -87,14 +89,14 @@ def _beside_piece(source: Source) -> tuple[Source | None, ...]:
 
 class CompiledShipment(Shipment):
     def __init__(
-        self, work: CompiledWork, setting: Setting, residents: Residents, *, pieced: bool, windowed: bool
+        self, work: CompiledWork, cpu: Cpu, setting: Setting, packer: Packer, *, pieced: bool, windowed: bool
     ) -> None:
         """If the job is `windowed`, its work was planned for a source that has been through `cutting.cut`."""
-        super().__init__(residents)
+        super().__init__(setting, packer)
         self._work, self._pieced, self.windowed = work, pieced, windowed
         entry = work.entry
         self.wire = CompiledWire(work.outline, work.combine)
-        self.kind = self.packer.resident(entry, functools.partial(_kernel_parcel, entry, pieced))
+        self.kind = self.packer.resident(entry, functools.partial(_kernel_parcel, entry, cpu, pieced))
         self.guessed_rate = GUESSED_OPERATIONS_PER_SECOND / work.cost if work.cost else 0.0
         of_source = entry.translation.rebind(work.roots, (None,) * len(work.arguments))
         assert of_source is not None
@@ -112,10 +114,10 @@ class CompiledShipment(Shipment):
         arguments = work.arguments if source is work.roots.source else work.arguments_for(source)
         return {place: arguments[place] for place in self._places}
 
-    def window(self, start: int, stop: int) -> Window:
+    def window(self, start: int, stop: int, carried: bool) -> Window:
         stop = self._bounded(start, stop)
         arguments = self._arguments(cutting.cut(self._source, start, stop))
-        return Window(stop, self.packer.pack(exactly(arguments), self.scene))
+        return Window(stop, self.packer.pack(exactly(arguments), self.scene, carried=carried))
 
     def parcel_of(self, piece: Piece) -> Parcel:
         return self.packer.pack(exactly(piece), self.scene)
@@ -128,8 +130,9 @@ class CompiledShipment(Shipment):
         return error
 
 
-def _kernel_parcel(entry: Translated, pieced: bool) -> Parcel:
-    """Without the user's classes, which only finishing needs."""
+def _kernel_parcel(entry: Translated, cpu: Cpu, pieced: bool) -> Parcel:
+    """With the code that the caller has compiled, and without the user's classes."""
+    from fanfold.devices.cpu.kernels import prepare
     from fanfold.planning.translations import Translated
 
     translation, kernel = entry.translation, entry.translation.kernel
@@ -143,7 +146,8 @@ def _kernel_parcel(entry: Translated, pieced: bool) -> Parcel:
     def stand_in(cls: type) -> Any:
         return (stand_in_for, (cls.__name__, classes.index(cls))) if cls in classes else None
 
-    return pack(exactly(Translated(bare, outline, entry.cost, entry.stops), stand_in))
+    built = prepare(kernel, target_named(cpu.target)).built
+    return pack(exactly((Translated(bare, outline, entry.cost, entry.stops), built), stand_in))
 
 
 def _exceptions_of(entry: Translated) -> list[type[BaseException]]:
@@ -158,10 +162,8 @@ def _exceptions_of(entry: Translated) -> list[type[BaseException]]:
 
 
 class PlainShipment(Shipment):
-    def __init__(
-        self, call: Call, source: Source, setting: Setting, residents: Residents, *, pieced: bool
-    ) -> None:
-        super().__init__(residents)
+    def __init__(self, call: Call, source: Source, setting: Setting, packer: Packer, *, pieced: bool) -> None:
+        super().__init__(setting, packer)
         self._pieced = pieced
         program = plain_program(call.mapper, call.reducer, source, call.params)
         constants = {
@@ -176,8 +178,10 @@ class PlainShipment(Shipment):
         self.setup = pack(exactly(PlainSetup(setting, briefing, token, constants, source.types)))
         self.wire = PlainWire(call.reducer, self._shared)
 
-    def _packed(self, value: Any, scene: Parcel | None = None) -> Parcel:
-        return self.packer.pack(lambda set_aside: self._shared.dumps(value, set_aside=set_aside), scene)
+    def _packed(self, value: Any, carried: bool = True) -> Parcel:
+        return self.packer.pack(
+            lambda set_aside: self._shared.dumps(value, set_aside=set_aside), carried=carried
+        )
 
     def show(self, source: Source, start: int) -> None:
         self._source = source
@@ -191,14 +195,14 @@ class PlainShipment(Shipment):
         except Exception as error:
             raise ArgumentError(f"the input cannot be sent to another process: {error}.") from None
 
-    def window(self, start: int, stop: int) -> Window:
+    def window(self, start: int, stop: int, carried: bool) -> Window:
         stop = self._bounded(start, stop)
         try:
-            return Window(stop, self._packed(window(self._source, start, stop)))
+            return Window(stop, self._packed(window(self._source, start, stop), carried))
         except Exception as error:
             failure = unpicklable(self._source, Span(start, stop), error)
         if failure.position > start:  # one of these may fail first
-            return self.window(start, failure.position)
+            return self.window(start, failure.position, carried)
         return Window(start + 1, self._packed(_Unsendable(failure.exception)))
 
     def parcel_of(self, piece: Piece) -> Parcel:

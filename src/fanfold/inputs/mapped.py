@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -13,6 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 from fanfold.errors import InputError
 from fanfold.inputs.arrays import Elements
 from fanfold.inputs.files.guard import Guard, new_guard
+from fanfold.inputs.files.paths import File
 from fanfold.inputs.pieces import Piece, Pieces
 from fanfold.inputs.source import Source
 
@@ -31,6 +34,32 @@ def _mapping_of(array: Any) -> mmap.mmap | None:
     while isinstance(array, np.ndarray):
         array = array.base
     return array if isinstance(array, mmap.mmap) else None
+
+
+class FileMapping(NamedTuple):
+    """The addresses from `low` up to `high` show a file from `offset`."""
+
+    file: File
+    low: int
+    high: int
+    offset: int
+
+
+def file_mapping_of(array: Any) -> FileMapping | None:
+    """If it is a read-only `np.memmap` whose file is still the one at that path. Only Linux can tell."""
+    if not isinstance(array, np.memmap) or array.mode != "r" or _mapping_of(array) is None:
+        return None
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        status, path = os.stat(array.filename or ""), os.path.realpath(array.filename or "")
+        for line in maps:
+            addresses, _, offset, _, inode, *_ = line.split()
+            low, high = (int(address, 16) for address in addresses.split(b"-"))
+            if low <= array.ctypes.data < high and int(inode) == status.st_ino:
+                file = File(path, path, status.st_size, status.st_mtime_ns, status.st_ino, True)
+                if status.st_size < int(offset, 16) + byte_bounds(array)[1] - low:
+                    raise InputError(f"{path} has shrunk since it was mapped by np.memmap.")
+                return FileMapping(file, low, high, int(offset, 16))
+    return None
 
 
 class _Mapping:

@@ -38,8 +38,12 @@ class Piece(ABC):
         """The file that `load` opens, if any."""
         return None
 
+    def described(self) -> Piece:
+        """The same without any bytes that it can read from a file again."""
+        return self
+
     def carried(self) -> Piece:
-        """The same with its records inside, for a machine that lacks that file. It may raise as `load` does."""
+        """The same with its records inside, for a machine without that file. It raises as `load` does."""
         return self
 
     @abstractmethod

@@ -8,6 +8,7 @@ import functools
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from fanfold.compiler import ir, survey
 from fanfold.compiler.passes import optimize
@@ -52,11 +53,22 @@ class _RowLength:
         return self.constant if self.argument is None else int(arguments[self.argument])
 
 
+class Built(NamedTuple):
+    """What one process has made of a kernel, so that others need not. It is pickled with that kernel."""
+
+    optimized: ir.Kernel
+    images: dict[str, bytes]  # by a digest that covers the processor, so another kind compiles its own
+
+
+_offered: dict[ir.Kernel, Built] = {}
+
+
 class Prepared:
     """A kernel after the passes, and those of its variants that have been wanted."""
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
-        self.kernel, self.target = optimize(kernel), target
+        self.built = _offered.get(kernel) or Built(optimize(kernel), {})
+        self.kernel, self.target = self.built.optimized, target
         self.packer = frame.Packer(kernel.arguments)
         body = self.kernel.body
         wanted = gang_width(body, varying_values(body, {self.kernel.position}), target)
@@ -99,8 +111,9 @@ class Prepared:
                 jit.host().triple,
                 jit.VERSION,
             )
-            key = _Key(disk_cache.key_for(*parts), blueprint)
-            self._natives[variant] = Native(blueprint, _library(key))
+            digest, images = disk_cache.key_for(*parts), self.built.images
+            library, images[digest] = _library(_Key(digest, blueprint, images.get(digest)))
+            self._natives[variant] = Native(blueprint, library)
         return self._natives[variant]
 
     def assembly(self, variant: Variant) -> str:
@@ -112,19 +125,28 @@ def prepare(kernel: ir.Kernel, target: Target) -> Prepared:
     return Prepared(kernel, target)
 
 
+def adopt(kernel: ir.Kernel, target: Target, built: Built) -> None:
+    _offered[kernel] = built
+    try:
+        prepare(kernel, target)
+    finally:
+        _offered.pop(kernel, None)
+
+
 @dataclass(frozen=True)
 class _Key:
     digest: str
     blueprint: Blueprint = field(compare=False)
+    image: bytes | None = field(compare=False)
 
 
 @functools.lru_cache(_KEPT_KERNELS)
-def _library(key: _Key) -> jit.Library:
+def _library(key: _Key) -> tuple[jit.Library, bytes]:
     blueprint = key.blueprint
-    image = disk_cache.remembered(
+    image = key.image or disk_cache.remembered(
         "cpu", key.digest, lambda: jit.compile_object(blueprint.source(), blueprint.target)
     )
-    return jit.Library(image, blueprint.symbols)
+    return jit.Library(image, blueprint.symbols), image
 
 
 @functools.cache

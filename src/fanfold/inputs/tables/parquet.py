@@ -79,6 +79,9 @@ class _RowGroup(Chunk):
     def needs(self) -> File:
         return self.source
 
+    def carried(self, kinds: Kinds) -> Chunk:
+        return Held(self.file, self.weight, self.opens_file, self.length, self.read(kinds).arrays)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the footer, which may be large."""
         own = self.source, self.number, self.length, self.names, None

@@ -15,7 +15,6 @@ from fanfold.inputs.pieces import Piece, Pieces, Unreadable
 from fanfold.inputs.source import Source
 from fanfold.inputs.tables import buffers, columns, objects
 from fanfold.inputs.tables.binding import column_of
-from fanfold.inputs.tables.memory import Held
 from fanfold.inputs.tables.protocol import Array, Batch, Chunk, DataType, Kind, Kinds, Store
 
 COMPILED_ROWS, PLAIN_ROWS = 1 << 18, 1 << 14  # in a piece, where there is a choice
@@ -105,11 +104,11 @@ class _TablePiece(Piece):
     def needs(self) -> File | None:
         return self.chunk.needs
 
+    def described(self) -> Piece:
+        return replace(self, chunk=self.chunk.described())
+
     def carried(self) -> Piece:
-        chunk, batch = self.chunk, self.chunk.read(self.kinds)
-        return replace(
-            self, chunk=Held(chunk.file, chunk.weight, chunk.opens_file, batch.length, batch.arrays)
-        )
+        return replace(self, chunk=self.chunk.carried(self.kinds))
 
     def where(self, number: int) -> str | None:
         return None if self.chunk.file is None else f"{self.chunk.file}, row {number + 1}"

@@ -47,6 +47,14 @@ class Chunk(ABC):
         """The file that `read` opens, if any."""
         return None
 
+    def described(self) -> Chunk:
+        """As for a Piece."""
+        return self
+
+    def carried(self, kinds: Kinds) -> Chunk:
+        """As for a Piece."""
+        return self
+
     @abstractmethod
     def read(self, kinds: Kinds) -> Batch: ...
 

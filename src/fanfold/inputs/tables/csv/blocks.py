@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
 
 from fanfold.errors import InputError
+from fanfold.inputs.files.extents import extent
+from fanfold.inputs.files.paths import File
 from fanfold.inputs.tables import buffers
 from fanfold.inputs.tables.csv.cells import Misfit, trimmed
 from fanfold.inputs.tables.csv.dialect import Dialect, as_utf8
@@ -39,6 +41,12 @@ class Block(Chunk):
     is_regular: bool  # in its quotes
     # By place in the store. A text says why this file lacks the column, in case it is asked for.
     wanted: Mapping[int, Wanted | str] = field(default_factory=dict)
+    stored: tuple[File, int] | None = None  # where its bytes are, if a file has them just so
+
+    def described(self) -> Chunk:
+        if self.stored is None:
+            return self
+        return _StoredBlock(self.file, self.weight, self.opens_file, replace(self, data=b""), *self.stored)
 
     def _located(self, place: int) -> Wanted:
         if isinstance(wanted := self.wanted[place], str):
@@ -166,3 +174,21 @@ class Block(Chunk):
 
     def _fault(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.file}, line {line}: {cause}")
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredBlock(Chunk):
+    emptied: Block
+    source: File
+    offset: int
+
+    @property
+    def needs(self) -> File:
+        return self.source
+
+    def carried(self, kinds: Kinds) -> Block:
+        data = extent(self.source, self.offset, self.offset + self.emptied.size, mapped=False).buffer
+        return replace(self.emptied, data=bytes(data))
+
+    def read(self, kinds: Kinds) -> Batch:
+        return self.carried(kinds).read(kinds)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fanfold.errors import InputError
 from fanfold.inputs.files import encodings
+from fanfold.inputs.files.compression import format_of
 from fanfold.inputs.files.encodings import UTF8
 from fanfold.inputs.files.extents import extent
 from fanfold.inputs.files.paths import File
-from fanfold.inputs.files.streams import Reader, Stream, peeked, without_prefix
+from fanfold.inputs.files.streams import HEAD_BYTES, Reader, Stream, peeked, without_prefix
 from fanfold.inputs.tables.csv.blocks import Block
 from fanfold.inputs.tables.csv.dialect import sniffed
 from fanfold.inputs.tables.table import CsvOptions
@@ -37,6 +39,7 @@ class Cutter:
         self.file = file
         self._reader = Reader(file)
         self._is_converted = self._is_utf8 = False
+        self._mark = 0  # the bytes of its byte order mark
         self._stream = self._in_utf8(options.encoding)
         self._head = self._read_head()
         sniffed_end = self._head.find(b"\n", _SNIFFED_BYTES) + 1 or len(self._head)
@@ -51,7 +54,7 @@ class Cutter:
         wide = encodings.wide_encoding(head[:256]) if given is None else None
         encoding, mark = encodings.encoding_of(head, given or wide, name)
         self._is_utf8 = bool(mark or given or wide)
-        stream = without_prefix(stream, mark)
+        stream, self._mark = without_prefix(stream, mark), mark
         if encoding != UTF8:
             head, stream = yield from peeked(encodings.transcoded(stream, encoding))
         if head.count(b"\0", 0, 1024) > 3 or b"\0" in head.partition(b"\n")[0]:
@@ -94,6 +97,9 @@ class Cutter:
         line, weighed, is_first = self.dialect.line, 0, True
         parts: list[bytes] = []
         waiting, enough = 0, BLOCK_BYTES
+        file, offset = self.file, self._mark + self.dialect.start
+        is_plain = file.size > 0 and not self._is_converted
+        is_plain = is_plain and format_of(bytes(extent(file, 0, HEAD_BYTES, mapped=False).buffer)) is None
         try:
             for chunk in itertools.chain([self._head[self.dialect.start :]], self._stream, [_END]):
                 parts.append(b"\n" if isinstance(chunk, str) else chunk or b"")
@@ -103,7 +109,9 @@ class Cutter:
                     parts, waiting = [block.data[block.size :]], waiting - block.size
                     enough = max(BLOCK_BYTES, 2 * waiting)
                     if block.size:
-                        yield block
+                        is_stored = is_plain and offset + block.size <= file.size
+                        yield replace(block, stored=(file, offset)) if is_stored else block
+                        offset += block.size
                         line += _lines_in(block.data, block.size)
                         weighed, is_first = self._reader.taken, False
                     if waiting > MAX_RECORD_BYTES:

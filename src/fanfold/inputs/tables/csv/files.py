@@ -78,7 +78,7 @@ def _as_texts(column: Array) -> Array:
 
 class CsvFiles(Store):
     def __init__(self, files: Sequence[File], options: CsvOptions) -> None:
-        self._files = files
+        self.files = files
         self._options = options
         self._samples: dict[int, _Sample] = {}  # by the file's number
         self._found: dict[int, Guess] = {}  # by reading on, where the samples were not enough
@@ -100,11 +100,11 @@ class CsvFiles(Store):
 
     def _sample(self, number: int) -> _Sample:
         if number not in self._samples:
-            self._samples[number] = _Sample(Cutter(self._files[number], self._options), self._options)
+            self._samples[number] = _Sample(Cutter(self.files[number], self._options), self._options)
         return self._samples[number]
 
     def fingerprint(self) -> object | None:
-        files = paths.fingerprint(self._files)
+        files = paths.fingerprint(self.files)
         return None if files is None else [repr(self._options), files]
 
     def _place_in(self, cutter: Cutter, place: int) -> int:
@@ -135,7 +135,7 @@ class CsvFiles(Store):
         """Until some block has a value in the column, or one that settles its spelling."""
         self._found[place] = Guess(pa.null())
         with contextlib.suppress(InputError):
-            for file in self._files:
+            for file in self.files:
                 if not file.regular:
                     continue
                 cutter = Cutter(file, self._options)
@@ -160,7 +160,7 @@ class CsvFiles(Store):
         return functools.reduce(Spelling.filled_from, [guess.spelling for guess in guesses], given)
 
     def chunks(self, kinds: Kinds, rows: int) -> Iterator[Chunk | None]:
-        for number, file in enumerate(self._files):
+        for number, file in enumerate(self.files):
             cutter = self._samples[number].cutter if number in self._samples else Cutter(file, self._options)
             if not cutter.dialect.names:
                 continue
