@@ -9,7 +9,6 @@ import pytest
 from fpga_operands import edges, random_values
 from fpga_rig import WORDS, Rig
 
-import fanfold as ff
 from fanfold.compiler import ir
 from fanfold.compiler.builder import TRUE
 from fanfold.compiler.types import Type
@@ -263,22 +262,3 @@ def test_a_reset_discards_what_is_held_and_what_is_on_its_way(rig, name):
     bench.reset()
     bench.drain()
     assert bench.records == 0
-
-
-@pytest.mark.parametrize(
-    ("accumulator", "message"),
-    [
-        (
-            ir.Sum("sum", 10_000, Type.F32),
-            r"10,000 keys for an FPGA in f\(\)\s+.* room for 4,\d\d\d such keys",
-        ),
-        (ir.Least("top", None, (Type.I64,), 1000), r"1,000 largest values .*\s+.* room for 156"),
-        (ir.Dictionary("words", (Type.I64,), (), 16), r"hashed keys .*\s+.*keys=n"),
-    ],
-    ids=["keys", "top", "hashed"],
-)
-def test_what_cannot_be_hardware_is_refused_at_the_users_line(accumulator, message):
-    from fanfold.devices.fpga.accumulators import accumulator_for
-
-    with pytest.raises(ff.CompileError, match=rf"job.py:7: cannot compile .*{message}"):
-        accumulator_for(accumulator, location=ir.Location("job.py", 7, "f"))

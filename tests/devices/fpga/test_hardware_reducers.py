@@ -59,6 +59,26 @@ def test_a_reducer_that_overflows_raises():
         job(range(2**55, 2**55 + 900), on="fpga")
 
 
+def test_a_reducer_may_hold_a_map_reduce():
+    larger = ff.reducer(lambda a, b: ff.mapreduce(lambda n: n, ff.max, (a, b)), np.int32(-1000))
+    assert ff.mapreduce(lambda n: n, larger, INTEGERS, on="fpga") == INTEGERS.max()
+
+
+@pytest.mark.parametrize(
+    ("reducer", "message"),
+    [
+        (ff.by_key(ff.sum, keys=10_000), r"10,000 keys\n.*room for 4,\d\d\d such keys"),
+        (ff.top(1000), r"ff.top\(1000\)\n.*comparator"),
+    ],
+    ids=["keys", "top"],
+)
+def test_what_is_too_large_is_refused_at_the_users_line(reducer, message):
+    with pytest.raises(
+        ff.CompileError, match=rf"(?s)test_hardware_reducers.py:\d+: .* hardware of {message}"
+    ):
+        ff.mapreduce(lambda n, x: (n, x), reducer, INTEGERS, FLOATS, on="fpga")
+
+
 def test_an_inner_sum_is_exact_in_hardware():
     rows = FLOATS[:60].reshape(12, 5)
     got = ff.mapreduce(lambda row: ff.mapreduce(lambda x: x, ff.sum, row), ff.collect, rows, on="fpga")

@@ -12,7 +12,7 @@ from fanfold.compiler.passes.if_conversion import convert_ifs
 from fanfold.compiler.passes.narrowing import narrow
 from fanfold.compiler.passes.pruning import prune
 from fanfold.compiler.passes.ranges import find_ranges
-from fanfold.compiler.passes.rewriter import Rewriter
+from fanfold.compiler.passes.rewriter import with_fold_bodies
 from fanfold.compiler.passes.simplify import Memo, simplify
 from fanfold.compiler.passes.uniformity import varying_values
 
@@ -28,14 +28,12 @@ def optimize(
     arguments. `inspect` is shown the kernel after each pass.
     """
     bounds = {kernel.position: (0, ir.MAX_POSITIONS - 1), **(bounds or {})}
-    folds: dict[ir.Accumulator, ir.Accumulator] = {}
-    for fold in kernel.accumulators:
-        if isinstance(fold, ir.Fold):
-            *_, body = _stages(fold.body, {*fold.left, *fold.right}, set(), bounds)
-            folds[fold] = replace(fold, body=body)
-    if folds:
-        accumulators = tuple(folds.get(accumulator, accumulator) for accumulator in kernel.accumulators)
-        kernel = replace(kernel, accumulators=accumulators, body=_Retargeter(folds).block(kernel.body))
+
+    def optimized(fold: ir.Fold) -> ir.Block:
+        *_, body = _stages(fold.body, {*fold.left, *fold.right}, set(), bounds)
+        return body
+
+    kernel = with_fold_bodies(kernel, optimized)
     for body in _stages(kernel.body, {kernel.position}, {kernel.position}, bounds):
         kernel = replace(kernel, body=body)
         if inspect:
@@ -66,12 +64,3 @@ def _stages(
     yield (block := hoist(block, parameters))
     yield (block := simplify(block, memo))
     yield remove_dead_code(block)
-
-
-class _Retargeter(Rewriter):
-    def __init__(self, accumulators: Mapping[ir.Accumulator, ir.Accumulator]) -> None:
-        super().__init__()
-        self.accumulators = accumulators
-
-    def visit_emit(self, emit: ir.Emit) -> None:
-        self.append(replace(emit, accumulator=self.accumulators.get(emit.accumulator, emit.accumulator)))

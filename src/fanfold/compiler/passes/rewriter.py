@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -81,6 +81,32 @@ class Rewriter(Builder):
 
     def visit_spread(self, spread: ir.Spread) -> None:
         self.append(replace(spread, count=self.value(spread.count), body=self.block(spread.body)))
+
+
+class _Retargeter(Rewriter):
+    def __init__(self, accumulators: Mapping[ir.Accumulator, ir.Accumulator]) -> None:
+        super().__init__()
+        self.accumulators = accumulators
+
+    def visit_emit(self, emit: ir.Emit) -> None:
+        self.append(replace(emit, accumulator=self.accumulators.get(emit.accumulator, emit.accumulator)))
+
+
+def with_fold_bodies(kernel: ir.Kernel, body_of: Callable[[ir.Fold], ir.Block]) -> ir.Kernel:
+    """Its folds are new, in the same order."""
+    folds: dict[ir.Accumulator, ir.Accumulator] = {
+        fold: replace(fold, body=body_of(fold)) for fold in kernel.accumulators if isinstance(fold, ir.Fold)
+    }
+    if not folds:
+        return kernel
+    accumulators = tuple(folds.get(accumulator, accumulator) for accumulator in kernel.accumulators)
+    return replace(kernel, accumulators=accumulators, body=_Retargeter(folds).block(kernel.body))
+
+
+def rewritten(kernel: ir.Kernel, rewriter: Callable[[], Rewriter]) -> ir.Kernel:
+    """With a new rewriter applied to its body and to that of each fold."""
+    kernel = with_fold_bodies(kernel, lambda fold: rewriter().block(fold.body))
+    return replace(kernel, body=rewriter().block(kernel.body))
 
 
 def written_locals(block: ir.Block) -> set[ir.Local]:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fanfold.compiler import ir
-from fanfold.compiler.frontend.diagnostics import Refusal, compile_error
 from fanfold.devices.fpga.accumulators.folds import KeyedFold, TreeFold
 from fanfold.devices.fpga.accumulators.least import LeastRows
 from fanfold.devices.fpga.accumulators.sums import FloatSum, IntegerSum
 from fanfold.devices.fpga.accumulators.unit import Design
 from fanfold.devices.fpga.operators import Known
+from fanfold.devices.fpga.refusals import refusal
 
 # The LFE5U-85F's block RAM, and the bits of kept rows that would take half of its logic.
-RAM_BITS = 208 * 18 * 1024
+_RAM_BITS = 208 * 18 * 1024
 _SORTED_BITS = 10_000
 
 
@@ -29,16 +29,14 @@ def accumulator_for(
 
     For a Fold, `slack` rows may come after it says that it has no room, and its function has this `latency`.
     """
-    try:
-        design = _design(accumulator, tuple(columns or ()), slack, latency)
-        if design.ram_bits > RAM_BITS:
-            most = RAM_BITS * design.keys // design.ram_bits
-            advice = (
-                f"Its block RAM has room for {most:,} such keys. Use fewer keys or bins, or a narrower type."
-            )
-            raise Refusal(f"{design.keys:,} keys for an FPGA", advice)
-    except Refusal as refusal:
-        raise compile_error(refusal, location) from None
+    design = _design(accumulator, tuple(columns or ()), slack, latency)
+    if isinstance(design, LeastRows) and design.keep * design.row_bits > _SORTED_BITS:
+        why = f"Each takes a comparator, and there is room for {_SORTED_BITS // design.row_bits}. Keep fewer."
+        raise refusal(f"ff.top({design.keep})", why, location)
+    if design.ram_bits > _RAM_BITS:
+        most = _RAM_BITS * design.keys // design.ram_bits
+        why = f"Block RAM has room for {most:,} such keys. Use fewer keys or bins, or a narrower type."
+        raise refusal(f"{design.keys:,} keys", why, location)
     return design
 
 
@@ -48,18 +46,11 @@ def _design(accumulator: ir.Accumulator, columns: tuple[Known, ...], slack: int,
         case ir.Sum(type=type):
             return (FloatSum if type.is_float else IntegerSum)(keys, columns or (Known.of(type),))
         case ir.Least(keep=keep):
-            design = LeastRows(keys, columns or tuple(map(Known.of, accumulator.types)), keep)
-            if keep * design.row_bits > _SORTED_BITS:
-                advice = f"Each takes a comparator, and there is room for {_SORTED_BITS // design.row_bits}."
-                raise Refusal(f"the {keep:,} largest values for an FPGA", advice)
-            return design
+            return LeastRows(keys, columns or tuple(map(Known.of, accumulator.types)), keep)
         case ir.Fold():
             # The function's results may be outside the ranges of the rows that the core emits.
             whole = tuple(Known.of(value.type) for value in accumulator.left)
             return (TreeFold if accumulator.keys is None else KeyedFold)(
                 keys, whole, slack, latency, accumulator
             )
-        case ir.Dictionary():
-            advice = "Its tables have a fixed size. Number the keys, and use ff.by_key(reducer, keys=n)."
-            raise Refusal("hashed keys for an FPGA", advice)
-    raise AssertionError("appended rows go straight to the host")
+    raise AssertionError("appended rows go straight to the host, and the pipeline refuses hashed keys")

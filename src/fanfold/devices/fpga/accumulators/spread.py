@@ -8,7 +8,7 @@ from dataclasses import replace
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE, constant
 from fanfold.compiler.interpreter import all_stop
-from fanfold.compiler.passes.rewriter import Rewriter
+from fanfold.compiler.passes.rewriter import Rewriter, rewritten
 from fanfold.compiler.types import Type, integer_type
 from fanfold.devices.fpga.operators.known import FORMATS
 
@@ -17,10 +17,8 @@ _DIGIT_MASK = (1 << ir.DIGIT_BITS) - 1
 
 
 def lower_spreads(kernel: ir.Kernel) -> ir.Kernel:
-    """The same kernel with no `ir.Spread` in its body."""
-    if not any(isinstance(statement, ir.Spread) for statement in ir.walk(kernel.body)):
-        return kernel
-    return replace(kernel, body=_Lowering().block(kernel.body))
+    """The same kernel with no `ir.Spread`."""
+    return rewritten(kernel, _Lowering)
 
 
 def _i64(number: int) -> ir.Value:
@@ -40,6 +38,8 @@ class _Lowering(Rewriter):
         self.totals: dict[ir.Accumulator, ir.Local] = {}
 
     def _changed_by(self, statement: ir.Statement) -> list[ir.Accumulator]:
+        if not self.state:
+            return []
         emits = {each.accumulator for each in ir.walk(ir.Block((statement,))) if isinstance(each, ir.Emit)}
         return [accumulator for accumulator in self.state if accumulator in emits]
 

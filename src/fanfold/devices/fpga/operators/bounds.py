@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fanfold.compiler import ir
-from fanfold.compiler.passes.rewriter import Rewriter
+from fanfold.compiler.passes.rewriter import Rewriter, rewritten
 
 
 def enforce_bounds(kernel: ir.Kernel) -> ir.Kernel:
     """For a kernel as the front end left it: the passes drop a choice of an undefined value."""
-    return replace(kernel, body=_Clamping().block(kernel.body))
+    return rewritten(kernel, _Clamping)
 
 
 class _Clamping(Rewriter):

@@ -19,8 +19,8 @@ UnitKind: TypeAlias = tuple[str, Type, Type]  # the opcode, and the types of the
 
 # In look-up tables. A smaller operator is not worth its multiplexers.
 _WORTH_SHARING = 200
-# The look-up tables that can be routed, for each multiplier of the chip.
-_LUTS_PER_MULTIPLIER = 385
+# What the chip has for its cores, and what each needs beside its pipeline.
+_ROUTABLE_LUTS, _MULTIPLIERS, _LANE_LUTS = 66_000, 156, 1_000
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,17 @@ def _is_smaller_together(a: Request, b: Request) -> bool:
 
 
 def balance(cells: Sequence[Cell]) -> None:
-    """Spends logic to save multipliers, if copies of these cells would run out of multipliers first."""
+    """Spends logic to save multipliers, if more copies of these cells would then fit the chip."""
     operators = [cell for cell in cells if cell.kind is Kind.OPERATOR]
-    areas = [cell.detail.operator.area for cell in operators]
-    luts = sum(area.luts for area in areas) + sum(len(cell.outputs) for cell in cells)
-    if sum(area.multipliers for area in areas) * _LUTS_PER_MULTIPLIER > luts:
+
+    def copies(thrifty: bool) -> float:
+        areas = [replace(cell.detail, thrifty=thrifty).operator.area for cell in operators]
+        luts = sum(area.luts for area in areas) + sum(len(cell.outputs) for cell in cells) // 2
+        multipliers = sum(area.multipliers for area in areas)
+        room = min(_ROUTABLE_LUTS / (luts + _LANE_LUTS), _MULTIPLIERS / max(multipliers, 1))
+        return room if room < 1 else int(room)
+
+    if copies(True) > copies(False):
         for cell in operators:
             cell.detail = replace(cell.detail, thrifty=True)
 

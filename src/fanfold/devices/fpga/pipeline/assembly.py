@@ -14,11 +14,11 @@ from fanfold.devices.fpga.pipeline.liveness import live_cells
 from fanfold.devices.fpga.pipeline.logic import Logic
 from fanfold.devices.fpga.pipeline.lowering import Lowering, Row
 from fanfold.devices.fpga.pipeline.netlist import ZERO, Cell, Kind, Net, Word, constant_word, width_of
-from fanfold.devices.fpga.pipeline.refusals import refuse_unbounded_data
 from fanfold.devices.fpga.pipeline.schedule import Schedule, schedule
 from fanfold.devices.fpga.pipeline.staging import POSITION_BITS, Staged, stage
 from fanfold.devices.fpga.pipeline.storage import Ram, Rom
 from fanfold.devices.fpga.pipeline.views import View, power_of_two
+from fanfold.devices.fpga.refusals import refuse_unbounded_data
 
 # Records are numbered modulo twice the size of the buffer that puts them back in order.
 TICKET_BITS = 10

@@ -21,10 +21,10 @@ from fanfold.devices.fpga.pipeline.core import Core
 from fanfold.devices.fpga.pipeline.costs import Cost, costs_by_line
 from fanfold.devices.fpga.pipeline.fitting import WHOLE_CHIP, fitted
 from fanfold.devices.fpga.pipeline.host import Host, indexes_within
-from fanfold.devices.fpga.pipeline.refusals import refusal
 from fanfold.devices.fpga.pipeline.rendering import identifier
 from fanfold.devices.fpga.pipeline.storage import Rom
 from fanfold.devices.fpga.pipeline.views import CHIP_RAM_BITS, View, power_of_two
+from fanfold.devices.fpga.refusals import refusal
 from fanfold.devices.protocol import Arguments
 from fanfold.errors import InputError
 

@@ -26,13 +26,13 @@ from fanfold.devices.fpga.pipeline.netlist import (
     width_of,
 )
 from fanfold.devices.fpga.pipeline.plain_operations import plain_result
-from fanfold.devices.fpga.pipeline.refusals import refusal
 from fanfold.devices.fpga.pipeline.ring import Path
 from fanfold.devices.fpga.pipeline.sharing import Units
 from fanfold.devices.fpga.pipeline.staging import Staged
 from fanfold.devices.fpga.pipeline.storage import Ram, Storage
 from fanfold.devices.fpga.pipeline.variables import Variables
 from fanfold.devices.fpga.pipeline.views import View, view_of
+from fanfold.devices.fpga.refusals import refusal
 
 _MOST_UNROLLED_STEPS = 64
 
