@@ -16,7 +16,7 @@ from fanfold.devices.fpga.building.tools import ECPPACK, NEXTPNR, YOSYS, ToolFai
 from fanfold.devices.fpga.cache import cached, digest
 from fanfold.devices.fpga.design import Design
 
-_SYNTHESIS = "synth_ecp5 -nowidelut"
+SYNTHESIS = "synth_ecp5 -nowidelut"
 _ROUTING = ("--timing-allow-fail", "--seed", "1")
 _NO_ROOM = re.compile(
     r"ERROR: (Unable to (place|find (a )?legal)|Failed to (expand|route)|Routing design failed)", re.I
@@ -125,7 +125,7 @@ class Flow:
         return self._synthesised(f"{design.name}_ulx3s", verilog, f"the interface to {_counted(cores)}")
 
     def _synthesised(self, top: str, verilog: str, what: str) -> Path:
-        script = f"read_verilog design.v; {_SYNTHESIS} -top {top} -json netlist.json"
+        script = f"read_verilog design.v; {SYNTHESIS} -top {top} -json netlist.json"
 
         def make(folder: Path) -> None:
             (folder / "design.v").write_text(verilog)
