@@ -16,7 +16,7 @@ from fanfold.devices.protocol import RecordFailed, Span
 from fanfold.devices.selection import select
 from fanfold.partials.merging import merge_parts
 
-pytestmark = pytest.mark.suite("opencl", "oclgrind", "cuda")
+pytestmark = pytest.mark.suite("opencl", "oclgrind", "cuda", "gpu")
 
 COUNT = 700
 SPANS = [(300, COUNT), (0, 1), (1, 300)]

@@ -91,10 +91,9 @@ class HashTable:
                     code.line(f"if ({self._matches(site, key, words, seen)}) break;")
             else:
                 code.line(f"if ({seen} == {entry}) break;")
-            with code.block(
-                f"if ({probes} % 16 == 15)"
-            ):  # the table may be full up, if the launch is lost anyway
-                self._give_up_if(site, f"peek({count}) > {self.free_keys.load(site, 'u64', 'free')}")
+            with code.block(f"if ({probes} % 16 == 15)"):  # a launch that is lost may fill the table up
+                is_lost = f"peek({count}) > {self.free_keys.load(site, 'u64', 'free')}"
+                self._give_up_if(site, f"{probes} >= {size} || {is_lost}")
 
     def _give_up_if(self, site: Site, condition: str) -> None:
         with site.code.block(f"if ({condition})"):

@@ -41,7 +41,8 @@ class _Sum(Sink):
 RARE Running restart_into_{type}(i64 *digits, Running sum, u{type.bits} bits) {{
     deposit_into(digits, {self._running.contents("sum")});
     digits[{ir.FLOAT_DIGITS}] |= flag_of_{type}(bits);
-    return window_of_{type}(bits);
+    start_from_{type}(&sum, bits);
+    return sum;
 }}
 """)
             code.line(f"for (i32 row = 0; row <= {ir.FLOAT_DIGITS}; ++row) {self._total}[row] = 0;")

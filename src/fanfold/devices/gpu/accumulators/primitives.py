@@ -39,7 +39,7 @@ _WARPS = """
 
 // The counter's next number. The threads that arrive together share one atomic.
 DEVICE u64 take_number(GLOBAL u64 *counter) {
-    const u32 peers = __activemask(), lane = thread_index() % WARP, leader = lowest_lane(peers);
+    const u32 peers = lanes_with((u64)counter), lane = thread_index() % WARP, leader = lowest_lane(peers);
     u64 first = 0;
     if (lane == leader) first = global_add_u64(counter, popcount_u32(peers));
     return shuffle_among(peers, first, leader) + popcount_u32(peers & ((1u << lane) - 1));

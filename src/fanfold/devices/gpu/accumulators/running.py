@@ -70,11 +70,10 @@ class RunningSum:
     def __init__(self, code: Code, type: Type, hint: str, low_digit: int) -> None:
         self._code, self._type, self._format, self._low_digit = code, type, FORMATS.get(type), low_digit
         code.define(_RUNNING)
-        first = "{0, 0, 0, 0}"
+        self.name = code.variable("Running", hint, "{0, 0, 0, 0}")
         if self._format:
             _define_window(code, self._format)
-            first = f"window_at_{type}({self._format.special_field // 2})"
-        self.name = code.variable("Running", hint, first)
+            code.line(f"move_window_{type}(&{self.name}, {self._format.special_field // 2});")
 
     def contents(self, name: str | None = None) -> str:
         """The arguments "low, high, place" of `digit_of`, for this sum or another of its kind."""
@@ -87,7 +86,7 @@ class RunningSum:
     def add(self, value: str, restart: str) -> None:
         """A float that does not fit goes to `restart`, a call that lacks its last two arguments.
 
-        That takes the sum and the value's bits, deposits the one, and gives `window_of` the other.
+        That takes the sum and the value's bits, deposits the one, and gives it back after `start_from` the other.
         """
         code, name, type = self._code, self.name, self._type
         if self._format:
@@ -104,21 +103,20 @@ def _define_window(code: Code, format: FloatFormat) -> None:
     format.define(code)
     type, bits, special = format.type, format.type.bits, format.special_field
     # The lowest windows' scales would overflow, so they hold only the value that they start with.
-    scale = "base < 23 ? 0 : f32_of_bits((277 - base) << 23)" if type is Type.F32 else "0"
+    scale = "sum->base < 23 ? 0 : f32_of_bits((277 - sum->base) << 23)" if type is Type.F32 else "0"
     code.define(_SINGLES if type is Type.F32 else _DOUBLES)
     code.define(f"""
 // Data has longer tails toward zero than away from it. No window reaches infinity.
-DEVICE Running window_at_{type}(i32 field) {{
-    const i32 base = min(max(field - {bits * 3 // 4}, 1), {special - bits});
-    const Running sum = {{0, 0, base, {scale}}};
-    return sum;
+DEVICE void move_window_{type}(Running *sum, i32 field) {{
+    sum->base = min(max(field - {bits * 3 // 4}, 1), {special - bits});
+    sum->scale = {scale};
 }}
 
-// A sum of this value alone or, if that is not finite, of nothing.
-DEVICE Running window_of_{type}(u{bits} bits) {{
+// Makes it a sum of this value alone or, if that is not finite, of nothing.
+DEVICE void start_from_{type}(Running *sum, u{bits} bits) {{
     const i32 field = field_of_{type}(bits), exponent = max(field, 1);
-    Running sum = window_at_{type}(exponent);
-    if (field != {special:#x}) add_shifted(&sum, mantissa_of_{type}(bits, field != 0), exponent - sum.base);
-    return sum;
+    sum->low = sum->high = 0;
+    move_window_{type}(sum, exponent);
+    if (field != {special:#x}) add_shifted(sum, mantissa_of_{type}(bits, field != 0), exponent - sum->base);
 }}
 """)

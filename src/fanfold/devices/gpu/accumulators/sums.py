@@ -61,7 +61,8 @@ RARE Running restart_{type}(
     GLOBAL u64 *totals, SHARED u32 *cache, u32 first, Running sum, u{type.bits} bits) {{
     deposit(totals, cache, first, {self._running.contents("sum")});
     raise_flag(totals + first - 1, flag_of_{type}(bits));
-    return window_of_{type}(bits);
+    start_from_{type}(&sum, bits);
+    return sum;
 }}
 """)
 
