@@ -18,6 +18,12 @@ _DECLARATION = re.compile(rf"^\w+ (?:__\w+ )+(\w+)\({_SCALAR}(?:, {_SCALAR})*\);
 _ATTRIBUTES = {"__ovld": "overloadable", "__cnfn": "const", "__conv": "convergent", "__purefn": "pure"}
 
 
+def _is_hurried():
+    """Optimising these tests' many kernels doubles their time. The others' are always optimised."""
+    many = re.match(r"tests/(corpus|inputs|library)/", os.environ.get("PYTEST_CURRENT_TEST", ""))
+    return bool(many) and not os.environ.get("OPTIMIZE_ALL")
+
+
 def devices():
     return {"opencl": ff.opencl}
 
@@ -39,7 +45,9 @@ def quick_builds(tmp_path_factory):
                 words = set(re.findall(r"\w+", source))
                 header = [*macros, *(line for name, line in declarations if name in words), "#line 1\n"]
                 with pytest.MonkeyPatch.context() as flags:
-                    flags.setenv("POCL_EXTRA_BUILD_FLAGS", "-D_OPENCL_H_")
+                    flags.setenv(
+                        "POCL_EXTRA_BUILD_FLAGS", "-D_OPENCL_H_" + " -cl-opt-disable" * _is_hurried()
+                    )
                     return build(driver, "\n".join(header) + source, entries)
 
             patch.setattr(opencl.Driver, "build", build_quickly)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +48,15 @@ class _Outcome:
     def stopped(self) -> int:
         return max(self.words[Word.STOPS :], default=NEVER)
 
+    @property
+    def is_full(self) -> bool:
+        return self.words[Word.OUT_OF_ROOM] != NEVER
+
+    @property
+    def stands(self) -> bool:
+        """Whether every record that matters ran to its end, or to its failure."""
+        return not (self.is_full or self.matters(Word.STALLED) or self.matters(Word.CRAMPED))
+
     def matters(self, word: Word) -> bool:
         """Whether a sequential loop would have come to the record that was given up for this reason."""
         return self.words[word] != NEVER and self.words[word] <= min(self.failed, self.stopped)
@@ -78,18 +88,25 @@ class GpuAccumulator:
         self._stopped: set[int] = set()  # the status words of the accumulators that have a row in this span
 
     def feed(self, span: Span) -> None:
-        program, start = self._program, span.start
+        program = self._program
         if span.stop > program.position_limit:
             raise DeviceError(
                 f"a span reaches position {span.stop:,}, but its plan has {program.plan.positions:,}"
             )
         self._stopped.clear()
-        for chunk in program.courier.chunks(span, self._stream, self._blueprint.shape.tile):
-            function, inputs = program.function(chunk.arguments), self._inputs(chunk)
-            while start < chunk.stop:
-                start = self._advance(function, inputs, start, chunk.stop)
-                if self._stopped and len(self._stopped) == self._blueprint.stops:
-                    return
+        with contextlib.closing(
+            program.courier.chunks(span, self._stream, self._blueprint.shape.tile)
+        ) as chunks:
+            any(map(self._feed_chunk, chunks))
+
+    def _feed_chunk(self, chunk: Chunk) -> bool:
+        """Whether the accumulators have all stopped."""
+        function, inputs, start = self._program.function(chunk.arguments), self._inputs(chunk), chunk.start
+        while start < chunk.stop:
+            start = self._advance(function, inputs, start, chunk.stop)
+            if self._stopped and len(self._stopped) == self._blueprint.stops:
+                return True
+        return False
 
     def drain(self) -> Partial:
         parts = {place: part for tally in self._tallies for place, part in tally.drain().items()}
@@ -102,7 +119,7 @@ class GpuAccumulator:
         return [uniforms, *(window.buffer for window in windows)]
 
     def _sent(self, data: bytes) -> Buffer:
-        buffer = self._context.allocate(len(data))
+        buffer: Buffer = self._context.allocate(len(data))
         self._stream.write(buffer, np.frombuffer(data, np.uint8))
         return buffer
 
@@ -116,20 +133,9 @@ class GpuAccumulator:
             launch, outcome = self._try(function, inputs, self._cut(start, stop, most))
             if outcome.words[Word.CANCELLED] != NEVER:
                 raise Cancelled
-            is_full = outcome.words[Word.OUT_OF_ROOM] != NEVER
-            if not (is_full or outcome.matters(Word.STALLED) or outcome.matters(Word.CRAMPED)):
+            if outcome.stands:
                 break
-            for tally in self._tallies:
-                tally.restore()
-            if outcome.matters(Word.STALLED):
-                self._patience = min(self._patience * _BACKOFF, _ENDLESS_PATIENCE)
-            if outcome.matters(Word.CRAMPED):
-                self._scratch.grow(NEVER - outcome.words[Word.NEEDED])
-            if is_full and not sum(tally.make_room(launch.stop - start == 1) for tally in self._tallies):
-                if not (most := (launch.stop - start) // 2):
-                    raise OutOfDeviceMemory(
-                        f'{self._context.name} has no room for all that record {start:,} emits. Use on="cpu".'
-                    )
+            most = self._undo(launch, outcome)
         if outcome.failed <= outcome.stopped and outcome.failed != NEVER:
             raise self._failure(start + outcome.failed, outcome.words[Word.FAILED] % (1 << WORKER_BITS))
         for tally in self._tallies:
@@ -141,6 +147,23 @@ class GpuAccumulator:
             word for word in range(Word.STOPS, len(outcome.words)) if outcome.words[word] != NEVER
         )
         return launch.stop
+
+    def _undo(self, launch: Launch, outcome: _Outcome) -> int:
+        """Removes the launch's effects and its obstacles. Gives the most positions that the next may have."""
+        for tally in self._tallies:
+            tally.restore()
+        if outcome.matters(Word.STALLED):
+            self._patience = min(self._patience * _BACKOFF, _ENDLESS_PATIENCE)
+        if outcome.matters(Word.CRAMPED):
+            self._scratch.grow(NEVER - outcome.words[Word.NEEDED])
+        count = launch.stop - launch.start
+        if not outcome.is_full or sum(tally.make_room(count == 1) for tally in self._tallies):
+            return count
+        if count == 1:
+            raise OutOfDeviceMemory(
+                f'{self._context.name} has no room for all that record {launch.start:,} emits. Use on="cpu".'
+            )
+        return count // 2
 
     def _cut(self, start: int, stop: int, most: int) -> Launch:
         sizes, shape = self._program.sizes, self._blueprint.shape

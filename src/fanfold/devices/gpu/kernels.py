@@ -19,8 +19,10 @@ from fanfold.errors import DeviceError
 
 _KEPT_KERNELS = 256
 _NARROW_POSITIONS = 1 << 31
-_UNIT_THREADS = 2048  # that a multiprocessor holds
+_UNIT_THREADS = 2048  # that a multiprocessor holds; a wave is this many for each
 _SHORTEST_TEAM_SPREAD = 256
+_GUESSED_SPREAD = 1024
+_TEAM_OVERHEAD = 8192  # indexes that take as long as a team does to merge and round its totals
 
 
 def position_limit(plan: Plan) -> int:
@@ -32,22 +34,21 @@ def position_limit(plan: Plan) -> int:
 def blueprint_for(plan: Plan, capabilities: Capabilities, threads: int | None = None) -> Blueprint[Collector]:
     uniforms = _prepared(plan.kernel, position_limit(plan))
     waves = (plan.positions or ir.MAX_POSITIONS) / (capabilities.units * _UNIT_THREADS)
-    return _blueprint(
-        uniforms, capabilities, Variant(threads, _suits_teams(plan, uniforms, waves), waves > 1)
-    )
+    variant = Variant(threads, team=_suits_teams(plan, uniforms, waves), unrolled=waves > 1)
+    return _blueprint(uniforms, capabilities, variant)
 
 
 def _suits_teams(plan: Plan, uniforms: Uniforms, waves: float) -> bool:
-    """Whether records are too few to fill the device, and have long Spreads. A wave of records fills it."""
-    spreads = team_spreads(uniforms.kernel)
-    if not spreads or waves > 1:
+    """Whether a group to each record would keep the device busier than a thread to each."""
+    if not (spreads := team_spreads(uniforms.kernel)):
         return False
     known = uniforms.evaluate(plan.arguments)
-    counts = [
-        each.count.number if isinstance(each.count, ir.Constant) else known.get(each.count)
+    count = max(
+        each.count.number if isinstance(each.count, ir.Constant) else known.get(each.count, _GUESSED_SPREAD)
         for each in spreads
-    ]
-    return any(waves < 1 / 64 if count is None else count >= _SHORTEST_TEAM_SPREAD for count in counts)
+    )
+    # A quarter of a wave hides latency. But threads that each walk a row of their own do not coalesce.
+    return count >= _SHORTEST_TEAM_SPREAD and count / (count + _TEAM_OVERHEAD) > min(4 * waves, 0.5)
 
 
 @functools.lru_cache(_KEPT_KERNELS)

@@ -14,8 +14,9 @@ from fanfold.devices.gpu.codegen.skeleton import write_source
 from fanfold.devices.gpu.drivers.protocol import Function
 from fanfold.devices.gpu.feeding import GpuAccumulator
 from fanfold.devices.gpu.kernels import blueprint_for, function_for, position_limit
-from fanfold.devices.gpu.runtime.arguments import Courier, Window
+from fanfold.devices.gpu.runtime.arguments import Courier
 from fanfold.devices.gpu.runtime.context import Context
+from fanfold.devices.gpu.runtime.windows import Window
 from fanfold.devices.gpu.sizing import LaunchSizes
 from fanfold.devices.protocol import CancelFlag, Plan
 from fanfold.errors import DeviceError

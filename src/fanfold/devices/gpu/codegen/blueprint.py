@@ -73,11 +73,13 @@ class Blueprint(Generic[Sink_co]):
 
         self.is_tiled = any(sink.is_tiled for sink in self.sinks)
 
-        is_unrolled = variant.unrolled and not makes_text and not self.team_spreads
-        self.fetches = fetching.find_fetches(kernel, uniforms.fields) if is_unrolled else []
-        records, self.lanes = fetching.records_and_lanes(self.fetches, kernel.body)
-        if is_unrolled and (tiled := [sink.records for sink in self.sinks if sink.is_tiled]):
-            records = self.lanes = max(self.lanes, *tiled)
+        may_unroll = variant.unrolled and not makes_text and not self.team_spreads
+        copies = fetching.most_copies(kernel.body) if may_unroll else 0
+        self.fetches = fetching.find_fetches(kernel, uniforms.fields) if copies else []
+        records, self.lanes = fetching.records_and_lanes(self.fetches, copies)
+        if self.is_tiled and copies:
+            wanted = max(sink.records for sink in self.sinks if sink.is_tiled)
+            records = self.lanes = max(self.lanes, min(wanted, copies))
         if not fetching.is_worthwhile(self.fetches, records):
             self.fetches = []
         self.shape = Shape(threads, records, bool(self.team_spreads))

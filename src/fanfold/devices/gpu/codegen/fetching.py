@@ -19,6 +19,7 @@ _VECTOR_BYTES = 16
 _THREAD_BYTES = 64
 _MOST_RECORDS = 16
 _UNROLLED_WORK = 320
+_EMIT_WORK = 16
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,19 @@ def _line_of(op: ir.Op, lines: dict[ir.Value, _Line]) -> _Line | None:
     return None
 
 
-def records_and_lanes(fetches: Sequence[Fetch], body: ir.Block) -> tuple[int, int]:
+def most_copies(body: ir.Block) -> int:
+    """Of a record's code that are worth having: 0, if its inputs are a small part of its cost."""
+    emits = sum(isinstance(each, ir.Emit | ir.Intern) for each in ir.walk(body))
+    copies = min(_UNROLLED_WORK // (1 + survey.work(body.statements) + _EMIT_WORK * emits), _MOST_RECORDS)
+    return 1 << copies.bit_length() >> 1
+
+
+def records_and_lanes(fetches: Sequence[Fetch], most: int) -> tuple[int, int]:
     """How many records a thread should have in a tile, and how many of them should be consecutive."""
     if not fetches:
         return 1, 1
-    emits = sum(isinstance(each, ir.Emit | ir.Intern) for each in ir.walk(body))
-    size, work = sum(each.record_bytes for each in fetches), survey.work(body.statements) + 16 * emits
-    records = 1 << max(min(_THREAD_BYTES // size, _UNROLLED_WORK // work, _MOST_RECORDS), 1).bit_length() - 1
+    fitting = max(_THREAD_BYTES // sum(each.record_bytes for each in fetches), 1)
+    records = min(1 << fitting.bit_length() - 1, most)
     # Enough that every array gives whole vectors.
     lanes = max(_VECTOR_BYTES // _alignment(each.record_bytes) for each in fetches)
     return records, min(lanes, records)

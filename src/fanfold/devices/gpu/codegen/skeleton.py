@@ -182,6 +182,7 @@ class _Writer:
 
     def _records(self, *, is_whole: bool) -> None:
         code, statements, records = self.code, self._statements, self.shape.records
+        scope: contextlib.AbstractContextManager[None]
         if is_whole or (self._blueprint.is_tiled and records > 1):
             scope = code.unrolled("record", records)
         else:
@@ -231,7 +232,7 @@ class _Writer:
             self._spreads.emit(accumulator, values)
         else:
             with code.block(leader):
-                key = statement.key and statements.name(statement.key)
+                key = None if statement.key is None else statements.name(statement.key)
                 self._sinks[accumulator].emit(self, accumulator, key, values)
                 if self._blueprint.stops:
                     code.define(status.NOTE_STOP)

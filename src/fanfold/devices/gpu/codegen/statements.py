@@ -22,11 +22,11 @@ _STRIP_STEPS = 1 << 10
 @dataclass
 class Exits:
     position: str
-    failed: str  # a label, reached with `check` and `operands` set
-    left: str  # a label, reached when the status already says why
     check: str
     operands: str
     may_stall: bool
+    failed: str = ""  # a label, reached with `check` and `operands` set
+    left: str = ""  # a label, reached when the status already says why
     used: set[str] = field(default_factory=set)
 
     def goto(self, label: str) -> str:
@@ -85,7 +85,7 @@ class Statements:
 
     def new_exits(self, block: ir.Block, position: str, *, may_stall: bool) -> Exits:
         code = self.code
-        exits = Exits(position, *map(code.name, ("failed", "left", "check", "operands")), may_stall)
+        exits = Exits(position, code.name("check"), code.name("operands"), may_stall)
         if any(isinstance(each, ir.Check) for each in ir.walk(block)):
             code.line(f"i32 {exits.check} = 0;")
             if self._reports.operands:

@@ -10,7 +10,7 @@ import functools
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -73,7 +73,7 @@ class Courier:
             self._send_whole(self._planned, list(self._footprint.folded), stream)
         return self._arguments(self._planned, {})
 
-    def chunks(self, span: Span, stream: Stream, grain: int = 1) -> Iterator[Chunk]:
+    def chunks(self, span: Span, stream: Stream, grain: int = 1) -> Generator[Chunk, None, None]:
         """The span in order, cut at multiples of `grain` where memory allows.
 
         Commands put on the stream may use a chunk until the next is asked for. Its transfer overlaps them.
