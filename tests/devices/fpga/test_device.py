@@ -57,7 +57,9 @@ def test_each_core_takes_a_record_a_cycle_and_the_report_says_so(cores):
 
 def test_stalls_slow_the_stream():
     x = np.ones(6000, np.float32)
-    assert ff.Job(product, ff.sum).run(x, x, on=THREE).report.devices["fpga"].facts["cycles"] > 1.5 * len(x) / 3
+    assert (
+        ff.Job(product, ff.sum).run(x, x, on=THREE).report.devices["fpga"].facts["cycles"] > 1.5 * len(x) / 3
+    )
 
 
 def test_rows_come_back_in_order_through_a_slow_output_and_params_need_no_rebuild(monkeypatch):

@@ -2,8 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
+#include <new>
 
 class VerilatedContext;
+
+struct Zeroed {};
+
+inline void* operator new(size_t size, std::align_val_t alignment, Zeroed) {
+    return std::memset(operator new(size, alignment), 0, size);
+}
 
 struct Device {
     void* model;

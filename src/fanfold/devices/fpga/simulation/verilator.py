@@ -16,8 +16,26 @@ from fanfold.devices.fpga.cache import cached, digest
 from fanfold.errors import DeviceError
 
 _HERE = Path(__file__).parent
-_FLAGS = ("-std=gnu++17", "-fPIC", "-pipe", "-w", "-fcf-protection=none", "-fno-stack-protector")
+_FLAGS = (
+    "-std=gnu++17",
+    "-fPIC",
+    "-pipe",
+    "-w",
+    "-fcf-protection=none",
+    "-fno-stack-protector",
+    "-fno-lifetime-dse",
+    "-fno-exceptions",
+    "-fno-asynchronous-unwind-tables",
+)
 _OPTIMIZED = "-O1"
+_HASTY = ("-O0", "-flife-post")
+# Much of a model's code would only set its variables to zero. It is given zeroed memory instead.
+_ZERO_AT_FIRST = re.compile(r"(?m)^( +reg .*) = \d+'d0;$")
+_ALLOCATION = "{new Model__Syms("
+_ZEROING = re.compile(
+    r"(?m)^ *\w+___ctor_var_reset\(this\);$"
+    r"|^VL_ATTR_COLD void \w+___ctor_var_reset\(.*\{\n(?s:.*?)\n\}\n(?=\n|//|\Z)"
+)
 
 
 @dataclass(frozen=True)
@@ -62,14 +80,17 @@ def compile_model(verilog: str, top: str, glue: str, *, optimize: bool = False) 
     def make(folder: Path) -> None:
         work = folder / "work"
         work.mkdir()
-        (work / "design.v").write_text(verilog, encoding="utf-8")
+        (work / "design.v").write_text(_ZERO_AT_FIRST.sub(r"\1;", verilog), encoding="utf-8")
         _run(
             *(tools.verilator, "--cc", "design.v", "--top-module", top, "--prefix", "Model", "--Mdir", "."),
             *("-Wno-fatal", "-Wno-lint", "-Wno-style", "-Wno-UNOPTFLAT", "--no-timing", "--no-decoration"),
             *("--x-assign", "0", "--x-initial", "0", "--output-split", "0", "--unroll-count", "1"),
+            *(() if optimize else _HASTY),
             folder=work,
         )
-        parts = "".join(f'#include "{source.name}"\n' for source in sorted(work.glob("Model*.cpp")))
+        parts = "".join(source.read_text() for source in sorted(work.glob("Model*.cpp")))
+        if _ALLOCATION in parts:
+            parts = _ZEROING.sub("", parts).replace(_ALLOCATION, "{new (Zeroed()) Model__Syms(")
         (work / "whole.cxx").write_text(f'#include "common.h"\n{parts}{glue}', encoding="utf-8")
         level = _OPTIMIZED if optimize else "-O0"
         tools.compile(

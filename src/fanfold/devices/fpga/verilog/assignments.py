@@ -27,14 +27,16 @@ class Assignment(NamedTuple):
 def assignments(statements: Iterable[Any], terms: Expressions, when: str = ALWAYS) -> Iterator[Assignment]:
     """In order: a later one overrides an earlier."""
     for statement in statements:
-        if isinstance(statement, Assign):
+        if not isinstance(statement, Assign | Switch):
+            raise NotImplementedError(f"no Verilog for {statement!r}")
+        if isinstance(statement, Assign) and type(target := statement.lhs) is Signal and len(target):
+            yield Assignment(when, target, 0, len(target), statement.rhs, 0)
+        elif isinstance(statement, Assign):
             yield from targets(statement.lhs, statement.rhs, terms, when)
-        elif isinstance(statement, Switch):
+        else:
             conditions = _first_matches(statement.test, [case[0] for case in statement.cases], terms, when)
             for condition, (_, body, _) in zip(conditions, statement.cases, strict=True):
                 yield from assignments(body, terms, condition)
-        else:
-            raise NotImplementedError(f"no Verilog for {statement!r}")
 
 
 def targets(target: Value, source: Value, terms: Expressions, when: str = ALWAYS) -> Iterator[Assignment]:
@@ -77,7 +79,7 @@ def _first_matches(test: Value, cases: Sequence[Any], terms: Expressions, when: 
     for patterns in cases:
         match = terms.matches(test, patterns)
         match = match if match == ALWAYS else terms.wire(match, 1, "when")
-        rivals = [f"!{other}" for theirs, other in earlier if _overlap(patterns, theirs)]
+        rivals = [f"(!{other})" for theirs, other in earlier if _overlap(patterns, theirs)]
         yield _all([when, *rivals, match], terms)
         earlier.append((patterns, match))
 
@@ -90,4 +92,6 @@ def _overlap(ours: Sequence[str] | None, theirs: Sequence[str] | None) -> bool:
 
 def _all(conditions: list[str], terms: Expressions) -> str:
     needed = [condition for condition in conditions if condition != ALWAYS]
-    return terms.wire(" && ".join(needed), 1, "when") if needed else ALWAYS
+    return (
+        terms.wire(f"({' && '.join(needed)})" if needed[1:] else needed[0], 1, "when") if needed else ALWAYS
+    )

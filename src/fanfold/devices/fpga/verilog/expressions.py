@@ -40,7 +40,8 @@ class Expressions:
     def __init__(self, ports: dict[str, Signal], clock: str, reset: str) -> None:
         self.names = Names({*ports, clock, reset})
         self.signals = {id(signal): (name, signal) for name, signal in ports.items()}
-        self.wires: list[str] = []
+        self.wires: dict[str, str] = {}
+        self.widths: dict[str, int] = {}
         self.resetting = f"(!{reset})" if reset.endswith("n") else reset
         self._clock = clock
         self._named: dict[tuple[str, int], str] = {}
@@ -62,12 +63,14 @@ class Expressions:
         if text.isidentifier():
             return text
         if (text, width) not in self._named:
-            self._named[text, width] = self.names.fresh(hint)
-            self.wires.append(f"wire {span(width)}{self._named[text, width]} = {text};")
+            self._named[text, width] = name = self.names.fresh(hint)
+            self.wires[name], self.widths[name] = text, width
         return self._named[text, width]
 
     def bits(self, value: Value, start: int, width: int) -> str:
         """Some of the value's bits, at least one. Past its end they are its sign."""
+        if type(value) is Signal and not start and width == len(value):
+            return self.name(value)
         shape = self.shape(value)
         size = shape.width
         if isinstance(value, Const) or not size:

@@ -11,6 +11,7 @@ from amaranth.lib import wiring
 
 from fanfold.devices.fpga.verilog.assignments import ALWAYS, Assignment, assignments, targets
 from fanfold.devices.fpga.verilog.expressions import Expressions, concatenation, literal, selection, span
+from fanfold.devices.fpga.verilog.inlining import declared_in_order, inlined
 
 
 def verilog_module(name: str, component: wiring.Component, clock: str = "clk", reset: str = "rst") -> str:
@@ -34,8 +35,7 @@ class _Writer:
     def __init__(self, terms: Expressions, clock: str, reset: str) -> None:
         self.terms, self.clock, self.reset = terms, clock, reset
         self.combinational: defaultdict[int, list[Assignment]] = defaultdict(list)
-        self.registers: dict[int, Signal] = {}
-        self.clocked: list[str] = []
+        self.clocked: defaultdict[int, list[str]] = defaultdict(list)
         self.declarations: list[str] = []
         self.blocks: list[str] = []
         self.made: list[Value] = []  # kept alive, because `terms` knows values by identity
@@ -57,10 +57,9 @@ class _Writer:
             self.visit(inner, inner_name or "part")
 
     def register(self, each: Assignment) -> None:
-        self.registers[id(each.signal)] = each.signal
         target = selection(self.terms.name(each.signal), len(each.signal), each.start, each.width)
         source = self.terms.bits(each.source, each.offset, each.width)
-        self.clocked.append(f"{_guard(each.condition)}{target} <= {source};")
+        self.clocked[id(each.signal)].append(f"{_guard(each.condition)}{target} <= {source};")
 
     def driven(self, target: Value, hint: str, kind: str) -> str:
         """A new net, which the target follows."""
@@ -138,35 +137,34 @@ class _Writer:
         return concatenation(pieces)
 
     def text(self, name: str, ports: dict[str, Signal], inputs: set[int]) -> str:
-        terms = self.terms
-        assigned = [
-            f"assign {terms.name(writes[0].signal)} = {self.value_of(writes[0].signal, writes)};"
-            for writes in self.combinational.values()
-        ]
-        resets = [
-            f"{terms.name(signal)} <= {literal(signal.init, len(signal))};"
-            for signal in self.registers.values()
-            if not signal.reset_less
-        ]
-        header, declarations = [f"input wire {self.clock}", f"input wire {self.reset}"], []
-        made = set(map(id, self.made))
+        terms, made = self.terms, set(map(id, self.made))
+        values = {key: self.value_of(writes[0].signal, writes) for key, writes in self.combinational.items()}
+        header = [f"input wire {self.clock}", f"input wire {self.reset}"]
+        declarations, assigned, resets = [], [], []
         for key, (own, signal) in terms.signals.items():
-            declared = f"{'reg' if key in self.registers else 'wire'} {span(len(signal))}{own}"
-            initial = literal(signal.init, len(signal))
-            if key in self.registers:
-                declared += f" = {initial}"
-            elif not (key in self.combinational or key in inputs or key in made):
-                assigned.append(f"assign {own} = {initial};")
+            width, initial = len(signal), literal(signal.init, len(signal))
+            if key in self.clocked:
+                declared = f"reg {span(width)}{own} = {initial}"
+                resets += [] if signal.reset_less else [f"{own} <= {initial};"]
+            else:
+                declared = f"wire {span(width)}{own}"
             if own in ports:
                 header.append(f"{'input' if key in inputs else 'output'} {declared}")
-            elif key not in made:
+                if not (key in inputs or key in self.clocked):
+                    assigned.append(f"assign {own} = {values.get(key, initial)};")
+            elif key in self.clocked:
                 declarations.append(f"{_attributes(signal.attrs)}{declared};")
+            elif key not in made:
+                terms.wires[own], terms.widths[own] = values.get(key, initial), width
+        # With a pipeline's last stage first, a simulator can update its registers in place.
+        updates = [line for lines in reversed(self.clocked.values()) for line in lines]
         clocked = _block(
-            f"always @(posedge {self.clock})", self.clocked + _block(f"if ({terms.resetting})", resets)
+            f"always @(posedge {self.clock})", updates + _block(f"if ({terms.resetting})", resets)
         )
-        body = [*declarations, *self.declarations, *terms.wires, *assigned, *self.blocks, *clocked]
+        wires, logic = inlined(terms.wires, "\n".join(_indented([*assigned, *self.blocks, *clocked])))
+        declarations += self.declarations + declared_in_order(wires, terms.widths)
         listed = ",\n".join(_indented(header))
-        return "\n".join([f"module {name} (", listed, ");", *_indented(body), "endmodule", ""])
+        return "\n".join([f"module {name} (", listed, ");", *_indented(declarations), logic, "endmodule", ""])
 
 
 def _guard(condition: str) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 
 
+@functools.lru_cache(4096)
 def identifier(name: str) -> str:
     """With only ASCII letters, digits and single underscores, and a letter first."""
     plain = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:48].rstrip("_")
