@@ -12,7 +12,7 @@ from fanfold.compiler.types import Type
 pytestmark = pytest.mark.suite("fpga")
 
 OPCODES = """add sub neg abs min max add_overflows sub_overflows wrap_index and or xor not shl shr eq ne lt le
-    select convert""".split()  # noqa: SIM905
+    select convert""".split()
 MEANINGS = {
     "not": operator.invert,
     "mux": lambda chooser, a, b: a if chooser else b,

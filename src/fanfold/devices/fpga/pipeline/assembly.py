@@ -12,10 +12,11 @@ from fanfold.devices.fpga.operators import Known
 from fanfold.devices.fpga.pipeline.arithmetic import UnitKind, balance, trim_operands
 from fanfold.devices.fpga.pipeline.liveness import live_cells
 from fanfold.devices.fpga.pipeline.logic import Logic
-from fanfold.devices.fpga.pipeline.lowering import Lowering, Row
+from fanfold.devices.fpga.pipeline.lowering import Lowering
 from fanfold.devices.fpga.pipeline.netlist import ZERO, Cell, Kind, Net, Word, constant_word, width_of
 from fanfold.devices.fpga.pipeline.schedule import Schedule, schedule
 from fanfold.devices.fpga.pipeline.staging import POSITION_BITS, Staged, stage
+from fanfold.devices.fpga.pipeline.statements import Row
 from fanfold.devices.fpga.pipeline.storage import Ram, Rom
 from fanfold.devices.fpga.pipeline.views import View, power_of_two
 from fanfold.devices.fpga.refusals import refuse_unbounded_data
@@ -78,9 +79,9 @@ def mapper_pipeline(
         lowering.define(load.result, lowering.input(load.result, width_of(load.result)))
     for fold in kernel.accumulators:
         if isinstance(fold, ir.Fold) and fold.keys is None:
-            present = ir.Value(Type.BOOL, "present")
-            lowering.kept[fold] = present, *(ir.Value(value.type, value.name) for value in fold.left)
-            lowering.define(present, (ZERO,))
+            has_row = ir.Value(Type.BOOL, "has_row")
+            lowering.kept[fold] = has_row, *(ir.Value(value.type, value.name) for value in fold.left)
+            lowering.define(has_row, (ZERO,))
     lowering.block(staged.chip)
 
     kept = {fold: tuple(map(lowering.read, variables)) for fold, variables in lowering.kept.items()}

@@ -111,6 +111,7 @@ class Blueprint:
         values = []
         for pipeline in self.pipelines:
             host = Host(self.kernel, pipeline.staged, arguments, start, poll)
+            host.run_all()
             values += [
                 host.bits(value) % (1 << len(cell.outputs)) for value, cell in pipeline.statics.items()
             ]
@@ -127,6 +128,8 @@ class Blueprint:
         for pipeline in self.pipelines:
             if pipeline.filled_roms:
                 host = Host(self.kernel, pipeline.staged, arguments, start, _never)
+                if any(isinstance(rom.view.buffer, ir.Local) for rom in pipeline.filled_roms):
+                    host.run_all()
                 contents += [
                     self._contents(host, rom, arguments, start, stop) for rom in pipeline.filled_roms
                 ]

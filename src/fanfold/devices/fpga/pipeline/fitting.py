@@ -19,7 +19,7 @@ _PRICE_OF_SHARING = 2
 
 
 def fitted(build: Callable[[Mapping[UnitKind, int]], Pipeline], budget: Cost) -> Pipeline:
-    """`build` takes the most operators that there may be of each kind. If nothing fits, gives the smallest."""
+    """`build` takes the most operators that there may be of each kind. Failing a fit, gives the least."""
     best = build({})
     operators = (cell.detail for cell in best.schedule.stages if cell.kind is Kind.OPERATOR)
     counts = Counter(request.kind for request in operators if request.is_large)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,7 @@ from fanfold.devices.protocol import Arguments
 
 
 class Host(Machine):
-    """Runs the host's statements for a run that starts at `start`.
-
-    They have lost the conditions that guarded them, so a load that is out of bounds gives zero.
-    """
+    """Computes for a run that starts at `start`."""
 
     def __init__(
         self, kernel: ir.Kernel, staged: Staged, arguments: Arguments, start: int, poll: Callable[[], None]
@@ -32,18 +29,37 @@ class Host(Machine):
         super().__init__(kernel, arguments, poll)
         self.staged = staged
         self.values |= {kernel.position: start, staged.high: start >> POSITION_BITS, staged.passed: False}
-        with contextlib.suppress(CheckFailed):
-            self.run(ir.Block(staged.host), {})
-            self.values[staged.passed] = True
+
+    def run_all(self) -> None:
+        # A store can be out of bounds only if some check on the chip fails for every record.
+        with contextlib.suppress(CheckFailed, AssertionError):
+            self.run(ir.Block(self.staged.host), {})
+            self.values[self.staged.passed] = True
+
+    def run_for(self, values: Iterable[ir.Value]) -> None:
+        """Skips the loops and the rest, if plain operations are all that these values come from."""
+        wanted, needed = set(values), []
+        for statement in reversed(self.staged.host):
+            if not wanted.isdisjoint(ir.results_of(statement)):
+                if not isinstance(statement, ir.Op):
+                    return self.run_all()
+                needed.append(statement)
+                wanted.update(statement.operands)
+        self.run(ir.Block(tuple(reversed(needed))), {})
+
+    def read(self, value: ir.Value) -> Number:
+        """What comes after a failed check is never computed, and cannot matter."""
+        return super().read(value) if type(value) is not ir.Value or value in self.values else 0
 
     def load(self, buffer: ir.Buffer, index: int) -> Number:
+        """A load has lost the conditions that guarded it, so one that is out of bounds gives zero."""
         try:
             return super().load(buffer, index)
-        except AssertionError:
+        except (AssertionError, LookupError, ValueError):
             return 0
 
     def bits(self, value: ir.Value) -> int:
-        return bits_of(self.values.get(value, 0), value.type)
+        return bits_of(self.read(value), value.type)
 
     def elements(self, buffer: ir.Array | ir.Local, indexes: NDArray[np.int64]) -> NDArray[np.uint64]:
         if isinstance(buffer, ir.Array):
@@ -55,15 +71,14 @@ class Host(Machine):
         """A row for each record: its fields, each in whole bytes, little-endian."""
         sizes = [field.result.type.dtype.itemsize for field in fields]
         rows = np.zeros((count, sum(sizes)), np.uint8)
-        if not self.values[self.staged.passed]:
-            return rows
-        firsts = [int(self.values[field.index]) for field in fields]
+        self.run_for(field.index for field in fields)
+        firsts = [int(self.read(field.index)) for field in fields]
         position = self.kernel.position
         self.run(ir.Block(self.staged.linear), {position: int(self.values[position]) + 1})
         offset = 0
         for field, first, size in zip(fields, firsts, sizes, strict=True):
             assert isinstance(field.buffer, ir.Array)
-            step = np.uint64((int(self.values[field.index]) - first) % 2**64)
+            step = np.uint64((int(self.read(field.index)) - first) % 2**64)
             indexes = (np.uint64(first % 2**64) + step * np.arange(count, dtype=np.uint64)).view(np.int64)
             words = self.elements(field.buffer, indexes).astype(f"<u{size}")
             rows[:, offset : offset + size] = words.view(np.uint8).reshape(count, size)

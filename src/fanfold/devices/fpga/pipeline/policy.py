@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Set
 
 from fanfold.compiler import ir
-from fanfold.devices.fpga.pipeline.netlist import width_of
+from fanfold.devices.fpga.pipeline.netlist import Cell, Kind, width_of
 
 # A local array this small travels with its record, so it has no ports to run out of.
 _TRAVELLING_ELEMENTS, _TRAVELLING_BITS = 16, 512
@@ -51,6 +52,18 @@ def needs_ports(block: ir.Block) -> bool:
 def takes_its_own_passes(branch: ir.If) -> bool:
     """Whether the few records that take it should go round, so that it can borrow the others' operators."""
     return branch.rare and weight(branch.then) >= _RARE_WEIGHT
+
+
+def starts_a_pass(loop: ir.Loop, used: Set[object]) -> bool:
+    """Whether its first step waits for the next pass, given what this one has used.
+
+    A `while` loop is often short, so it does only if it would lack ports. A counted one starts afresh, which
+    lets it share units with what comes before, and keeps the ring short.
+    """
+    if loop.count:
+        return bool(used)
+    has_only_operators = all(isinstance(each, Cell) and each.kind is Kind.OPERATOR for each in used)
+    return not has_only_operators and needs_ports(loop.body)
 
 
 def is_worth_unrolling(loop: ir.Loop) -> bool:

@@ -13,6 +13,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.passes.dead_code import remove_dead_code
 from fanfold.compiler.passes.demand import WIDE
 from fanfold.compiler.passes.rewriter import written_locals
+from fanfold.compiler.survey import free_values
 from fanfold.compiler.types import Type
 
 # A run never crosses a multiple of 2 ** POSITION_BITS, so the rest of the position is the host's too.
@@ -119,17 +120,9 @@ class _Stager:
         match statement:
             case ir.Op(_, "shr", (value, ir.Constant(number=amount))) if value in self.positions:
                 return amount >= POSITION_BITS
-        inner: set[ir.Value] = set()
-        for each in ir.walk(ir.Block((statement,))):
-            if not self.suits_host(each, always):
-                return False
-            if not all(value in inner or self.is_uniform(value) for value in ir.operands_of(each)):
-                return False
-            inner.update(ir.results_of(each))
-            if isinstance(each, ir.Loop):
-                inner.update((each.index, *each.carried))
-        blocks = (block for each in ir.walk(ir.Block((statement,))) for block in ir.blocks_of(each))
-        return all(value in inner or self.is_uniform(value) for block in blocks for value in block.outputs)
+        alone = ir.Block((statement,))
+        is_suitable = all(self.suits_host(each, always) for each in ir.walk(alone))
+        return is_suitable and self.uniform.issuperset(free_values(alone))
 
     def suits_host(self, statement: ir.Statement, always: bool) -> bool:
         match statement:

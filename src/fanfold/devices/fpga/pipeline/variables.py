@@ -71,7 +71,7 @@ class Variables:
         self.path.scope.words[value] = word and self.narrow(value, word)
 
     def repeat(self, value: ir.Value, word: Word, sources: Iterable[ir.Value], is_logic: bool) -> None:
-        """What comes quickly from the position and params is computed in every pass, and need not go round."""
+        """What comes quickly from the position and params is made in every pass, and need not go round."""
         levels = [self.levels.get(each, math.inf) for each in sources if not self.is_steady(each)]
         if (level := max(levels, default=0) + is_logic) <= _REPEATED_LEVELS:
             self.everywhere[value], self.levels[value] = self.narrow(value, word), level
