@@ -22,9 +22,13 @@ def script_of(page):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if script_of(page).strip()], ids=lambda page: page.name
-)
+def in_its_suite(page):
+    """A page that is named for a suite needs that suite's components."""
+    has_suite = (ROOT / "tests" / "suites" / f"{page.stem}.py").exists()
+    return pytest.param(page, id=page.name, marks=[pytest.mark.suite(page.stem)] * has_suite)
+
+
+@pytest.mark.parametrize("page", [in_its_suite(page) for page in PAGES if script_of(page).strip()])
 def test_python_blocks(page, tmp_path):
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text(script_of(page), encoding="utf-8")

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler import ir
-from fanfold.compiler.frontend.diagnostics import Refusal, compile_error
 from fanfold.compiler.interpreter import all_stop
 from fanfold.devices.fpga.accumulators import accumulator_for
 from fanfold.devices.fpga.cache import cached, digest, generator_fingerprint
 from fanfold.devices.fpga.pipeline import compile_core
+from fanfold.devices.fpga.refusals import refusal
 from fanfold.devices.fpga.registers import FIRST_ACCUMULATOR_SOURCE, IDENTITY_WORDS, PARAM_WORDS
 from fanfold.devices.fpga.shell.bridge import Bridge
 from fanfold.devices.fpga.shell.collector import Collector
@@ -46,7 +46,7 @@ class Design:
         self.stoppers = len(kinds) if all_stop(kinds) else 0
         if (words := sum(-(-each.bits // 32) for each in blueprint.registers)) > PARAM_WORDS:
             advice = f"The register map has room for {PARAM_WORDS:,}. Pass them as an array."
-            raise compile_error(Refusal(f"{words:,} words of params for an FPGA", advice), None)
+            raise refusal(f"{words:,} words of params", advice, None)
 
     def _accumulator(self, place: int, kind: ir.Accumulator) -> Any:
         columns, slack = self.blueprint.columns[place], self.blueprint.slack

@@ -26,7 +26,7 @@ class BuildReport:
 
     @property
     def records_per_cycle(self) -> float | None:
-        return self.throughput and self.throughput.of(self.cores)
+        return self.throughput.of(self.cores) if self.throughput else None
 
     @property
     def records_per_second(self) -> float | None:

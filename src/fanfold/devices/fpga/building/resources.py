@@ -54,7 +54,7 @@ def does_not_fit(design: Design, cores: int, used: Resources, most: int = 0) -> 
     estimate = {"dsps": "dsps", "rams": "ram_bits"}.get(field, "luts")
     shares: Counter[tuple[str, int] | None] = Counter()
     for location, cost in design.blueprint.costs().items():
-        shares[location and (location.file, location.line)] += getattr(cost, estimate)
+        shares[(location.file, location.line) if location else None] += getattr(cost, estimate)
     heaviest = [(place, share) for place, share in shares.most_common() if place and share][:_SHOWN_LINES]
     if heaviest:
         lines.append("These lines use the most of them, by estimate:")

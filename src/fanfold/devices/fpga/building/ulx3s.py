@@ -60,7 +60,7 @@ class Clock:
 
 
 def constraints() -> str:
-    lines = []
+    lines: list[str] = []
     for name, (site, options) in _PINS.items():
         lines += f'LOCATE COMP "{name}" SITE "{site}";', f'IOBUF PORT "{name}" IO_TYPE=LVCMOS33 {options};'
     return "\n".join([*lines, f'FREQUENCY PORT "clk_25mhz" {CRYSTAL_MHZ} MHZ;', ""])

@@ -128,8 +128,8 @@ class Driver:
         if size:
             records = np.zeros((share * cores, size), np.uint8)
             records[: stop - start] = self.design.blueprint.record_data(arguments, start, stop)
-            records = records.reshape(cores, share, size).swapaxes(0, 1) if in_order else records
-            self.bus.send(records.reshape(share, cores * size))
+            beats = records.reshape(cores, share, size).swapaxes(0, 1) if in_order else records
+            self.bus.send(beats.reshape(share, cores * size))
 
     def _command(
         self, control: Control, beats: list[NDArray[np.uint32]], poll: Callable[[], None], enough: int = 0
