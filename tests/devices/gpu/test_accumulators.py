@@ -11,6 +11,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.types import Type
 from fanfold.devices.gpu.accumulators import keyed_sums, members, ordering, top
+from fanfold.devices.gpu.kernels import blueprint_for
 from fanfold.devices.gpu.runtime.context import Context
 from fanfold.devices.protocol import RecordFailed, Span
 from fanfold.devices.selection import select
@@ -45,8 +46,8 @@ def drains(program, kernel, runs):
         yield [meaning(merge_parts(each, [part], program.combine)) for each, part in parts]
 
 
-def assert_agree(gpu, sketch, *runs):
-    plan = sketch.plan()
+def assert_agree(gpu, sketch, *runs, positions=None):
+    plan = sketch.plan(positions)
     found, expected = (drains(each, plan.kernel, runs) for each in (gpu.load(plan), on_cpu(plan)))
     for spans, ours, theirs in zip(runs, found, expected, strict=True):
         for accumulator, our_part, their_part in zip(plan.kernel.accumulators, ours, theirs, strict=True):
@@ -211,3 +212,16 @@ def test_keyed_folds_of_hot_keys_far_along(gpu, threads):
     assert_agree(
         sized(gpu, threads), k, [(FAR + start, FAR + stop) for start, stop in SPANS], [(FAR, FAR + 9)]
     )
+
+
+def test_a_group_that_shares_a_record_emits_once(gpu):
+    k = Sketch()
+    inner = ir.Sum("inner", None, Type.I64)
+    (total,) = k.spread(constant(Type.I64, 256), [inner], lambda i: k.emit(inner, k("xor", i, k.position)))
+    x, key = k("add", k.load(total, constant(Type.I32, 0)), k.position), k("mod", k.position, 2)
+    for keys in None, 2:
+        combine = "xor" if keys else "sub"
+        k.emit(k.fold([Type.I64], lambda a, b, op=combine: [k(op, *a, *b)], keys), x, key=keys and key)
+        k.emit(ir.Least("least", keys, (Type.I64, Type.I64), 2), x, k.position, key=keys and key)
+    assert blueprint_for(k.plan(11), gpu.open().capabilities).shape.team
+    assert_agree(sized(gpu, 64), k, [(3, 11), (0, 3)], positions=11)
