@@ -173,10 +173,9 @@ class Combiner(wiring.Component):
         pairs = Signal(self.latency, name="pairs")
         m.d.sync += pairs.eq(Cat(self.valid, pairs))
         m.d.comb += _assignments((self.failed, *self.values), rendering.outputs[pipeline.outputs["result"]])
-        m.d.comb += (
-            self.done.eq(pairs[-1]),
-            self.done_tag.eq(rendering.delays.delayed(self.tag, self.latency, "tag")),
-        )
+        m.d.comb += self.done.eq(pairs[-1])
+        if len(self.tag):
+            m.d.comb += self.done_tag.eq(rendering.delays.delayed(self.tag, self.latency, "tag"))
         return m
 
 

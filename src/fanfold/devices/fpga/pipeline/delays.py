@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from amaranth.hdl import Module, Signal, Value
+from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib.memory import Memory
 
 # From these up, a RAM takes less of the chip than registers do. Up to a depth, it is made of look-up tables.
 _RAM_CYCLES, _RAM_WIDTH = 5, 4
 _MOST_IN_TABLES = 32
+_SHIFT_REGISTER_BITS = 64
 # No port reads a word while another writes it, so synthesis need not add logic for that.
 NO_COLLISIONS: dict[str, int | str] = {"no_rw_check": 1}
 
@@ -40,10 +41,14 @@ class Delays:
             # A block RAM's output is slow, so a register follows it.
             in_ram = cycles - (cycles > _MOST_IN_TABLES)
             value, stage = self._through_ram(value, in_ram, name), stage + in_ram
-        for each in range(stage + 1, last + 1):
-            register = Signal(len(value), name=f"{name}_s{each}", reset_less=True)
-            self.m.d.sync += register.eq(value)
-            value = register
+        width = len(value)
+        while stage < last:
+            # Several stages of a narrow value make one shift register, which is quicker to simulate.
+            count = min(max(_SHIFT_REGISTER_BITS // width, 1), last - stage)
+            stages = f"{stage + 1}" if count == 1 else f"{stage + 1}_to_{stage + count}"
+            register = Signal(width * count, name=f"{name}_s{stages}", reset_less=True)
+            self.m.d.sync += register.eq(value if count == 1 else Cat(value, register[:-width]))
+            value, stage = register if count == 1 else register[-width:], stage + count
         return value
 
     def _through_ram(self, value: Value, cycles: int, name: str) -> Value:

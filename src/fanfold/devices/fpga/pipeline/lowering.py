@@ -88,7 +88,7 @@ class Lowering(Statements):
         if policy.is_worth_unrolling(loop) or not self.may_go_round:
             self.unroll(loop)
             return
-        skipping = None
+        skipping, logic.name = None, ""
         if loop.count and self.ranges.operands.get(loop.index, [FULL[loop.count.type]])[0].low <= 0:
             count = self.read(loop.count)
             running, self.path = ring.split(before, logic.less((ZERO,) * len(count), count, signed=True))

@@ -64,7 +64,7 @@ class Ring:
         register.detail.location = register.location
 
     def entry(self) -> tuple[Entry, Path]:
-        entry = Entry(self.register(f"state{len(self.entries) + 1}", 1))
+        entry = Entry(self.register(self._at_line("resume"), 1))
         self.entries.append(entry)
         here = Path(entry.state.outputs[0], Scope(entry=entry))
         if self.going != ONE:
@@ -79,11 +79,16 @@ class Ring:
         return resumed
 
     def split(self, path: Path, condition: Net) -> tuple[Path, Path]:
+        outer, self.logic.name = self.logic.name, self._at_line("active")
         yes, no = (
             Path(self.logic.both(path.active, net), Scope((path.scope,)), path.used, path.spent)
             for net in (condition, self.logic.negate(condition))
         )
+        self.logic.name = outer
         return yes, no
+
+    def _at_line(self, name: str) -> str:
+        return f"{name}_line{self.logic.location.line}" if self.logic.location else name
 
     def join(self, a: Path, b: Path, chooser: Net | None = None, active: Net | None = None) -> Path:
         """The caller may know simpler nets than the paths' own predicates."""
@@ -157,7 +162,7 @@ class Ring:
             width = len(set(self.narrow(variable, pending.outputs)) - {ZERO, ONE})
             free = (register for register, busy in taken[width].items() if busy.isdisjoint(entries[variable]))
             self.logic.location = pending.location
-            register = next(free, None) or self.register(variable.name, width)
+            register = next(free, None) or self.register(variable.name or "carried", width)
             taken[width].setdefault(register, set()).update(entries[variable])
             holders.setdefault(register, []).append(variable)
             self.logic.settle(pending, resized(register.outputs, len(pending.outputs)))

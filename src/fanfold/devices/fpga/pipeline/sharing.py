@@ -45,7 +45,7 @@ class Units:
         """Gives each unit its multiplexers, once all have asked for their turns."""
         logic = self.logic
         for unit, turns in self.turns.items():
-            logic.name, logic.location = f"{unit.name}_input", unit.location
+            logic.name, logic.location = f"{unit.name or unit.kind.value}_input", unit.location
             places = range(len(turns[0][1]))
             choices = ([(net, word) for net, inputs in turns if (word := inputs[place])] for place in places)
             unit.inputs = tuple(logic.choose(each) if each else () for each in choices)

@@ -167,6 +167,7 @@ class Statements(Variables):
 
     def check(self, check: ir.Check) -> None:
         logic = self.logic
+        logic.name = "failed"
         broken = logic.negate(self.read(check.condition)[0])
         self.failed = logic.either(self.failed, logic.both(self.path.active, broken))
 
