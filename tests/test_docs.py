@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SUITES = {"gpu": "opencl"}  # for pages that are not named for theirs
 
 
 def script_of(page):
@@ -24,8 +25,9 @@ def script_of(page):
 
 def in_its_suite(page):
     """A page that is named for a suite needs that suite's components."""
-    has_suite = (ROOT / "tests" / "suites" / f"{page.stem}.py").exists()
-    return pytest.param(page, id=page.name, marks=[pytest.mark.suite(page.stem)] * has_suite)
+    name = SUITES.get(page.stem, page.stem)
+    has_suite = (ROOT / "tests" / "suites" / f"{name}.py").exists()
+    return pytest.param(page, id=page.name, marks=[pytest.mark.suite(name)] * has_suite)
 
 
 @pytest.mark.parametrize("page", [in_its_suite(page) for page in PAGES if script_of(page).strip()])

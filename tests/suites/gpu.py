@@ -2,6 +2,8 @@
 
 import os
 
+from borrowing import borrows, lend  # noqa: F401
+
 
 def devices():
     from fanfold.devices.selection import select
