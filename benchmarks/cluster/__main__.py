@@ -2,12 +2,14 @@
 
 import argparse
 
-from benchmarks.cluster import ranks, words
+from benchmarks.cluster import pipelining, ranks, words
 
 MEASUREMENTS = {
     "threads": ranks.against_threads,
     "overhead": ranks.overhead,
     "words": words.against_peers,
+    "pipelining": pipelining.over_shared_memory,
+    "pipelining-tcp": pipelining.over_tcp,
 }
 
 
