@@ -1,6 +1,8 @@
 """Keyed results that stay on the ranks."""
 
 import os
+import signal
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -115,3 +117,45 @@ def test_what_cannot_be_spread_is_refused(tmp_path):
 def test_only_a_shuffle_leaves_a_result_spread():
     with pytest.raises(ff.ArgumentError, match='goes with strategy="shuffle"'):
         ff.mpi(2, strategy="collective", spread=True)
+
+
+def dying_once(note, record):
+    """A mapper that kills a rank other than 0, at about this record."""
+
+    def mapper(n):
+        from mpi4py import MPI
+
+        if n >= record and MPI.COMM_WORLD.Get_rank() == 1 and not note.exists():
+            note.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return int(n) % 50, 1
+
+    return mapper
+
+
+@needs_ranks
+@pytest.mark.parametrize("record", [0, 300], ids=["holding nothing", "holding its share"])
+def test_a_job_that_loses_a_rank_gathers_its_result_in_the_caller(record, tmp_path, monkeypatch):
+    monkeypatch.setattr("fanfold.cluster.scheduler.ROUND_SECONDS", 0)
+    monkeypatch.setattr("fanfold.cluster.scheduler._WORK_PER_CLOSING", 0)
+    mapper, on = dying_once(tmp_path / "died", record), ff.mpi(3, on="python", spread=True)
+    spread = ff.mapreduce(lambda n: time.sleep(1e-3) or mapper(n), ff.by_key(ff.sum), range(1000), on=on)
+    assert repr(spread) == "<SpreadResult: 50 keys on the caller>"
+    assert spread.gather() == dict.fromkeys(range(50), 20)
+    assert len(spread.to_parquet(tmp_path / "sums")) == 1
+
+
+@needs_ranks
+def test_what_cannot_be_made_again_is_a_clear_error(tmp_path):
+    earlier = sums(range(RECORDS), on=ff.mpi(3, spread=True))
+    batches = ff.batches(np.arange(1000).reshape(10, 100))
+    with pytest.raises(ff.DeviceError, match="the input cannot be read twice"):
+        ff.mapreduce(
+            dying_once(tmp_path / "died", 300),
+            ff.by_key(ff.sum),
+            batches,
+            on=ff.mpi(3, on="python", spread=True),
+        )
+    for use in earlier.gather, lambda: listed(earlier, on=ff.mpi(3)):
+        with pytest.raises(ff.DeviceError, match="a part of a spread result is lost"):
+            use()
