@@ -55,17 +55,20 @@ def random_values(rng, count, type):
     )
 
 
+def nearly_cancelling(rng, factors, type):
+    count = len(factors[0])
+    with np.errstate(all="ignore"):
+        opposite = (-np.prod(factors, axis=0)).view(unsigned(type))
+    nudges = rng.integers(-2, 3, count) << rng.integers(0, 26, count) * rng.integers(0, 2, count)
+    return (opposite + nudges.astype(unsigned(type))).view(type.dtype)
+
+
 def operands_for(rng, count, type, arity):
     """Every combination of edges, then random values. Some of the last operands nearly cancel the others."""
     grid = np.array(list(itertools.product(edges(type), repeat=arity)), type.dtype).T
     columns = [random_values(rng, count, type) for _ in range(arity)]
     if type.is_float and arity > 1:
-        with np.errstate(all="ignore"):
-            opposite = (-np.prod(columns[:-1], axis=0)).view(unsigned(type))
-        nudges = (
-            rng.integers(-2, 3, count) << rng.integers(0, 26, count) * rng.integers(0, 2, count)
-        ).astype(unsigned(type))
-        columns[-1] = np.where(rng.random(count) < 0.25, (opposite + nudges).view(type.dtype), columns[-1])
+        columns[-1] = np.where(rng.random(count) < 0.25, nearly_cancelling(rng, columns[:-1], type), columns[-1])
     return [np.concatenate(pair) for pair in zip(grid, columns, strict=True)]
 
 

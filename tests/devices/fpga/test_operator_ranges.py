@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import pytest
 from bits import assert_same_bits
-from fpga_operands import FLOATS, assert_same, edges, expected, operands_for, random_values, unsigned
+from fpga_operands import FLOATS, assert_same, edges, expected, nearly_cancelling, operands_for, random_values, unsigned
 
 import fanfold as ff
 from fanfold.compiler.operations import OPERATIONS
@@ -138,6 +138,8 @@ def test_an_operator_is_right_within_its_ranges(opcode, type):
         operands = list(pool[:, rng.choice(pool.shape[1], COUNT, p=weights / weights.sum())])
         if round:
             operands = [narrowed(rng, operand, type) for operand in operands]
+        if opcode in ("add", "fma") and round % 3 == 2:
+            operands[-1] = nearly_cancelling(rng, operands[:-1], type)
         square = arity > 1 and round > 0 and rng.random() < 0.1
         operands[1:2] = operands[:1] if square else operands[1:2]
         knowns = [known_of(operand, type) if round else Known.of(type) for operand in operands]
