@@ -14,6 +14,7 @@ from fanfold.errors import (
     InputError,
     MissingExtraError,
     MissingFileError,
+    ServerError,
     SpillError,
 )
 from fanfold.inputs.batches import batches
@@ -70,6 +71,7 @@ __all__ = [
     "Reducer",
     "Report",
     "Result",
+    "ServerError",
     "SpillError",
     "Stats",
     "all",

@@ -37,5 +37,9 @@ class DeviceError(Error, RuntimeError):
     """A device is unknown, missing or unable to run a job."""
 
 
+class ServerError(Error, ConnectionError):
+    """A stream's Redis, Kafka or Storm cannot be reached, or refuses what it is asked."""
+
+
 class DeviceWarning(RuntimeWarning):
     """A device that shared a job failed or stalled. The others ran its records, so the value is the same."""

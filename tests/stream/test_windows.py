@@ -217,14 +217,14 @@ def test_windows_survive_restarts(by, tmp_path):
     events, out, late = events_of(random.Random(2), 2400, 5), [], []
     window = stream.window(ff.stats, 24, slide=8, key=1, value=2, **({"time": 0} if by == "time" else {}))
     for stop in range(100, len(events), 460):
+        reached = []
 
-        def until_stop(stop=stop):
+        def until_stop(stop=stop, reached=reached):
             yield from events[:stop]
             reached.append(stop)
             while stop in reached:
                 time.sleep(0.001)
 
-        reached = []
         with build(stream.replayable(until_stop()), window, out, late, tmp_path).start():
             while not reached:
                 time.sleep(0.001)

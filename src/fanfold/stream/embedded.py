@@ -35,7 +35,7 @@ class _Tree:
 class Running:
     """A topology at work. As a context manager, it drains at the end of the block."""
 
-    def __init__(self, graph: Graph, state: Path | None) -> None:
+    def __init__(self, graph: Graph, state: Path | None, page: int | str | None = None) -> None:
         self._graph = graph
         self._lock = threading.Lock()
         self._meters: dict[str, list[Meter]] = {name: [] for name in graph.components}
@@ -47,6 +47,11 @@ class Running:
         self._error: BaseException | None = None
         self._over = threading.Event()
         self._cleanup = contextlib.ExitStack()
+        self.url: str | None = None  # of the live page
+        if page is not None:
+            from fanfold.stream.page.server import Page  # most runs need no HTTP server
+
+            self.url = self._cleanup.enter_context(contextlib.closing(Page(graph, self.metrics, page))).url
         transport = _Transport(self._bolts, self._crash)
         loops: list[tuple[Context, Callable[[], None]]] = []
         for component in graph.components.values():

@@ -92,13 +92,16 @@ class Topology:
             raise ArgumentError("dead letters go to a function or a sink, not to a window.")
         self._dead_letters = bolt
 
-    def start(self) -> Running:
-        """Run it on threads of this process, and return at once."""
-        return Running(self._graph(), self.state)
+    def start(self, *, page: int | str | None = None) -> Running:
+        """Run it on threads of this process, and return at once.
 
-    def run(self) -> dict[str, Metrics]:
+        `page` is where to serve the live page: a port on loopback, 0 for any that is free, or "host:port".
+        """
+        return Running(self._graph(), self.state, page)
+
+    def run(self, *, page: int | str | None = None) -> dict[str, Metrics]:
         """Run it until its spouts run out, or until Ctrl-C or SIGTERM has drained it."""
-        return self.start().wait()
+        return self.start(page=page).wait()
 
     def _add(self, name: str, step: Spout | Bolt, parallelism: int, inputs: tuple[Input, ...]) -> Stream:
         if _checked_name(name).lower() in (*map(str.lower, self._components), DEAD_LETTERS):
@@ -122,7 +125,7 @@ class Topology:
             if isinstance(source.step, Spout) and source.step.forgets and self.state is None:
                 raise InputError(
                     f"a crash would lose the open windows of {name!r}, since {source.name!r} cannot read "
-                    "their tuples again. Give the topology a folder to keep them in: Topology(name, state=...)."
+                    "their tuples again. Give them a folder to be kept in: Topology(name, state=...)."
                 )
         return tuple([Input(source, MARKS, "all", role="marks") for source in sources])
 

@@ -1,0 +1,1 @@
+"""A live page of a running topology, and its figures for Prometheus."""

@@ -1,0 +1,164 @@
+"""A followed file, and the JSON Lines and CSV sinks."""
+
+import codecs
+import csv
+import dataclasses
+import datetime
+import gzip
+import json
+import math
+
+import numpy as np
+import pytest
+from live import PATIENCE, pour, tap, until
+
+import fanfold as ff
+from fanfold import stream
+from fanfold.stream.spouts import following
+
+LINES = ["first", "", "Ċੁ 日本", "last"]
+TEXT = "".join(f"{line}\n" for line in LINES)
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT.encode(),
+        TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.replace("\n", "\r").encode(),
+        TEXT.replace("\n", "\r\n").encode("utf-16"),
+        codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+        TEXT.encode("utf-32"),
+    ],
+    ids=["plain", "windows", "classic mac", "utf-16", "utf-16-be", "utf-32"],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", None])
+def test_a_file_gives_the_same_lines_however_it_was_saved(data, encoding, tmp_path):
+    (tmp_path / "log").write_bytes(data)
+    topology, out, dead = tap(stream.follow(tmp_path / "log", encoding=encoding))
+    with topology.start():
+        until(lambda: len(out) >= len(LINES))
+    assert out == [line if encoding else line.encode() for line in LINES] and dead == []
+
+
+def test_lines_come_as_they_are_finished_through_rotation_and_truncation(tmp_path):
+    log = tmp_path / "log"
+    topology, out, _ = tap(stream.follow(log))
+    with topology.start():
+        log.write_bytes(b"one\ntw")
+        until(lambda: out == ["one"])
+        append(log, b"o\n" + b"x" * 100_000 + b"\n")
+        until(lambda: len(out) == 3)
+        log.rename(tmp_path / "log.1")
+        append(tmp_path / "log.1", b"unfinished")
+        log.write_bytes(b"new file\n")
+        until(lambda: len(out) == 5)
+        log.write_bytes(b"truncated and longer\n")
+        until(lambda: len(out) == 6)
+    assert out == ["one", "two", "x" * 100_000, "unfinished", "new file", "truncated and longer"]
+
+
+def test_a_restart_goes_on_where_it_left_off_though_the_file_was_rotated(tmp_path):
+    log, seen = tmp_path / "log", []
+    log.write_bytes(b"1\n2\n")
+    for expected in 2, 4:
+        topology, out, _ = tap(stream.follow(log, parse=int), state=tmp_path / "state")
+        with topology.start():
+            until(lambda out=out: len(out) >= 2)
+        seen += out
+        append(log, b"3\n")
+        log.rename(tmp_path / f"log.{expected}")
+        log.write_bytes(b"4\n")
+    assert seen == [1, 2, 3, 4]
+
+
+def test_a_line_that_cannot_be_read_is_a_dead_letter_with_its_place(tmp_path):
+    (tmp_path / "log").write_bytes(b'{"a": 1}\n\n{oops\n\xff\n{"a": 2}\n')
+    topology, out, dead = tap(stream.follow(tmp_path / "log", parse=json.loads))
+    with topology.start():
+        until(lambda: len(out) == 2)
+    assert out == [{"a": 1}, {"a": 2}]
+    assert [(each.value, each.source, each.offset) for each in dead] == [
+        (b"{oops", "in:log", 10),
+        (b"\xff", "in:log", 16),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (gzip.compress(b"a\n", mtime=0), "compressed"),
+        (b"x" * 5000, "a line of over"),
+        ("abcd\n".encode("utf-16-le"), "utf-16-le"),
+    ],
+    ids=["gzip", "long", "unmarked"],
+)
+def test_a_file_that_cannot_be_followed_says_why(data, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(following, "MAX_LINE_BYTES", 4096)
+    monkeypatch.setattr(following, "CHUNK_BYTES", 1024)
+    (tmp_path / "log").write_bytes(data)
+    with pytest.raises(ff.InputError, match=message):
+        tap(stream.follow(tmp_path / "log"))[0].start().wait(PATIENCE)
+
+
+def test_a_missing_folder_is_an_error_at_once(tmp_path):
+    with pytest.raises(ff.MissingFileError, match="no folder"):
+        tap(stream.follow(tmp_path / "no" / "log"))[0].start().wait(PATIENCE)
+    with pytest.raises(ff.InputError, match="cannot write"):
+        pour([1], stream.to_jsonl(tmp_path / "no" / "out"))
+
+
+@dataclasses.dataclass
+class Point:
+    x: float
+
+
+def test_json_lines(tmp_path):
+    day = datetime.date(2026, 1, 2)
+    tuples = [(1, "é\n"), stream.Window(b"k", day, np.datetime64(day), Point(np.float32(0.5))), object()]
+    tuples += [np.array([[1.0, math.nan]]), {(1, 2): math.inf}, np.array([(1, 2.5)], "i4,f4")[0]]
+    dead = pour(tuples, stream.to_jsonl(tmp_path / "out"))
+    assert list(map(json.loads, (tmp_path / "out").read_bytes().splitlines())) == [
+        [1, "é\n"],
+        {"key": "k", "start": "2026-01-02", "end": "2026-01-02", "value": {"x": 0.5}},
+        [[1.0, None]],
+        {"[1,2]": None},
+        {"f0": 1, "f1": 2.5},
+    ]
+    assert [each.offset for each in dead] == [2] and "cannot be written as JSON" in dead[0].error
+
+
+@pytest.mark.parametrize(("before", "kept"), [(b'[1]\n{"a": 1', b"[1]\n"), (b"[1]\n[2]", b"[1]\n[2]\n")])
+def test_half_a_line_from_a_crash_is_dropped_and_a_whole_one_is_kept(before, kept, tmp_path):
+    (tmp_path / "out").write_bytes(before)
+    pour([3], stream.to_jsonl(tmp_path / "out"))
+    assert (tmp_path / "out").read_bytes() == kept + b"3\n"
+
+
+def test_csv_has_one_header_and_keeps_text_as_text(tmp_path):
+    path = tmp_path / "out.csv"
+    pour([stream.Window('a,"b"\n', 0, 1, {"sum": -1.5})], stream.to_csv(path))
+    dead = pour([{"value": {"sum": 2}, "key": "=1+1"}, {"other": 1}, (1, 2)], stream.to_csv(path))
+    with path.open(newline="") as file:
+        assert list(csv.reader(file)) == [
+            ["key", "start", "end", "value.sum"],
+            ['a,"b"\n', "0", "1", "-1.5"],
+            ["'=1+1", "", "", "2"],
+        ]
+    assert "no column 'other'" in dead[0].error and "2 fields" in dead[1].error
+    with pytest.raises(ff.InputError, match="its columns are"):
+        pour([(1,)], stream.to_csv(path, ["x"]))
+
+
+@pytest.mark.parametrize("sink", [stream.to_csv, stream.to_jsonl])
+def test_any_dead_letter_can_be_written(sink, tmp_path):
+    topology = stream.Topology("test")
+    topology.sink("out", float, topology.spout("in", [{"a": 1}, object(), b"\xff", {"b": 2}]))
+    topology.dead_letters(sink(tmp_path / "dead"))
+    topology.start().wait(PATIENCE)
+    assert (tmp_path / "dead").read_text().count("Error") == 4
