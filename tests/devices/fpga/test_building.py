@@ -1,6 +1,10 @@
 """`fanfold fpga build`: one small design to a bitstream, and how the chip is filled."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +20,7 @@ import numpy as np
 import fanfold as ff
 
 def is_marked(x, *, mask):
-    return x & mask != 0
+    return x * mask > 100
 
 marked = ff.Job(is_marked, ff.sum)
 counted = ff.Job(lambda n: n, ff.count)
@@ -56,7 +60,8 @@ def test_a_design_goes_to_a_bitstream_and_is_cached_whatever_its_params(build, t
 
     status, _, message = build("jobs.py:marked", *EXAMPLE, "--cores", "256")
     assert status == 1
-    assert "256 cores do not fit the LFE5U-85F" in message
+    assert "256 cores do not fit the LFE5U-85F: they need 256 DSPs, and the chip has 156." in message
+    assert "jobs.py:6  return x * mask > 100" in message
 
 
 @pytest.mark.parametrize(
@@ -149,3 +154,17 @@ def test_the_pll_comes_close_to_any_clock_from_below(mhz):
     clock = Clock.at_most(mhz)
     assert 0.98 * mhz < clock.mhz <= mhz
     assert 400 <= 25 * clock.multiplier <= 800
+
+
+def test_every_process_makes_the_same_hardware_so_that_a_board_is_recognised(tmp_path):
+    program = (
+        "from benchmarks.fpga.jobs import benchmarks; from fanfold.devices.fpga.design import design_for;"
+        "print([design_for(each.plan()).identity for each in benchmarks().values()])"
+    )
+    settings = ({"FANFOLD_CACHE": str(tmp_path / seed), "PYTHONHASHSEED": seed} for seed in "12")
+    root = Path(__file__).parents[3]
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", program], cwd=root, env=os.environ | each)
+        for each in settings
+    )
+    assert first == second

@@ -55,6 +55,11 @@ def test_each_core_takes_a_record_a_cycle_and_the_report_says_so(cores):
     assert "simulated" in str(report)
 
 
+def test_collect_takes_a_row_a_cycle():
+    report = ff.Job(lambda n: n, ff.collect).run(range(50_000), on="fpga").report
+    assert report.devices["fpga"].facts["cycles"] < 53_000
+
+
 def test_stalls_slow_the_stream():
     x = np.ones(6000, np.float32)
     assert (

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -45,8 +46,9 @@ def cached(kind: str, key: str, make: Callable[[Path], object]) -> Path:
 @functools.cache
 def generator_fingerprint() -> str:
     """Of the code that turns a kernel into Verilog."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    here = Path(__file__).parent
+    sources = sorted([*here.rglob("*.py"), *(here.parents[1] / "compiler" / "passes").glob("*.py")])
+    return digest(version("amaranth"), *(path.read_text(encoding="utf-8") for path in sources))
 
 
 def _root() -> Path:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import dataclasses
 
+from fanfold.devices.fpga.design import design_for
 from fanfold.devices.fpga.host.links import SimulationLink
 from fanfold.devices.protocol import Plan
 
-_FIRST_RECORDS = 256
 _MOST_RECORDS, _MOST_RECORDS_WITHOUT_LOOPS = 1 << 20, 4096
 _ENOUGH_CYCLES = 250_000
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Throughput:
     records_per_cycle: float  # of one core
     latency: float  # the cycles that a run takes beyond those
@@ -25,15 +25,17 @@ class Throughput:
 
 def measure(plan: Plan) -> Throughput | None:
     """None if the inputs have too few records to tell, or one of them fails."""
-    link = SimulationLink(plan, 1, 0.0, 0)
-    driver, blueprint = link.connect(), link.design.blueprint
+    blueprint = design_for(plan).blueprint
     most = _MOST_RECORDS if blueprint.loops else _MOST_RECORDS_WITHOUT_LOOPS
     most = blueprint.longest_run(
         plan.arguments, 0, most if plan.positions is None else min(most, plan.positions)
     )
     if most < 2:
         return None
-    records = min(_FIRST_RECORDS, most) if blueprint.loops else most
+    link = SimulationLink(dataclasses.replace(plan, positions=most), 1, 0.0, 0)
+    driver = link.connect()
+    # With loops, that is whole batches of as many records as go round together.
+    records = min(2 * blueprint.mapper.copies, most) if blueprint.loops else most
     while True:
         whole = driver.run(plan.arguments, 0, records, lambda: None)
         if not whole.complete:

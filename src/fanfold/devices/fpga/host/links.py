@@ -33,7 +33,10 @@ class SimulationLink:
         self.design, self.cores = design_for(plan), cores
         self._stalls, self._seed = stalls, seed
         # Long enough that little of the time goes in filling and draining the pipeline.
-        self.grain = 1 << (32 * cores * self.design.blueprint.depth).bit_length()
+        self.grain = (
+            1
+            << ((2 if self.design.blueprint.loops else 32) * cores * self.design.blueprint.depth).bit_length()
+        )
         short = _SHORT_JOB_WITH_LOOPS if self.design.blueprint.loops else _SHORT_JOB
         self._optimize = plan.positions is None or plan.positions > short
         self._model = axi_model(self.design, cores, self._optimize)
