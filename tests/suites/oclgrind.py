@@ -47,7 +47,7 @@ def pytest_configure(config):
         OCLGRIND_CHECK_API="1",
         OCLGRIND_COMPUTE_UNITS="3",
         OCLGRIND_NUM_THREADS="1",
-        # It cannot run all that its own optimiser writes. For CHECK_RACES, see accumulators/primitives.py.
+        # It cannot run all that its own optimiser writes. For CHECK_RACES, see codegen/dialects.py.
         OCLGRIND_BUILD_OPTIONS="-cl-opt-disable -DCHECK_RACES",
     )
 

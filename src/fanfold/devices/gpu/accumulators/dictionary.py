@@ -19,6 +19,7 @@ from fanfold.partials.keyed import Gatherer
 
 _LEAST_SLOTS, _FIRST_SLOTS, _MOST_SLOTS = 4, 1 << 12, 1 << 30
 _GROWTH = 8
+_LEAST_BYTES = 1 << 15  # however small the host's budget, or there would be a launch for every few records
 _TEXT_WORDS = 2  # that a text is first expected to take
 
 
@@ -43,7 +44,7 @@ class DictionaryTally(MemberTally):
 
     def renew(self, keys: int) -> None:
         if not self._size:
-            self.limit_bytes = min(self.limit_bytes, self._gatherer.limit_bytes)
+            self.limit_bytes = min(self.limit_bytes, max(self._gatherer.limit_bytes, _LEAST_BYTES))
             for tally, _ in self._owned:
                 tally.limit_bytes = self.limit_bytes
                 tally.renew(0)

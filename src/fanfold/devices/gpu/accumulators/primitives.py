@@ -1,8 +1,4 @@
-"""What the accumulators add to the dialects' language. In OpenCL a warp is one thread.
-
-`peek` and `poke` are relaxed atomic loads and stores. Neither CUDA's intrinsics nor OpenCL 1.2 has those, so
-they are volatile accesses. A race detector cannot know that, and is given real atomics by CHECK_RACES.
-"""
+"""What the accumulators add to the dialects' language. In OpenCL a warp is one thread."""
 
 from __future__ import annotations
 
@@ -14,23 +10,9 @@ from numpy.typing import NDArray
 from fanfold.compiler.types import Type
 from fanfold.devices.gpu.codegen.sinks import Site
 
-_COMMON = """
-#define lane_index() (thread_index() % WARP)
-#ifdef CHECK_RACES
-#define peek(pointer) global_or_u64(pointer, 0)
-#define poke(pointer, value) global_exchange_u64(pointer, value)
-#define peek_shared_u32(pointer) shared_or_u32(pointer, 0)
-#define peek_shared_u64(pointer) shared_or_u64(pointer, 0)
-#else
-#define peek(pointer) (*(volatile GLOBAL u64 *)(pointer))
-#define poke(pointer, value) (*(volatile GLOBAL u64 *)(pointer) = (value))
-#define peek_shared_u32(pointer) (*(volatile SHARED u32 *)(pointer))
-#define peek_shared_u64(pointer) (*(volatile SHARED u64 *)(pointer))
-#endif
-"""
-
 _WARPS = """
 #define WARP 32
+#define lane_index() (thread_index() % WARP)
 #define RARE static __device__ __noinline__
 #define shuffle_xor(x, lanes) __shfl_xor_sync(0xffffffffu, x, lanes)
 #define shuffle_among(lanes, x, lane) __shfl_sync(lanes, x, lane)
@@ -39,7 +21,7 @@ _WARPS = """
 
 // The counter's next number. The threads that arrive together share one atomic.
 DEVICE u64 take_number(GLOBAL u64 *counter) {
-    const u32 peers = lanes_with((u64)counter), lane = thread_index() % WARP, leader = lowest_lane(peers);
+    const u32 peers = lanes_with((u64)counter), lane = lane_index(), leader = lowest_lane(peers);
     u64 first = 0;
     if (lane == leader) first = global_add_u64(counter, popcount_u32(peers));
     return shuffle_among(peers, first, leader) + popcount_u32(peers & ((1u << lane) - 1));
@@ -57,7 +39,6 @@ _SINGLE_THREADS = """
 
 def define_primitives(site: Site) -> None:
     site.code.define(_WARPS if site.hardware.dialect.warp > 1 else _SINGLE_THREADS)
-    site.code.define(_COMMON)
 
 
 def to_word(value: str, type: Type) -> str:

@@ -7,6 +7,7 @@
 - `sync_group()`, a barrier that orders the group's shared and global memory, and `fence()`, which orders a
   thread's global accesses for the whole device
 - `global_OP_TYPE(pointer, value)` and `shared_OP_TYPE`, relaxed atomics that give the old value: see ATOMICS
+- `peek`, `poke` and `peek_shared_TYPE`, for words that other threads may be changing: see RELAXED
 - `bits_of_f32`, `f32_of_bits`, `bits_of_f64` and `f64_of_bits`, between floats and unsigned integers
 - `clz_u32`, `clz_u64`, `popcount_u32`, `popcount_u64`, `mul_high_u64` and `mul_high_i64`
 - `fma`, `sqrt`, `fabs`, `floor`, `ceil`, `trunc`, `rint` and `copysign`, for both float types
@@ -29,6 +30,22 @@ ATOMICS = {
     "exchange": ("u32", "u64"),
     "cas": ("u32", "u64"),
 }
+
+# Relaxed atomic loads and stores. Neither CUDA's intrinsics nor OpenCL 1.2 has those, so they are volatile
+# accesses. A race detector cannot know that, and is given real atomics by CHECK_RACES.
+RELAXED = """
+#ifdef CHECK_RACES
+#define peek(pointer) global_or_u64(pointer, 0)
+#define poke(pointer, value) global_exchange_u64(pointer, value)
+#define peek_shared_u32(pointer) shared_or_u32(pointer, 0)
+#define peek_shared_u64(pointer) shared_or_u64(pointer, 0)
+#else
+#define peek(pointer) (*(volatile GLOBAL u64 *)(pointer))
+#define poke(pointer, value) (*(volatile GLOBAL u64 *)(pointer) = (value))
+#define peek_shared_u32(pointer) (*(volatile SHARED u32 *)(pointer))
+#define peek_shared_u64(pointer) (*(volatile SHARED u64 *)(pointer))
+#endif
+"""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from fanfold.compiler import ir
 from fanfold.devices.gpu.codegen import status
 from fanfold.devices.gpu.codegen.blueprint import Blueprint
 from fanfold.devices.gpu.codegen.code import Code, c_type, identifier, stored_type
+from fanfold.devices.gpu.codegen.dialects import RELAXED
 from fanfold.devices.gpu.codegen.fetching import Fetcher, slot_of
 from fanfold.devices.gpu.codegen.memory import Memory
 from fanfold.devices.gpu.codegen.sinks import Sink
@@ -67,6 +68,7 @@ class _Writer:
 
     def source(self) -> Source:
         code, blueprint, dialect = self.code, self._blueprint, self.hardware.dialect
+        code.define(RELAXED)
         code.define(status.WORDS)
         code.define(status.is_needed(blueprint.stops))
         self._begin()

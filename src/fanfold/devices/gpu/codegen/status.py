@@ -49,8 +49,8 @@ DEVICE void outgrow(GLOBAL u64 *status, u64 record, u64 index) {
 }"""
 
 NOTE_STOP = """
-DEVICE void note_stop(volatile GLOBAL u64 *lowest, u64 record) {
-    if (record < *lowest) global_min_u64(lowest, record);
+DEVICE void note_stop(GLOBAL u64 *lowest, u64 record) {
+    if (record < peek(lowest)) global_min_u64(lowest, record);
 }"""
 
 BLAME = f"""
@@ -70,12 +70,12 @@ DEVICE void copy_text(GLOBAL u64 *target, u64 address, i64 size) {{
 
 def is_needed(stops: int) -> str:
     latest = "".join(
-        f"\n    stopped = stopped && words[STOPS + {place}] < record;" for place in range(1, stops)
+        f"\n    stopped = stopped && peek(words + STOPS + {place}) < record;" for place in range(1, stops)
     )
-    stopped = f"\n    bool stopped = words[STOPS] < record;{latest}" if stops else ""
+    stopped = f"\n    bool stopped = peek(words + STOPS) < record;{latest}" if stops else ""
     return f"""
-DEVICE bool is_needed(volatile GLOBAL u64 *words, u64 record) {{{stopped}
-    return record < words[HORIZON]{" && !stopped" * bool(stops)};
+DEVICE bool is_needed(GLOBAL u64 *words, u64 record) {{{stopped}
+    return record < peek(words + HORIZON){" && !stopped" * bool(stops)};
 }}"""
 
 
