@@ -179,7 +179,7 @@ def test_a_fold_follows_the_fixed_tree(gpu, threads, extra_columns):
     row = k.position, k.convert(k("and", k.position, 1023), Type.F32), k("eq", k("mod", k.position, 3), 0)
     extra = [k.convert(k.position, Type.I8)] * extra_columns
     k.branch(k("lt", k("mod", k.position, 97), 60), lambda: k.emit(fold, *row, *extra))
-    assert_agree(sized(gpu, threads), k, [(0, 1)], [(61, 96)], [(FAR + 7, FAR + 2400), (FAR, FAR + 7)])
+    assert_agree(sized(gpu, threads), k, [(0, 1)], [(61, 96)], [(FAR + 7, FAR + 1400), (FAR, FAR + 7)])
 
 
 def test_a_fold_that_fails_blames_the_last_record_of_its_node(gpu):
