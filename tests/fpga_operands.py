@@ -68,7 +68,9 @@ def operands_for(rng, count, type, arity):
     grid = np.array(list(itertools.product(edges(type), repeat=arity)), type.dtype).T
     columns = [random_values(rng, count, type) for _ in range(arity)]
     if type.is_float and arity > 1:
-        columns[-1] = np.where(rng.random(count) < 0.25, nearly_cancelling(rng, columns[:-1], type), columns[-1])
+        columns[-1] = np.where(
+            rng.random(count) < 0.25, nearly_cancelling(rng, columns[:-1], type), columns[-1]
+        )
     return [np.concatenate(pair) for pair in zip(grid, columns, strict=True)]
 
 

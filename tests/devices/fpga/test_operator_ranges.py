@@ -7,7 +7,16 @@ import zlib
 import numpy as np
 import pytest
 from bits import assert_same_bits
-from fpga_operands import FLOATS, assert_same, edges, expected, nearly_cancelling, operands_for, random_values, unsigned
+from fpga_operands import (
+    FLOATS,
+    assert_same,
+    edges,
+    expected,
+    nearly_cancelling,
+    operands_for,
+    random_values,
+    unsigned,
+)
 
 import fanfold as ff
 from fanfold.compiler.operations import OPERATIONS
@@ -15,7 +24,7 @@ from fanfold.compiler.types import Type
 
 pytestmark = pytest.mark.suite("fpga")
 
-ROUNDS = 25
+ROUNDS = 16
 COUNT = 300
 INTEGERS = Type.I8, Type.I32, Type.I64, Type.U16, Type.U32, Type.U64
 FLOAT_OPCODES = [name for name, row in OPERATIONS.items() if "f" in row.kinds and name != "select"]

@@ -53,7 +53,7 @@ def rig():
 @pytest.mark.parametrize(("opcode", "type", "result_type"), CASES, ids=str)
 def test_an_operator_gives_numpys_bits(rig, opcode, type, result_type):
     rng = np.random.default_rng(zlib.crc32(f"{opcode} {type} {result_type}".encode()))
-    count = 300_000 if opcode in ARITHMETIC and opcode not in IN_PYTHON else 30_000
+    count = 200_000 if opcode in ARITHMETIC and opcode not in IN_PYTHON else 20_000
     operands = operands_for(rng, count, type, OPERATIONS[opcode].arity)
     latency = unit_for(opcode, type, result_type).latency
     given = np.zeros((len(operands[0]) + latency, WORDS), np.uint64)

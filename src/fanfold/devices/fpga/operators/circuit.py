@@ -85,7 +85,8 @@ class Circuit:
         self.wires = in_order(result)
         self.stage: dict[Wire, int] = {}
         ready: dict[Wire, float] = {}
-        last_use: dict[Wire, int] = {}
+        self.last_use: dict[Wire, int] = {}
+        last_use = self.last_use
         luts = 0
         for wire in self.wires:
             stage, time = max(((self.stage[source], ready[source]) for source in wire.inputs), default=(0, 0))
@@ -108,17 +109,10 @@ class Circuit:
         uses = Counter(source for wire in self.wires for source in wire.inputs)
         # For each wire, its value in its own stage and in those after.
         copies: dict[Wire, list[Value]] = {}
-        assignments, transfers = [], []
+        assignments = []
 
         def value_in(stage: int, wire: Wire) -> Value:
-            if wire.is_constant:
-                return Const(wire.low)
-            chain = copies[wire]
-            while len(chain) <= stage - self.stage[wire]:
-                label = f"{name}_s{self.stage[wire] + len(chain)}_{wire.kind}"
-                chain.append(Signal(_shape(wire), name=label, reset_less=True))
-                transfers.append(chain[-1].eq(chain[-2]))
-            return chain[stage - self.stage[wire]]
+            return Const(wire.low) if wire.is_constant else copies[wire][stage - self.stage[wire]]
 
         for wire in self.wires:
             if wire.is_constant:
@@ -129,12 +123,21 @@ class Circuit:
                 signal = Signal(_shape(wire), name=f"{name}_{wire.kind}")
                 assignments.append(signal.eq(value))
                 value = signal
-            copies[wire] = [value]
-        result = value_in(self.latency, self.result)
+            stage = self.stage[wire]
+            copies[wire] = _delayed(m, value, self.last_use[wire] - stage, f"{name}_s{stage}_{wire.kind}")
         m.d.comb += assignments
-        if transfers:
-            m.d.sync += transfers
-        return result
+        return value_in(self.latency, self.result)
+
+
+def _delayed(m: Module, value: Value, cycles: int, name: str) -> list[Value]:
+    """The value now and in each later cycle. A simulator moves a machine word as cheaply as a bit."""
+    copies, width, signed = [value], len(value), value.shape().signed
+    while (count := min(cycles + 1 - len(copies), max(64 // width, 1))) > 0:
+        line = Signal(count * width, name=name, reset_less=True)
+        m.d.sync += line.eq(Cat(copies[-1], line[:-width]) if count > 1 else copies[-1])
+        taps = [line[start : start + width] for start in range(0, len(line), width)] if count > 1 else [line]
+        copies += [tap.as_signed() if signed else tap for tap in taps]
+    return copies
 
 
 def cheapest(*results: Wire) -> Wire:
