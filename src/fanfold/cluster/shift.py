@@ -79,7 +79,8 @@ class Shift:
         self._seat, self._send = seat, send
         wake = functools.partial(send, 0, iter(()))
         self._runner, self._loaders = _Line(1, wake), _Line(seat.cores, wake)
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._limit = MAX_POSITIONS
         self._firsts: dict[int, int] = {}
         self._loading: Future[_Loaded] | None = None  # the piece of the latest task
@@ -265,9 +266,9 @@ class Shift:
         except RecordFailed as failed:
             return failed
         finally:
-            with self._changed:
+            with self._lock:  # a Condition's own Python code could be interrupted with the lock held
                 self._mapping_thread = None
-                _interrupt(thread, None)
+            _take_interrupt()
         return None
 
     def _tick(self, _: int) -> None:
@@ -283,7 +284,11 @@ class Shift:
         )
 
 
-def _interrupt(thread: int, exception: type[BaseException] | None) -> None:
-    """None withdraws one that has not been raised yet."""
-    raised = None if exception is None else ctypes.py_object(exception)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), raised)
+def _interrupt(thread: int, exception: type[BaseException]) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(exception))
+
+
+def _take_interrupt() -> None:
+    """Any call raises one that is pending. Withdrawing it would leave Python 3.11 looking for it for ever,
+    which slows all code and hangs a profiler or a debugger.
+    """
