@@ -207,3 +207,16 @@ def test_a_failed_build_is_a_short_error(on, monkeypatch):
     with pytest.raises(ff.DeviceError) as caught:
         ff.mapreduce(lambda x: x * 977, ff.sum, range(5), on=on)
     assert 'on="cpu"' in str(caught.value) and len(str(caught.value)) < 800
+
+
+def test_new_numbers_and_new_functions_of_the_same_text_build_nothing(on, monkeypatch):
+    context, sources = on.open(), []
+    build = context.build
+    monkeypatch.setattr(
+        context, "build", lambda source, names: sources.append(source) or build(source, names)
+    )
+    for scale in 3, 5:
+        mapper = eval("lambda x, scale: x * scale + 8191")
+        total = ff.mapreduce(mapper, ff.sum, range(scale), params={"scale": scale}, on=on)
+        assert total == sum(x * scale + 8191 for x in range(scale))
+    assert len(sources) == 1

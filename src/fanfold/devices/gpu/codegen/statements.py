@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fanfold.compiler import ir, survey
+from fanfold.compiler.types import Type
 from fanfold.devices.gpu.codegen import status
 from fanfold.devices.gpu.codegen.code import Code, c_type, identifier, literal
 from fanfold.devices.gpu.codegen.memory import Memory
@@ -245,6 +246,9 @@ class Statements:
                 with code.block(f"for (i32 {step} = 0; {step} < {steps}; {step}++, {index}++)"):
                     yield
             return
+        if type.bits > 32 and isinstance(loop.count, ir.Constant) and 0 <= loop.count.number < 1 << 31:
+            # Compilers do not narrow a counter themselves.
+            self.names[loop.index], type, count = f"((i64){index})", Type.I32, str(loop.count.number)
         advance = f"{index} < {count}; {index}++" if count else f"; {index} = (u{type.bits}){index} + 1"
         with code.block(f"for ({type} {index} = 0; {advance})"):
             if is_polled(loop):
