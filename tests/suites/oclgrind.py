@@ -1,4 +1,4 @@
-"""Oclgrind, an OpenCL simulator. A test fails if that reports a data race, a stray access or a bad barrier."""
+"""Oclgrind, an OpenCL simulator. A test fails if it reports a data race, a stray access or a bad barrier."""
 
 import os
 import tempfile

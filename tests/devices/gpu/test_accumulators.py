@@ -1,4 +1,4 @@
-"""Each kernel here has many accumulators, as building one costs more than running it. The CPU is the judge."""
+"""Each kernel has many accumulators, as building one costs more than running it. The CPU is the judge."""
 
 import ctypes
 from dataclasses import replace

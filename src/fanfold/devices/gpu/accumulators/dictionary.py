@@ -41,6 +41,7 @@ class DictionaryTally(MemberTally):
         self._size = self._words = 0  # of the table and of the records
         self._keys = self._used_words = self._last_keys = 0
         self._is_fed = False
+        self._is_outgrown = False  # whether the keys are too many for the largest table
 
     def renew(self, keys: int) -> None:
         if not self._size:
@@ -73,8 +74,10 @@ class DictionaryTally(MemberTally):
         return self._size * 5 // 8 - self._keys
 
     def plan(self, launch: Launch) -> None:
-        if self._last_keys > self._free_keys():  # this launch would probably be wasted
-            self._start_again(self._slots_within_limit(self._size * _GROWTH, self._size), self._words)
+        if self._last_keys > self._free_keys():  # this launch may well be wasted
+            larger = self._slots_within_limit(self._size * _GROWTH, self._size)
+            if larger > self._size or self._is_outgrown:
+                self._start_again(larger, self._words)
         table, storage = self._table, self._storage
         storage.set(table.size, self._size)
         storage.set(table.free_keys, self._free_keys())
@@ -102,6 +105,7 @@ class DictionaryTally(MemberTally):
         if lacks_words:
             words = 2 * needed_words if force else max(min(_GROWTH * needed_words, self._most_words()), words)
         has_grown = size > self._size or words > self._words
+        self._is_outgrown = not has_grown
         self._start_again(size, words)
         return is_fed or has_grown
 

@@ -97,7 +97,7 @@ class HashTable:
 
     def _give_up_if(self, site: Site, condition: str) -> None:
         with site.code.block(f"if ({condition})"):
-            site.out_of_room()
+            site.out_of_room(quits=True)
             site.code.line(f"{self.slot} = {self._size};\nbreak;")
 
     def _hash(self, site: Site, key: Sequence[str], words: Sequence[str]) -> str:

@@ -86,7 +86,7 @@ class RunningSum:
     def add(self, value: str, restart: str) -> None:
         """A float that does not fit goes to `restart`, a call that lacks its last two arguments.
 
-        That takes the sum and the value's bits, deposits the one, and gives it back after `start_from` the other.
+        Those are the sum, which it deposits, and the value's bits, from which it starts a new sum.
         """
         code, name, type = self._code, self.name, self._type
         if self._format:

@@ -88,8 +88,11 @@ class Site(Protocol):
         If it fails, that is blamed on the position, the results are junk, and the code goes on.
         """
 
-    def out_of_room(self) -> None:
-        """Writes a statement that has the launch undone and tried again. The code goes on."""
+    def out_of_room(self, *, quits: bool = False) -> None:
+        """Writes statements that have the launch undone and tried again. The record goes on.
+
+        If the thread `quits`, it skips its later records. Otherwise it can find out how much room is needed.
+        """
 
     def load_bytes(self, type: str, address: str) -> str:
         """An expression for the u8, u32 or u64 at an i64 address in a text, which need not be aligned."""

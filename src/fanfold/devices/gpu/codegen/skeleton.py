@@ -116,8 +116,8 @@ class _Writer:
                 statements.assign(results, fold.body.outputs)
         return results
 
-    def out_of_room(self) -> None:
-        self.code.line("global_min_u64(status + OUT_OF_ROOM, 0);")
+    def out_of_room(self, *, quits: bool = False) -> None:
+        self.code.line("global_min_u64(status + OUT_OF_ROOM, 0);" + "\nworking = false;" * quits)
 
     def load_bytes(self, type: str, address: str) -> str:
         return load_bytes(self.code, type, address)
