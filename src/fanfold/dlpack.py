@@ -72,6 +72,12 @@ class _Placeholder(mmap.mmap):
     """Address space, which costs nothing unless it is filled."""
 
     loan: Loan
+    layout: tuple[list[int], np.dtype[Any], int, list[int] | None]  # shape, dtype, offset and strides
+    is_filled = False
+
+    def array(self) -> NDArray[Any]:
+        shape, dtype, offset, strides = self.layout
+        return np.ndarray(shape, dtype, self, offset, strides)
 
 
 def is_on_gpu(value: Any) -> bool:
@@ -156,15 +162,22 @@ def _stand_in(
         placeholder = _Placeholder(-1, size, mmap.MAP_PRIVATE | _NO_RESERVE)
     else:
         placeholder = _Placeholder(-1, size)
-    array: NDArray[Any] = np.ndarray(shape, dtype, placeholder, offset, strides)
+    placeholder.layout = shape, dtype, offset, strides
+    array = placeholder.array()
     placeholder.loan = Loan(f"cuda:{tensor.device}", first - array.ctypes.data, value, capsule)
     return array
 
 
-def loan_of(argument: object) -> Loan | None:
+def _placeholder_of(argument: object) -> _Placeholder | None:
     while isinstance(argument, np.ndarray):
         argument = argument.base
-    return argument.loan if type(argument) is _Placeholder else None
+    return argument if type(argument) is _Placeholder else None
+
+
+def loan_of(argument: object) -> Loan | None:
+    """Of a borrowed array, or a view of one."""
+    placeholder = _placeholder_of(argument)
+    return None if placeholder is None else placeholder.loan
 
 
 def lenders(arguments: Iterable[object]) -> set[str]:
@@ -172,12 +185,14 @@ def lenders(arguments: Iterable[object]) -> set[str]:
     return {loan.device for argument in arguments if (loan := loan_of(argument)) is not None}
 
 
-def fetch(arguments: Iterable[Any], readers: Collection[str]) -> None:
+def fetch(arguments: Iterable[object], readers: Collection[str]) -> None:
     """Copy to the host the borrowed arrays that are not on every one of these devices."""
-    for argument in arguments:
-        loan = loan_of(argument)
-        if loan is not None and any(reader != loan.device for reader in readers):
-            np.copyto(argument, to_host(loan.array))
+    for placeholder in map(_placeholder_of, arguments):
+        if placeholder is None or placeholder.is_filled:
+            continue
+        if any(reader != placeholder.loan.device for reader in readers):
+            np.copyto(placeholder.array(), to_host(placeholder.loan.array))
+            placeholder.is_filled = True
 
 
 def to_host(value: Any) -> NDArray[Any]:

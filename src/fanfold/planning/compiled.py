@@ -85,9 +85,7 @@ class CompiledWork(KernelWork):
             raise InputError(
                 "a batch needs different code from the first: the type or shape of its records has changed."
             )
-        if dlpack.lenders(arguments):
-            fresh = [new for new, old in zip(arguments, self.arguments, strict=True) if new is not old]
-            dlpack.fetch(fresh, [device.name for device in self._devices])
+        dlpack.fetch(arguments, [device.name for device in self._devices])
         return arguments
 
     def finish(self, partial: Partial) -> Any:

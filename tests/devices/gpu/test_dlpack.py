@@ -6,6 +6,7 @@ import pytest
 from cuda_stand_in.producer import CopyingGpuArray, GpuArray, OldGpuArray
 
 import fanfold as ff
+from fanfold import dlpack
 
 pytestmark = pytest.mark.suite("cuda")
 
@@ -74,6 +75,16 @@ def test_another_device_gets_a_copy_or_says_how_to_make_one(on):
     assert ff.mapreduce(same, ff.sum, batches, on=on) == 3 * NUMBERS.sum()
     with pytest.raises(ff.ArgumentError, match=r'is on cuda:0.*on="cuda:0" alone.*\.cpu\(\) in PyTorch'):
         ff.mapreduce(same, ff.sum, GpuArray(NUMBERS), on=on)
+
+
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::-2]], ids=str)
+def test_the_part_that_a_rank_is_sent_holds_data(view):
+    from fanfold.cluster.cutting import cut
+    from fanfold.inputs.reading import as_source
+
+    part = cut(as_source(CopyingGpuArray(NUMBERS[view]), compiled=True), 10, 20).source.array
+    dlpack.fetch([part], ["cpu"])
+    assert np.array_equal(part, NUMBERS[view][10:20])
 
 
 def test_a_constant_is_a_copy():
