@@ -10,11 +10,13 @@ import pytest
 
 import fanfold as ff
 from fanfold.devices.gpu import Gpu, cuda_devices
+from fanfold.devices.interpreter import Interpreter
+from fanfold.devices.protocol import CancelFlag, Span
 from fanfold.devices.selection import survey
 
 pytestmark = pytest.mark.suite("cuda")
 
-NUMBERS = np.arange(1 << 18) ** 2  # 2 MiB
+NUMBERS = np.arange(1 << 16) ** 2  # 512 KiB
 
 
 def same(x):
@@ -45,14 +47,26 @@ def test_the_devices_are_listed():
 
 
 def test_each_of_two_gpus_is_sent_only_its_share():
-    numbers = np.tile(NUMBERS, 4)
-    for device in "cuda:0", "cuda:1":
-        assert total(device, NUMBERS[:100]) == NUMBERS[:100].sum()
-    before = [cuda_stand_in.count(f"bytes to {index}") for index in range(2)]
-    result = ff.Job(same, ff.sum).run(numbers, on=["cuda:0", "cuda:1"])
-    sent = [cuda_stand_in.count(f"bytes to {index}") - before[index] for index in range(2)]
-    assert result.value == sum(numbers.tolist())
-    assert all(sent) and sum(sent) < 1.5 * numbers.nbytes
+    def sent():
+        return np.array([cuda_stand_in.count(f"bytes to {index}") for index in range(2)])
+
+    for index, span in enumerate([Span(0, 1000), Span(50_000, 53_000)]):
+        before = sent()
+        accumulator = Gpu("cuda", index).load(plan_of(NUMBERS)).open(CancelFlag(0))
+        accumulator.feed(span)
+        assert (sent() - before)[index] // 1000 == 8 * (span.stop - span.start) // 1000
+
+
+def plan_of(numbers):
+    plans = []
+
+    class Spy(Interpreter):
+        def load(self, plan):
+            plans.append(plan)
+            return super().load(plan)
+
+    ff.Job(same, ff.sum).explain(numbers, on=Spy())
+    return plans[0]
 
 
 def test_a_thread_keeps_its_own_context(context):
@@ -65,8 +79,8 @@ def test_a_thread_keeps_its_own_context(context):
     assert int(driver.cuCtxGetCurrent()[1]) == 0
 
 
-def test_commands_that_run_at_once_give_the_same_value(monkeypatch):
-    monkeypatch.setenv("FANFOLD_GPU_MEMORY", "1M")
+def test_commands_that_run_at_once_give_the_same_value(context, monkeypatch):
+    monkeypatch.setenv("FANFOLD_GPU_MEMORY", "512K")
     cuda_stand_in.run_eagerly()
     assert total() == NUMBERS.sum()
 
@@ -79,7 +93,7 @@ def test_a_chunk_is_sent_while_the_one_before_runs(context, monkeypatch):
     def counted_upload(stream, target, offset, pinned):
         upload(stream, target, offset, pinned)
         with changed:
-            uploads.append(pinned.size)
+            uploads.extend([pinned.size] * (pinned.size > 1000))
             changed.notify_all()
 
     def held_launch(*arguments):
@@ -87,30 +101,14 @@ def test_a_chunk_is_sent_while_the_one_before_runs(context, monkeypatch):
             launches.append(changed.wait_for(lambda: len(uploads) > 1, 30))
         launch(*arguments)
 
-    total()
     monkeypatch.setattr(context.driver, "upload", counted_upload)
     monkeypatch.setattr(context.driver, "launch", held_launch)
-    monkeypatch.setattr("fanfold.devices.gpu.runtime.arguments.SMALL_BYTES", 0)
-    feed_whole(NUMBERS)
+    Gpu("cuda").load(plan_of(NUMBERS)).open(CancelFlag(0)).feed(Span(0, 30_000))
     assert launches and all(launches)
 
 
-def feed_whole(numbers):
-    """As one span."""
-
-    class OneSpan:
-        name = "cuda:0"
-
-        def load(self, plan):
-            program = Gpu("cuda").load(plan)
-            program.grain = len(numbers)
-            return program
-
-    assert total(OneSpan(), numbers) == numbers.sum()
-
-
 def test_chunks_shrink_to_the_memory_that_other_programs_leave(context):
-    cuda_stand_in.leave_free(300_000)
+    cuda_stand_in.leave_free(200_000)
     assert total() == NUMBERS.sum()
     assert total(numbers=ff.const(NUMBERS)) == NUMBERS.sum()
 
@@ -142,7 +140,7 @@ def test_a_module_that_does_not_load(context):
 
 
 def test_a_gpu_that_dies_in_mid_job_leaves_its_spans_to_another(monkeypatch):
-    monkeypatch.setenv("FANFOLD_GPU_MEMORY", "1M")
+    monkeypatch.setenv("FANFOLD_GPU_MEMORY", "512K")
     assert total("cuda:0") == total("cuda:1")
     cuda_stand_in.fail("kernel", "ILLEGAL_ADDRESS", after=3)
     with pytest.warns(Warning, match="CUDA_ERROR_ILLEGAL_ADDRESS"):

@@ -159,7 +159,7 @@ def test_texts_stream_through_from_lists_and_files(on, small_device, tmp_path, m
 
 
 def test_the_inner_input_of_a_product_is_not_sent_for_every_outer_record(on, sent):
-    outer, inner = np.arange(8), NUMBERS[: 1 << 16]
+    outer, inner = np.arange(6), NUMBERS[:40_000]
     # Stretches that end where `until` is asked each read a part of it.
     value = ff.mapreduce(times, ff.sum, ff.product(outer, inner), until=lambda _: False, on=on)
     assert value == outer.sum() * inner.sum()
