@@ -102,6 +102,7 @@ class Run:
         self._source_end = 0
         self._arguments: Any = None  # for the spans of a batch after the first
         self._stopped = False
+        self.failed_at: int | None = None  # the record whose exception `to_end` raised
 
     def to_end(self) -> Any:
         if self._reading.endless and self._until is None and not self._call.reducer.stops:
@@ -115,7 +116,7 @@ class Run:
                 self._advance(MAX_POSITIONS if self._until is None else next_asked(self._position))
             return self._final_value()
         except RecordFailed as failed:
-            failure, place = failed, self._where(failed.position)
+            failure, place, self.failed_at = failed, self._where(failed.position), failed.position
         finally:
             self._close()
         _raise(failure, place)

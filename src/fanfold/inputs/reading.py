@@ -21,14 +21,14 @@ from fanfold.inputs.mapped import MappedRows, large_memmaps
 from fanfold.inputs.pieces import InPieces, Piece, PieceReader, Pieces, placed
 from fanfold.inputs.products import Product, product_source
 from fanfold.inputs.ranges import range_source
-from fanfold.inputs.source import SideBySide, Source, common_length, side_by_side
+from fanfold.inputs.source import Made, SideBySide, Source, common_length, side_by_side
 from fanfold.inputs.tables.table import is_table
 from fanfold.inputs.texts import text_class, text_source
 from fanfold.inputs.trials import Trials
 from fanfold.results import KeyedResult
 
 _LONGEST_PATH = 4096
-_WHOLE = frozenset({np.ndarray, range, Trials, Product, list})
+_WHOLE = frozenset({np.ndarray, range, Trials, Product, Made, list})
 
 
 def as_source(value: Any, *, compiled: bool) -> Source:
@@ -42,6 +42,8 @@ def as_source(value: Any, *, compiled: bool) -> Source:
             return range_source(value, compiled=compiled)
         case Trials():
             return value
+        case Made():
+            return value.source
         case Product():
             return product_source([as_source(factor, compiled=compiled) for factor in value.inputs])
         case Snapshot():

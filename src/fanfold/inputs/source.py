@@ -60,3 +60,10 @@ def common_length(lengths: Iterable[int | None]) -> int | None:
             "pass an array that every record needs in params, or use ff.product for every combination."
         )
     return known[0]
+
+
+@dataclass(frozen=True)
+class Made:
+    """An input that is a source already, from within fanfold."""
+
+    source: Source

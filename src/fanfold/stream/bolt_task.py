@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -45,6 +45,8 @@ class BoltTask:
         self._collector = _Collector(
             Router(graph, context, meter), meter, transport, hop, self._bolt.rebatches
         )
+        self._collector.wake = self._wake
+        self._is_woken = False
         self._inbox: collections.deque[Received] = collections.deque()
         lock = threading.Lock()
         self._has_message, self._has_room = threading.Condition(lock), threading.Condition(lock)
@@ -88,8 +90,14 @@ class BoltTask:
 
     def _wait(self, seconds: float | None) -> None:
         with self._has_message:
-            if not self._inbox and self._completed is None:
+            if not self._inbox and self._completed is None and not self._is_woken:
                 self._has_message.wait(seconds)
+            self._is_woken = False
+
+    def _wake(self) -> None:
+        with self._has_message:
+            self._is_woken = True
+            self._has_message.notify()
 
     def _take(self) -> Received | None:
         with self._has_room:
@@ -100,6 +108,8 @@ class BoltTask:
 
 
 class _Collector:
+    wake: Callable[[], None]
+
     def __init__(self, router: Router, meter: Meter, transport: Transport, hop: str, rebatches: bool) -> None:
         self._router, self._meter, self._transport = router, meter, transport
         self._hop, self._rebatches = hop, rebatches

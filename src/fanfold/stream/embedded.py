@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import signal
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from fanfold.stream.bolt_task import BoltTask
 from fanfold.stream.graph import Graph
 from fanfold.stream.messages import Delivery
 from fanfold.stream.metrics import Meter, Metrics
 from fanfold.stream.protocol import Context, Spout
+from fanfold.stream.signals import draining_on_signals
 from fanfold.stream.spout_task import SpoutTask
 
 _WATCH_SECONDS = 0.05
@@ -86,7 +85,7 @@ class Running:
         """
         deadline = None if timeout is None else time.monotonic() + timeout
         try:
-            with _draining_on_signals(self._drain):
+            with draining_on_signals(self._drain):
                 while not self._over.wait(_WATCH_SECONDS):
                     if deadline is not None and time.monotonic() >= deadline:
                         raise TimeoutError(f"the topology is still running after {timeout} s.")
@@ -179,26 +178,3 @@ class _Transport:
             is_done = not receipt.unacked
         if is_done:
             receipt.spout.ack(receipt.id)
-
-
-@contextlib.contextmanager
-def _draining_on_signals(drain: Callable[[], None]) -> Iterator[None]:
-    """The first signal drains, and a second gives up."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    signals: list[int] = []
-
-    def handle(number: int, frame: Any) -> None:
-        if signals:
-            raise KeyboardInterrupt
-        signals.append(number)
-        drain()
-        print("fanfold: finishing the tuples in flight. Press Ctrl-C again to give up.", file=sys.stderr)
-
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -52,7 +52,10 @@ class Graph:
     def context(self, component: Component, task: int, state: Path | None) -> Context:
         senders = [self.components[each.source] for each in component.inputs if each.stream == MARKS]
         sources = tuple([f"{sender.name}:{place}" for sender in senders for place in range(sender.tasks)])
-        return Context(self.name, component.name, task, component.tasks, state, sources)
+        has_params = any(each.role == "params" for each in component.inputs)
+        return Context(
+            self.name, component.name, task, component.tasks, state, sources, state is not None, has_params
+        )
 
     def holds_after(self, name: str) -> int:
         """How many tuples the bolts downstream may wait for."""

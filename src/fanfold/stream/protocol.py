@@ -27,6 +27,8 @@ class Context:
     tasks: int
     state: Path | None = None  # a folder for the whole topology, if it keeps state
     sources: tuple[str, ...] = ()  # for a stateful bolt: the tasks that send it marks
+    resumes: bool = False  # whether a later run will take up that state
+    has_params: bool = False  # whether a stream of params comes to it
 
     @property
     def name(self) -> str:
@@ -111,6 +113,9 @@ class Collector(Protocol):
 
     def count_batch(self, size: int) -> None:
         """For the metrics of a bolt that makes its own batches: it has run one of this many tuples."""
+
+    def wake(self) -> None:
+        """From a thread of the bolt's own: have `flush` called soon."""
 
     def crash(self, error: BaseException) -> None:
         """From a thread of the bolt's own: end the run with this."""

@@ -115,8 +115,8 @@ class SpoutTask:
     def _status(self) -> Status:
         if not self.finished:
             return "live"
-        # With no state there is no restart, so open windows are emitted rather than lost.
-        return "ended" if self._ran_out or self._context.state is None else "paused"
+        # If there will be no restart, open windows are emitted rather than lost.
+        return "ended" if self._ran_out or not self._context.resumes else "paused"
 
     def _has_room(self) -> bool:
         is_full = self._in_flight >= self._limit + self._holds or len(self._flights) >= self._most_chunks

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 Selection: TypeAlias = slice | NDArray[np.intp]
 
-_PYTHONS_OWN = (np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64))
+PYTHONS_OWN = (np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def as_list(values: Values) -> list[Any]:
         rows = zip(*map(as_list, values.fields), strict=True)
         return list(rows if values.cls is tuple else map(values.cls._make, rows))  # type: ignore[attr-defined]
     if isinstance(values, np.ndarray):
-        return values.tolist() if values.ndim == 1 and values.dtype in _PYTHONS_OWN else list(values)
+        return values.tolist() if values.ndim == 1 and values.dtype in PYTHONS_OWN else list(values)
     return values
 
 

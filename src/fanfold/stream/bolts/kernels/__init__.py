@@ -1,0 +1,5 @@
+"""The kernel bolt: tuples are batched, and a compiled mapper runs over each batch on a device."""
+
+from fanfold.stream.bolts.kernels.definition import kernel
+
+__all__ = ["kernel"]
