@@ -73,11 +73,16 @@ class Launcher(NamedTuple):
 
 def launcher() -> Launcher:
     """FANFOLD_MPIEXEC, or the one beside this Python, or the first on the PATH."""
+    return _launcher(os.environ.get("FANFOLD_MPIEXEC", "").strip(), os.environ.get("PATH", ""))
+
+
+@functools.cache
+def _launcher(setting: str, folders: str) -> Launcher:
+    """Every job asks, and looking takes a sixth of a small job's time in the caller."""
     require_mpi4py()
-    setting = os.environ.get("FANFOLD_MPIEXEC", "").strip()
     name, *options = shlex.split(setting) or ["mpiexec"]
     beside = [] if setting else [sysconfig.get_path("scripts")]
-    if (path := shutil.which(name, path=os.pathsep.join([*beside, os.environ.get("PATH", "")]))) is None:
+    if (path := shutil.which(name, path=os.pathsep.join([*beside, folders]))) is None:
         if setting:
             raise DeviceError(f"FANFOLD_MPIEXEC={setting}: there is no such program.")
         raise MissingExtraError(f"there is no mpiexec. Load your site's MPI module, or {_INSTALL}")

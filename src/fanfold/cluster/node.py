@@ -84,6 +84,7 @@ class Node:
             longest = min(longest, _LONGEST_NAP_AT_WORK)
             if self.shift.is_busy and not self.post.is_busy:  # waking up would take time from the task
                 seconds = max(seconds, (now - self._began) * _NAP_PER_WORK)
+                longest = _LONGEST_NAP_AT_WORK
         with contextlib.suppress(queue.Empty):
             self._bell.get(timeout=min(max(seconds, _SHORTEST_NAP), longest))
             self._stirred = time.perf_counter()

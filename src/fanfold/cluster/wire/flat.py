@@ -6,6 +6,7 @@ section is the pickle. No chunk is larger than the limit, so a value of any size
 
 from __future__ import annotations
 
+import copyreg
 import io
 import pickle
 import struct
@@ -16,43 +17,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 Chunk: TypeAlias = NDArray[np.uint8]
+_Bytes: TypeAlias = bytes | memoryview
 
 CHUNK_BYTES = 1 << 24
 ALIGNMENT = 16  # of each section, and of the size of each chunk
 
 _WORD = struct.Struct("=q")
-_PADDING = np.zeros(ALIGNMENT, np.uint8)
+_PADDING = bytes(ALIGNMENT)
 
 
 def chunks(value: Any, limit: int = CHUNK_BYTES) -> Iterator[Chunk]:
     """Large arrays are not copied, so they must not change until their chunks have been sent."""
     limit = max(limit - limit % ALIGNMENT, ALIGNMENT)
-    pending: list[Chunk] = []
+    sections, total = _sections(value)
+    if total <= limit:
+        yield _joined(sections)
+        return
+    pending: list[_Bytes] = []
     room = limit
-    for section in _sections(value):
+    for section in sections:
         while len(section) >= room:
-            yield np.concatenate([*pending, section[:room]]) if pending else section[:room]
+            yield _joined([*pending, section[:room]]) if pending else np.frombuffer(section[:room], np.uint8)
             section, pending, room = section[room:], [], limit
-        if len(section):
+        if section:
             pending.append(section)
             room -= len(section)
     if pending:
-        yield np.concatenate(pending)
+        yield _joined(pending)
 
 
 def packed(value: Any) -> Chunk:
     """All its chunks as one."""
-    return np.concatenate(_sections(value))
+    return _joined(_sections(value)[0])
+
+
+def _joined(sections: list[_Bytes]) -> Chunk:
+    return np.frombuffer(bytearray().join(sections), np.uint8)
 
 
 def unpacked(data: Chunk) -> Any:
     """Its arrays are views of the data. Any bytes after the value are ignored."""
-    (count,) = _WORD.unpack_from(data.data, _WORD.size)
+    view = data.data
+    (count,) = _WORD.unpack_from(view, _WORD.size)
     sections = []
-    start = _aligned((2 + count) * _WORD.size)
-    for size in struct.unpack_from(f"={count}q", data.data, 2 * _WORD.size):
-        sections.append(data[start : start + size].data)
-        start += _aligned(size)
+    start = (2 + count + count % 2) * _WORD.size
+    for size in struct.unpack_from(f"={count}q", view, 2 * _WORD.size):
+        sections.append(view[start : start + size])
+        start += size + -size % ALIGNMENT
     return pickle.loads(sections[0], buffers=sections[1:])
 
 
@@ -83,28 +94,26 @@ class Assembler:
         return (unpacked(data),)
 
 
-def _sections(value: Any) -> list[Chunk]:
-    """With the words before them and the padding between."""
+def _sections(value: Any) -> tuple[list[_Bytes], int]:
+    """With the words before them and the padding between, and the size of all that."""
     file = io.BytesIO()
     buffers: list[pickle.PickleBuffer] = []
-    _Pickler(file, protocol=5, buffer_callback=buffers.append).dump(value)
-    bodies = [np.frombuffer(each, np.uint8) for each in (file.getbuffer(), *(each.raw() for each in buffers))]
-    sizes = [len(body) for body in bodies]
-    total = _aligned((2 + len(sizes)) * _WORD.size) + sum(map(_aligned, sizes))
-    words = np.array([total, len(sizes), *sizes], np.int64).view(np.uint8)
-    return [each for body in (words, *bodies) for each in (body, _PADDING[: -len(body) % ALIGNMENT])]
+    pickler = pickle.Pickler(file, protocol=5, buffer_callback=buffers.append)
+    pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: _reduced}
+    pickler.dump(value)
+    bodies = [file.getbuffer(), *map(pickle.PickleBuffer.raw, buffers)]
+    sizes = list(map(len, bodies))
+    sections: list[_Bytes] = [_PADDING[: len(sizes) % 2 * _WORD.size]]
+    for body, size in zip(bodies, sizes, strict=True):
+        sections += body, _PADDING[: -size % ALIGNMENT]
+    total = (2 + len(sizes)) * _WORD.size + sum(map(len, sections))
+    return [struct.pack(f"={2 + len(sizes)}q", total, len(sizes), *sizes), *sections], total
 
 
-def _aligned(size: int) -> int:
-    return size + -size % ALIGNMENT
-
-
-class _Pickler(pickle.Pickler):
+def _reduced(array: NDArray[Any]) -> Any:
     """NumPy would put a strided array inside the pickle, and give each array a slower copy of its dtype."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is not np.ndarray or value.dtype.hasobject or not value.nbytes:
-            return NotImplemented
-        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        dtype = value.dtype.str if value.dtype.kind in "biufc" else value.dtype
-        return np.ndarray, (value.shape, dtype, pickle.PickleBuffer(data.data))
+    if array.dtype.hasobject or not array.nbytes:
+        return array.__reduce__()
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    dtype = array.dtype.str if array.dtype.kind in "biufc" else array.dtype
+    return np.ndarray, (array.shape, dtype, pickle.PickleBuffer(data.data))
