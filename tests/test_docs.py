@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SUITES = {"gpu": "opencl"}  # for pages that are not named for theirs
+SUITES = {"strategies": "mpi", "gpu": "opencl"}  # for pages that are not named for theirs
 
 
 def script_of(page):
