@@ -28,7 +28,7 @@ def over_shared_memory(scale, rounds):
     )
     for durations in STATIC, DYNAMIC:
         for label, size in SIZES.items():
-            blocking, pipelined, work = _means(durations, size, ranks, rounds)
+            blocking, pipelined, work = mean_seconds(durations, size, ranks, rounds)
             less_overhead, less_time = (blocking - pipelined) / (blocking - work), 1 - pipelined / blocking
             print_row(
                 "static" if durations == STATIC else "dynamic",
@@ -45,7 +45,7 @@ def over_shared_memory(scale, rounds):
     print(f"{1e3 * unhindered:.0f} ms with no waiting at all: {1 - unhindered / blocking:.0%} less.")
 
 
-def _means(durations, size, ranks, rounds):
+def mean_seconds(durations, size, ranks, rounds):
     """Each round draws other times for the tasks, which both strategies then run."""
     job, runs = None, []
     for seed in range(rounds):

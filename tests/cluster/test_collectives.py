@@ -112,3 +112,12 @@ def test_a_rank_lost_inside_an_operation_costs_only_time(strategy, operation, nu
     if number == signal.SIGSTOP:  # the operations that it left unfinished must not meet a later job's
         for _ in range(2):
             assert_same_bits(job(range(RECORDS), on=on), expected)
+
+
+def test_the_benchmarks_print_their_tables(capsys):
+    from benchmarks.cluster import pipelining, ranks
+
+    ranks.against_threads(scale=1e-3, rounds=1)
+    assert "| pipelined |" in capsys.readouterr().out
+    blocking, pipelined, work = pipelining.mean_seconds((0.001, 0.002), size=64, ranks=2, rounds=1)
+    assert min(blocking, pipelined) > work > 0.01  # the tasks did sleep

@@ -14,7 +14,7 @@ import fanfold as ff
 from fanfold.cluster import collectives
 from fanfold.cluster.collectives.flights import Window
 from fanfold.cluster.collectives.reduction import reduce
-from fanfold.cluster.collectives.shuffling import shuffle
+from fanfold.cluster.collectives.shuffling import shuffle, shuffled
 from fanfold.cluster.wire import flat
 from fanfold.partials import exact
 from fanfold.partials.formats import Digits
@@ -150,3 +150,15 @@ def test_a_window_is_checked():
         collectives.named("pipelined", window=0)
     with pytest.raises(ff.Error, match="has no window"):
         collectives.named("collective", window=2)
+
+
+@pytest.mark.parametrize("on", ["cpu", "python"])
+def test_a_rank_that_only_deals_is_given_no_keys(on):
+    job, values = Planned(*JOBS["numbers"], on), {}
+
+    def finished(lane, wire, partial, _):
+        values[lane.rank] = job.work.finish((yield from shuffled(lane, wire, partial, first=1)))
+
+    delivered(finished, job.wire, job.partials(3))
+    assert not values[0] and values[1] and values[2]
+    assert_same_bits({**values[1], **values[2]}, dict(job.work.finish(job.partial((0, RECORDS)))))

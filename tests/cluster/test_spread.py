@@ -159,3 +159,18 @@ def test_what_cannot_be_made_again_is_a_clear_error(tmp_path):
     for use in earlier.gather, lambda: listed(earlier, on=ff.mpi(3)):
         with pytest.raises(ff.DeviceError, match="a part of a spread result is lost"):
             use()
+
+
+@needs_ranks
+def test_under_mpiexec_every_rank_uses_it(tmp_path):
+    from ranks import under_mpiexec
+
+    script = f"""
+        import fanfold as ff
+
+        sums = ff.mapreduce(lambda n: (n % 100, n), ff.by_key(ff.sum), range(1000), on=ff.mpi(spread=True))
+        total = ff.mapreduce(lambda key, value: value, ff.sum, sums, on="mpi")
+        say(len(sums), total, sums.gather()[7], len(sums.to_parquet({str(tmp_path)!r})))
+    """
+    done = under_mpiexec(2, script)
+    assert done.lines == [f"{rank} 100 499500 4570 2" for rank in range(2)], done.stderr

@@ -17,6 +17,7 @@ from fanfold.cluster.listing import Listing
 from fanfold.cluster.parcels import Packer
 from fanfold.cluster.scheduler import ClusterScheduler
 from fanfold.cluster.shipment import CompiledShipment, PlainShipment, Shipment, setting_of
+from fanfold.cluster.spread.result import with_spread_results_placed
 from fanfold.cluster.strategies import Traits, chosen
 from fanfold.cluster.target import Mpi
 from fanfold.compiler import ir
@@ -106,6 +107,7 @@ class ClusterRun(Run):
         return (replace(cpu, threads=cpu.threads or max(usable_cores() // self._link.workers, 1)),)
 
     def _read(self, inputs: Sequence[Any], *, compiled: bool) -> Reading:
+        inputs = with_spread_results_placed(inputs, self._link, compiled=compiled)
         self._mappings = list(filter(None, map(file_mapping_of, inputs)))
         plain = [np.asarray(each) if type(each) is np.memmap else each for each in inputs]
         return read(plain, compiled=compiled)
