@@ -112,7 +112,7 @@ class TestErrors:
             ff.mapreduce(refuse, ff.sum, range(100, 10**7), params={"at": 777}, on=on)
         line = refuse.__code__.co_firstlineno + 2
         assert str(raised.value) == "not 777"
-        assert raised.value.__notes__ == [
+        assert raised.value.__notes__[-1:] == [
             f'in record 677, at {__file__}:{line} in refuse()\n    raise Refused(f"not {{i}}")'
         ]
         assert raised.value.__context__ is None

@@ -188,7 +188,8 @@ class _StoredBlock(Chunk):
 
     def carried(self, kinds: Kinds) -> Block:
         data = extent(self.source, self.offset, self.offset + self.emptied.size, mapped=False).buffer
-        return replace(self.emptied, data=bytes(data))
+        # The last block ends with line endings that the file does not have.
+        return replace(self.emptied, data=bytes(data).ljust(self.emptied.size, b"\n"))
 
     def read(self, kinds: Kinds) -> Batch:
         return self.carried(kinds).read(kinds)

@@ -109,8 +109,11 @@ class Cutter:
                     parts, waiting = [block.data[block.size :]], waiting - block.size
                     enough = max(BLOCK_BYTES, 2 * waiting)
                     if block.size:
-                        is_stored = is_plain and offset + block.size <= file.size
-                        yield replace(block, stored=(file, offset)) if is_stored else block
+                        yield (
+                            replace(block, stored=(file, offset))
+                            if is_plain and offset < file.size
+                            else block
+                        )
                         offset += block.size
                         line += _lines_in(block.data, block.size)
                         weighed, is_first = self._reader.taken, False

@@ -1,0 +1,5 @@
+"""A smoke test on MPICH, in an environment that has that library and not Open MPI."""
+
+
+def devices():
+    return {}
