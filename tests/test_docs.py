@@ -9,7 +9,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SUITES = {"strategies": "mpi", "gpu": "opencl"}  # for pages that are not named for theirs
+# For pages that are not named for theirs.
+SUITES = {"cluster": "mpi", "simulator": "mpi", "strategies": "mpi", "gpu": "opencl"}
 
 
 def script_of(page):

@@ -1,5 +1,6 @@
 """Ranks that are killed, stopped or slow, and callers that are."""
 
+import math
 import os
 import random
 import signal
@@ -53,10 +54,8 @@ def faulty_runs(seeds, folder):
         number = choices.choice([signal.SIGKILL, signal.SIGSTOP, signal.SIGSTOP])
         victim = pids_of(on)[choices.choice([0, 1, 1, 1, 1, 2, 2, 2, 2])]
         # Ranks that are cold spend most of a job loading it, which is only one of the moments to try.
-        if choices.random() < 0.8 or which not in durations:
-            job(records, on=on)
-        if which not in durations:
-            durations[which] = job.run(records, on=on).report.seconds
+        for _ in range(2 if which not in durations else choices.random() < 0.8):
+            durations[which] = min(job.run(records, on=on).report.seconds, durations.get(which, math.inf))
         try:
             with signalled(victim, number, choices.uniform(0, durations[which])) as was_inside:
                 value = job(records, on=on)

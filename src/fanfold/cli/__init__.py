@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fanfold.cli import fpga, stream
+from fanfold.cli import fpga, simulate, stream
 from fanfold.cli.demo import run_demo
 from fanfold.cli.devices import list_devices
 from fanfold.errors import Error
@@ -39,5 +39,6 @@ def _parser() -> argparse.ArgumentParser:
             command=lambda _, run=command: run()
         )
     fpga.add_arguments(commands.add_parser("fpga", help="build hardware for a job"))
+    simulate.add_arguments(commands.add_parser("simulate", help="time the MPI strategies on sleeping tasks"))
     stream.add_arguments(commands.add_parser("stream", help="run a topology of spouts and bolts"))
     return parser

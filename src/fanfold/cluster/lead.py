@@ -178,7 +178,7 @@ class Lead:
         self._caller.tell(said.Progress(self.round.number, self._records, self._weight))
         self.dealer.chase(self._is_suspect, self.available())
         holders = {self.dealer.awaited_holder}
-        if not self.roster.all_well and not self.is_void:
+        if not self.roster.all_well and self.limit:
             holders.update(map(self.dealer.holder_of, self.tasks.values()))
             for rank in holders - {None}:
                 self._check_holder(rank or 0)

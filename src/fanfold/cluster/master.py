@@ -17,7 +17,7 @@ from fanfold.cluster.wire import bounds_of
 if TYPE_CHECKING:
     from fanfold.cluster.lead import Lead
 
-_QUEUED_PER_RANK = 2  # one running, and the next already there
+QUEUED_PER_RANK = 2  # one running, and the next already there
 _MOST_SLOW_COPIES = 2  # if these are slow too, the task is heavy
 _SHARES_PER_RANK = 2
 
@@ -67,7 +67,7 @@ class Master:
         for depth, is_idle in [
             (0, False),
             (0, True),
-            *((more, False) for more in range(1, _QUEUED_PER_RANK)),
+            *((more, False) for more in range(1, QUEUED_PER_RANK)),
         ]:
             has_dealt = True
             while has_dealt and (self._orphans or not lead.dealer.is_spent):
@@ -78,7 +78,7 @@ class Master:
         """A rank that lacks a piece's file gets it only if no rank that has the file has room for it."""
         lead, file = self._lead, self._lead.dealer.awaited_file
         return not any(
-            lead.has_file(rank, file) and len(lead.queued[rank]) < _QUEUED_PER_RANK
+            lead.has_file(rank, file) and len(lead.queued[rank]) < QUEUED_PER_RANK
             for rank in lead.available()
         )
 

@@ -137,5 +137,5 @@ def command(launcher: Launcher, layout: Layout, path: str) -> tuple[list[str], d
             }
     elif not is_local:
         options += ["-hosts", hosts]
-    program = [sys.executable, "-m", "fanfold.cluster.serve", path]
+    program = [sys.executable, "-P", "-m", "fanfold.cluster.serve", path]
     return [*launcher.words, *options, *program], defaults | os.environ
