@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from bits import assert_same_bits
 from ranks import cpu_seconds, is_alive, pids_of, signalled, soon
-from scripts import PATIENCE, command
+from scripts import PATIENCE, command, output_of
 
 import fanfold as ff
 from fanfold.cluster.strategies import NAMES
@@ -68,7 +68,6 @@ def faulty_runs(seeds, folder):
         yield was_inside[0]
 
 
-@pytest.mark.xdist_group("faults")
 def test_fifty_runs_in_a_row_with_a_rank_killed_or_stopped(tmp_path):
     assert sum(faulty_runs(range(50), tmp_path)) >= 25
 
@@ -139,6 +138,20 @@ def test_ranks_that_cannot_start_say_why(monkeypatch):
     monkeypatch.setenv("OMPI_MCA_pml", "nonsense")
     with pytest.raises(ff.DeviceError, match=r"(?s)could not start 4 ranks.*nonsense"):
         ff.mapreduce(abs, ff.sum, range(9), on=ff.mpi(4))
+
+
+def test_a_rank_killed_as_it_starts_costs_another_start(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os, time\nmarker = {str(tmp_path / 'met')!r}\n"
+        "if os.environ.get('PMIX_RANK') == '1' and not os.path.exists(marker):\n"
+        "    open(marker, 'w').close(), time.sleep(0.5), os.kill(os.getpid(), 9)"
+    )
+    script = f"""
+        import os
+        os.environ["PYTHONPATH"] = {str(tmp_path)!r}
+        print(ff.mapreduce(abs, ff.sum, range(10), on=ff.mpi(2, on="python")))
+    """
+    assert output_of(script) == "45" and (tmp_path / "met").exists()
 
 
 def test_idle_ranks_do_not_spin():

@@ -6,97 +6,37 @@ Rank 0 is on the caller's machine, and reaches it by a socket in a folder that o
 from __future__ import annotations
 
 import atexit
-import codecs
 import contextlib
 import math
 import os
-import socket
-import subprocess
-import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from fanfold.cluster import mpiexec
 from fanfold.cluster.channel import Channel
 from fanfold.cluster.link import Link, Lost
 from fanfold.cluster.messages import Answer, Ended, Over, Round, Started
 from fanfold.cluster.mpiexec import Launcher, Layout
+from fanfold.cluster.processes import Processes
 from fanfold.errors import DeviceError
 
 _START_SECONDS = 120.0
+_STARTS = 2  # a rank may be killed as it starts
 # Of rank 0 in a compiled job, where no mapper can keep it from speaking. Others are replaced after as long.
 _MUTE_SECONDS = 30.0
 _CANCEL_SECONDS = 0.3
-_END_SECONDS = 5.0
-_LONGEST_FOLDER = 60  # a socket's path must be short
-_KEPT_TEXT = 4000
-
-
-class _Processes:
-    """mpiexec under its guardian. What the ranks print is printed here."""
-
-    def __init__(self, launcher: Launcher, layout: Layout) -> None:
-        usual = tempfile.gettempdir()
-        folder = tempfile.mkdtemp(prefix="fanfold-", dir=usual if len(usual) < _LONGEST_FOLDER else "/tmp")
-        self.path = os.path.join(folder, "rank0")
-        self.listener = socket.socket(socket.AF_UNIX)
-        self.listener.bind(self.path)
-        self.listener.listen(1)
-        self.listener.settimeout(0.05)
-        command, environment = mpiexec.command(launcher, layout, self.path)
-        self.guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", str(Path(__file__).with_name("guardian.py")), folder, *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            env=environment,
-            start_new_session=True,  # Ctrl-C is for the caller to act on
-        )
-        self.is_heard = False  # what is said of starting and ending matters only if that goes wrong
-        self.latest = ""
-        self._relays = [
-            threading.Thread(target=self._relay, args=(pipe, name), name="fanfold", daemon=True)
-            for pipe, name in ((self.guardian.stdout, "stdout"), (self.guardian.stderr, "stderr"))
-        ]
-        for relay in self._relays:
-            relay.start()
-
-    def _relay(self, pipe: IO[bytes], name: str) -> None:
-        decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        with pipe:
-            while data := pipe.read(1 << 16):
-                text = decode(data).replace("\0", "")
-                if name == "stderr":
-                    self.latest = (self.latest + text)[-_KEPT_TEXT:]
-                if self.is_heard or name == "stdout":
-                    with contextlib.suppress(AttributeError, OSError, ValueError):
-                        print(text, end="", file=getattr(sys, name), flush=True)
-
-    def release(self) -> None:
-        self.is_heard = False
-        self.listener.close()
-        assert self.guardian.stdin is not None
-        self.guardian.stdin.close()
-
-    def wait(self) -> None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.guardian.wait(_END_SECONDS)
-        for relay in self._relays:
-            relay.join(0.2)
 
 
 class Launched(Link):
     def __init__(self, launcher: Launcher, layout: Layout) -> None:
         super().__init__(layout.workers, layout.lead_works)
         self._launcher, self._layout = launcher, layout
-        self._processes: _Processes | None = None
+        self._processes: Processes | None = None
         self._channel: Channel | None = None
-        self._ending: list[_Processes] = []
+        self._ending: list[Processes] = []
         self._launching = threading.Lock()
         self._is_degraded = False
         self._waited, self._stopped_for, self._mute_seconds = 0.0, 0.0, _MUTE_SECONDS
@@ -107,27 +47,30 @@ class Launched(Link):
     def launch(self) -> None:
         with self._launching:
             if self._processes is None:
-                self._processes = _Processes(self._launcher, self._layout)
+                self._processes = Processes(self._launcher, self._layout)
 
     def prepare(self, *, is_new_job: bool) -> None:
         if self._is_degraded and is_new_job:
             self.end()
-        if self._channel is None:
+        for tries_left in reversed(range(_STARTS)):
             try:
-                self._connect()
-            except BaseException:
+                if self._channel is None:
+                    self._connect()
+            except BaseException as error:
+                is_prompt = self._processes is not None and self._processes.age < _START_SECONDS
                 self.end()
-                raise
+                if not (tries_left and is_prompt and isinstance(error, DeviceError)):
+                    raise
 
     def _connect(self) -> None:
         self.launch()
-        processes, deadline = self._processes, time.perf_counter() + _START_SECONDS
+        processes = self._processes
         assert processes is not None
         while self._channel is None:
             try:
                 self._channel = Channel(processes.listener.accept()[0], self._idle)
             except TimeoutError:
-                if processes.guardian.poll() is not None or time.perf_counter() > deadline:
+                if processes.has_lost_any() or processes.age > _START_SECONDS:
                     raise self._not_started(processes) from None
         processes.listener.close()
         os.unlink(processes.path)
@@ -142,7 +85,7 @@ class Launched(Link):
             )
         processes.is_heard = True
 
-    def _not_started(self, processes: _Processes) -> DeviceError:
+    def _not_started(self, processes: Processes) -> DeviceError:
         processes.release()
         processes.wait()
         said = processes.latest.strip() or "it gave no reason."
