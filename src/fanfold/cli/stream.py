@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import json
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from fanfold.errors import InputError
 from fanfold.scheduling.timeline import duration
 
 if TYPE_CHECKING:
@@ -17,30 +19,107 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(title="commands", required=True)
-    summary = "run a topology until it ends, or until Ctrl-C or SIGTERM has drained it"
-    run = commands.add_parser("run", help=summary, description=summary)
-    run.add_argument("file", type=Path, help="a Python file that defines a topology")
-    run.add_argument("arguments", nargs="*", help="its sys.argv, after --")
-    run.add_argument("--page", metavar="[HOST:]PORT", help="serve the live page and Prometheus metrics")
-    run.set_defaults(command=_run)
+
+    def add(name: str, command: Callable[[argparse.Namespace], int], summary: str) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(command=command)
+        return parser
+
+    run = add("run", _run, "run a topology until it ends, or until Ctrl-C or SIGTERM has drained it")
+    submit = add("submit", _submit, "start a topology on a Storm cluster")
+    listing = add("list", _list, "list a Storm cluster's topologies")
+    kill = add("kill", _kill, "drain a topology on a Storm cluster, and end it")
+    for each in run, submit:
+        each.add_argument("file", type=Path, help="a Python file that defines a topology")
+        each.add_argument("arguments", nargs="*", help="its sys.argv, after --")
+        each.add_argument("--page", metavar="[HOST:]PORT", help="serve the live page and Prometheus metrics")
+    for each in submit, listing, kill:
+        each.add_argument(
+            "--nimbus", metavar="HOST[:PORT]", default="localhost", help="default: localhost:6627"
+        )
+    for each in run, submit, listing, kill:
+        each.add_argument(
+            "--config", "-c", metavar="KEY=VALUE", action="append", default=[], help="a setting of Storm's"
+        )
+    run.add_argument("--storm", choices=["local"], help="run it in Storm's LocalCluster")
+    submit.add_argument("--workers", type=int, default=1, help="how many of Storm's processes (default: 1)")
+    submit.add_argument(
+        "--python", default=sys.executable, help="the workers' Python (default: this one's path)"
+    )
+    kill.add_argument("name")
+    kill.add_argument("--wait", type=int, default=30, help="the seconds that it has to drain (default: 30)")
 
 
 def _run(options: argparse.Namespace) -> int:
     from fanfold.stream.loading import load_topology
 
-    running = load_topology(options.file, options.arguments).start(page=options.page)
+    topology, config = load_topology(options.file, options.arguments), _config(options)
+    running: Any
+    if options.storm:
+        from fanfold.stream.storm.local import LocalRun
+
+        running = LocalRun(topology._graph(), options.file, options.arguments, config, options.page)
+    else:
+        running = topology.start(page=options.page)
     if running.url is not None:
         print(f"fanfold: the live page is at {running.url}", file=sys.stderr)
-    _print_summary(running.wait())
+    print(_summary(running.wait()), file=sys.stderr)
     return 0
 
 
-def _print_summary(components: Mapping[str, Metrics]) -> None:
-    rows: list[tuple[str, ...]] = [("component", "emitted", "acked", "failed", "batch", "p99")]
+def _submit(options: argparse.Namespace) -> int:
+    from fanfold.stream.loading import load_topology
+    from fanfold.stream.storm import remote
+
+    if options.workers < 1:
+        raise InputError(f"--workers must be at least 1, not {options.workers}.")
+    topology = load_topology(options.file, options.arguments)
+    config = {"topology.workers": options.workers, **remote.nimbus_config(options.nimbus), **_config(options)}
+    remote.submit(topology, options.file, options.arguments, config, options.python, options.page)
+    print(f"Submitted {topology.name}.")
+    return 0
+
+
+def _list(options: argparse.Namespace) -> int:
+    from fanfold.stream.storm import remote
+
+    listed = remote.topologies(remote.nimbus_config(options.nimbus) | _config(options))
+    print(_table([("topology", "status", "workers", "seconds"), *[list(map(str, each)) for each in listed]]))
+    return 0
+
+
+def _kill(options: argparse.Namespace) -> int:
+    from fanfold.stream.storm import remote
+
+    remote.kill(options.name, max(options.wait, 0), remote.nimbus_config(options.nimbus) | _config(options))
+    return 0
+
+
+def _config(options: argparse.Namespace) -> dict[str, Any]:
+    """A value is JSON if it can be, as in Storm's own command."""
+    config = {}
+    for setting in options.config:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--config takes KEY=VALUE, not {setting!r}.")
+        try:
+            config[key] = json.loads(value)
+        except ValueError:
+            config[key] = value
+    return config
+
+
+def _summary(components: Mapping[str, Metrics]) -> str:
+    rows = [["component", "emitted", "acked", "failed", "replayed", "batch", "p99"]]
     for name, each in components.items():
-        counts = [f"{count:,.0f}" for count in (each.emitted, each.acked, each.failed, each.batch_size)]
-        rows.append((name, *counts, "" if math.isnan(each.latency(99)) else duration(each.latency(99))))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        aligned = [cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True)]
-        print(name.ljust(widths[0]), *aligned, sep="  ", file=sys.stderr)
+        counts = each.emitted, each.acked, each.failed, each.replayed, each.batch_size
+        latency = "" if math.isnan(each.latency(99)) else duration(each.latency(99))
+        rows.append([name, *[f"{count:,.0f}" for count in counts], latency])
+    return _table(rows)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    first, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+    )

@@ -56,11 +56,15 @@ def write(kind: str, key: str, image: bytes) -> None:
         _trim(path.parent)
 
 
-def _path(kind: str, key: str) -> Path:
+def folder_for(kind: str) -> Path:
     """Raises RuntimeError for a user with no home."""
     chosen = os.environ.get("FANFOLD_CACHE")
     root = chosen or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fanfold"
-    return Path(root).expanduser() / kind / key[0] / f"{key}{_SUFFIX}"
+    return Path(root).expanduser() / kind
+
+
+def _path(kind: str, key: str) -> Path:
+    return folder_for(kind) / key[0] / f"{key}{_SUFFIX}"
 
 
 def _checksum(key: str, image: bytes) -> bytes:
