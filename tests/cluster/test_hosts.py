@@ -66,6 +66,10 @@ JOBS = """
             text = ff.lines(f"{folder}/lines.txt")
             assert (lengths(text, on=cluster(strategy=name)) == lengths(text)).all()
         assert any(carried) == (folder == "private")
+    for name in ("a", "b"):
+        with open(f"private/{name}.line", "w") as file:
+            file.write(name)
+    assert lengths.run(ff.lines("private/*.line"), on=cluster()).report.shares["rank 0"] == 1
     for job, records in [
         (ff.Job(lambda row: row.x, ff.collect), ff.table("private/rows.parquet")),
         (ff.Job(lambda x: x, ff.collect), np.load("private/numbers.npy", mmap_mode="r")),

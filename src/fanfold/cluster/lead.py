@@ -79,9 +79,9 @@ class Lead:
         self.handed: set[said.Lot] = set()
         self.offers: dict[int, said.Offer] = {}
         self.news = 0  # counts what might change a decision
-        self._needs_word = bool(round.files) and any(
-            each.host != self._node.seat.host for each in self._node.everyone
-        )
+        # These get no task until they have said which files they lack.
+        hosts = enumerate(each.host for each in self._node.everyone) if round.files else ()
+        self._remote = {rank for rank, host in hosts if host != self._node.seat.host}
         self._since = [0.0] * head.size  # when each rank began its current task
         self._longest = 0.0
         self._error: said.Broken | None = None
@@ -285,7 +285,7 @@ class Lead:
     def available(self) -> list[int]:
         """The ranks that may be given tasks. Rank 0 is last, since it has the most else to do."""
         well = [rank for rank in reversed(self.workers) if self.roster.is_well(rank)] or [0]
-        return [rank for rank in well if rank in self.lacks] if self._needs_word else well
+        return [rank for rank in well if rank in self.lacks or rank not in self._remote]
 
     def is_overdue(self, rank: int, patience: float = 1) -> bool:
         patience *= 1 if rank in self.lacks else _LOADING_PATIENCE
