@@ -63,9 +63,6 @@ class Lane(wiring.Component):
         self._design = design
         super().__init__(lane_ports(design))
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name)
-
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.core = core = self._design.blueprint.core()
@@ -231,7 +228,7 @@ class Lane(wiring.Component):
             m.d.sync += self.near_valid.eq(Mux(ready, valid, ~self.near_ready))
             with m.If(ready):
                 m.d.sync += output.eq(beat)
-        return self.near_valid  # type: ignore[no-any-return]
+        return self.near_valid
 
 
 def _any(values: Iterable[Value]) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from amaranth.hdl import Cat, ClockSignal, Const, Instance, Module, Mux, Signal, Value
 from amaranth.lib import wiring
@@ -56,9 +56,6 @@ class Top(wiring.Component):
     def __init__(self, design: Design, cores: int) -> None:
         self._design, self._cores = design, cores
         super().__init__(top_ports(design, cores))
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -146,9 +143,8 @@ class Top(wiring.Component):
             connections = {
                 f"{'i' if members[name].flow == In else 'o'}_{name}": ports[name] for name in ports
             }
-            m.submodules.__setitem__(
-                f"lane{number}",
-                Instance(f"{self._design.name}_lane", i_clk=ClockSignal(), i_rst=reset, **connections),
+            m.submodules[f"lane{number}"] = Instance(
+                f"{self._design.name}_lane", i_clk=ClockSignal(), i_rst=reset, **connections
             )
             lanes.append(ports)
             clearing = reset

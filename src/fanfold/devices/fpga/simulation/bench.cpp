@@ -1,6 +1,7 @@
 // Clocks a design. It plays a processor on AXI4-Lite and a DMA engine on each stream, or a serial adapter.
 #include "bench.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <vector>
@@ -43,7 +44,8 @@ struct Bench {
         if (pins.in_valid) {
             // AXI forbids withdrawing a beat, and says nothing of the data between beats.
             *pins.in_valid = in_held = unsent && (in_held || !stall());
-            in_held ? std::memcpy(pins.in_data, sending, in_bytes) : std::memset(pins.in_data, random >> 40, in_bytes);
+            std::memset(pins.in_data, random >> 40, in_bytes);
+            if (in_held) std::memcpy(pins.in_data, sending, in_bytes);
         }
         *pins.out_ready = !stall();
         edge(0);
