@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import queue
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -40,7 +40,8 @@ store: dict[Any, Any] = {}  # what strategies leave on this rank
 class Node:
     def __init__(self, *, owns_process: bool) -> None:
         """Every rank makes one at the same point."""
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # Free once it has rung. A SimpleQueue's get can overrun a short timeout, and then waits for ever.
+        self._bell = threading.Lock()
         self._control = _duplicate(MPI.COMM_WORLD, _patiently)
         self._control.Set_errhandler(MPI.ERRORS_RETURN)
         self.comm = _duplicate(self._control, _patiently)
@@ -65,7 +66,8 @@ class Node:
 
     def ring(self) -> None:
         """From any thread: end the main thread's nap."""
-        self._bell.put(None)
+        with contextlib.suppress(RuntimeError):  # it has rung already
+            self._bell.release()
 
     def _send(self, rank: int, messages: Iterator[Any]) -> None:
         self._outbox.append((rank, messages))
@@ -85,11 +87,8 @@ class Node:
             if self.shift.is_busy and not self.post.is_busy:  # waking up would take time from the task
                 seconds = max(seconds, (now - self._began) * _NAP_PER_WORK)
                 longest = _LONGEST_NAP_AT_WORK
-        with contextlib.suppress(queue.Empty):
-            self._bell.get(timeout=min(max(seconds, _SHORTEST_NAP), longest))
+        if self._bell.acquire(timeout=min(max(seconds, _SHORTEST_NAP), longest)):
             self._stirred = time.perf_counter()
-            while not self._bell.empty():
-                self._bell.get()
 
     def poll(self) -> bool:
         """Whether anything happened."""
