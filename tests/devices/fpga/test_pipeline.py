@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from bits import assert_same_bits
 from cpu_sketches import run
+from random_programs.comparison import find_difference, report
 from random_programs.kernels import RECORDS, random_kernel
+from random_programs.mappers import random_program
 
 import fanfold as ff
 from fanfold.devices.interpreter import Interpreter
@@ -263,3 +265,10 @@ def test_random_kernels_agree_with_the_interpreter(seed):
         failing = expected[0] if isinstance(expected, tuple) else RECORDS
         assert run(program, [(start, failing)]) == run(reference, [(start, failing)])
         start = failing + 1
+
+
+@pytest.mark.parametrize("seed", [1, 6, 9, 13, 15])  # whose hardware is small, and so quick to build
+def test_random_mappers_agree_with_python(seed):
+    program = random_program(seed)
+    difference = find_difference(program, {"fpga": ff.fpga(stalls=0.3)})
+    assert difference is None, report(program, difference)
