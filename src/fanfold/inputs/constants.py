@@ -12,6 +12,8 @@ from fanfold.errors import ArgumentError
 from fanfold.inputs.arrays import as_array
 from fanfold.inputs.batches import Batches
 from fanfold.inputs.missing import refuse_masked
+from fanfold.inputs.pieces import InPieces
+from fanfold.inputs.tables.table import Table
 
 
 def const(value: Any) -> Snapshot:
@@ -20,6 +22,12 @@ def const(value: Any) -> Snapshot:
         return value
     if isinstance(value, Batches):
         raise ArgumentError("ff.const cannot hold ff.batches. Concatenate the batches into one array.")
+    if isinstance(value, Table):
+        from fanfold.inputs.tables.held import held  # loads pyarrow
+
+        return Snapshot(held(value))
+    if isinstance(value, InPieces):
+        raise ArgumentError("ff.const cannot hold ff.lines or ff.text. Pass it a list of the lines.")
     if not isinstance(value, np.generic | bytes) and (array := as_array(value)) is not None:
         value = array
     copies: dict[int, Any] = {}

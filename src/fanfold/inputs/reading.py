@@ -21,7 +21,7 @@ from fanfold.inputs.mapped import MappedRows, large_memmaps
 from fanfold.inputs.pieces import InPieces, Piece, PieceReader, Pieces, placed
 from fanfold.inputs.products import Product, product_source
 from fanfold.inputs.ranges import range_source
-from fanfold.inputs.source import Made, SideBySide, Source, common_length, side_by_side
+from fanfold.inputs.source import Made, SideBySide, Source, Whole, common_length, side_by_side
 from fanfold.inputs.tables.table import is_table
 from fanfold.inputs.texts import text_class, text_source
 from fanfold.inputs.trials import Trials
@@ -42,8 +42,8 @@ def as_source(value: Any, *, compiled: bool) -> Source:
             return range_source(value, compiled=compiled)
         case Trials():
             return value
-        case Made():
-            return value.source
+        case Whole():
+            return value.source(compiled)
         case Product():
             return product_source([as_source(factor, compiled=compiled) for factor in value.inputs])
         case Snapshot():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -62,8 +63,16 @@ def common_length(lengths: Iterable[int | None]) -> int | None:
     return known[0]
 
 
-@dataclass(frozen=True)
-class Made:
-    """An input that is a source already, from within fanfold."""
+class Whole(ABC):
+    """An input of fanfold's own making, which knows its source."""
 
-    source: Source
+    @abstractmethod
+    def source(self, compiled: bool) -> Source: ...
+
+
+@dataclass(frozen=True)
+class Made(Whole):
+    made: Source
+
+    def source(self, compiled: bool) -> Source:
+        return self.made

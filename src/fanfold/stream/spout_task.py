@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
-import queue
 import secrets
+import threading
 import time
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -56,7 +57,8 @@ class SpoutTask:
         self._in_flight = 0
         self._flights: dict[int, _Flight] = {}
         self._ids = itertools.count()
-        self._outcomes: queue.SimpleQueue[tuple[int, bool, float] | None] = queue.SimpleQueue()
+        self._outcomes: collections.deque[tuple[int, bool, float]] = collections.deque()
+        self._has_news = threading.Event()  # SimpleQueue.get can overrun a short timeout for good
         self._draining = self._stopped = self._ran_out = False
         self._marker = _Marker(context.name) if self._router.has_readers(MARKS) else None
         self._error: Exception | None = None
@@ -73,14 +75,15 @@ class SpoutTask:
         return self.finished and self._ran_out
 
     def ack(self, id: int) -> None:
-        self._outcomes.put((id, True, time.perf_counter()))
+        self._outcomes.append((id, True, time.perf_counter()))
+        self._has_news.set()
 
     def fail(self, id: int) -> None:
-        self._outcomes.put((id, False, 0.0))
+        self._outcomes.append((id, False, 0.0))
+        self._has_news.set()
 
     def drain(self) -> None:
         self._draining = True
-        self._outcomes.put(None)
 
     def poll(self) -> list[Emission]:
         """What is to be sent now. It waits a little if there is nothing."""
@@ -160,15 +163,10 @@ class SpoutTask:
         return replays
 
     def _outcomes_within(self, patience: float) -> list[tuple[int, bool, float]]:
-        outcomes = []
-        try:
-            if patience:
-                outcomes.append(self._outcomes.get(timeout=patience))
-            while not self._outcomes.empty():
-                outcomes.append(self._outcomes.get())
-        except queue.Empty:
-            pass
-        return [each for each in outcomes if each is not None]
+        if patience:
+            self._has_news.wait(patience)
+        self._has_news.clear()
+        return [self._outcomes.popleft() for _ in range(len(self._outcomes))]
 
     def _land(self, count: int, seconds: float) -> None:
         if seconds > 2 * _FLIGHT_SECONDS:

@@ -79,6 +79,19 @@ class TablePieces(Pieces):
             else:
                 yield _PlainPiece(chunk, self._shown, kinds, faults)
 
+    def read_all(self) -> tuple[str, tuple[str, ...], tuple[Kind, ...], list[list[Array]]]:
+        """The title, and each column's name, kind and parts."""
+        shown = self._shown
+        self._touched = {place: self._kind_of(place) or Kind(pa.null()) for place in shown.places}
+        parts: dict[int, list[Array]] = {place: [] for place in shown.places}
+        for piece in self.listed(0):
+            if isinstance(piece, _TablePiece):
+                if (batch := piece.chunk.read(self._touched)).fault is not None:
+                    raise batch.fault
+                for place in parts:
+                    parts[place].append(piece.conformed(batch, place)[0])
+        return shown.title, shown.names, tuple(self._touched.values()), list(parts.values())
+
     def fingerprint(self) -> object | None:
         if (of_store := self._store.fingerprint()) is None:
             return None
@@ -152,7 +165,7 @@ class _PlainPiece(_TablePiece):
         batch = self.chunk.read({})
         met: list[InputError] = []
         lazy = objects.Columns(self.shown.names, self.shown.title, functools.partial(self._read, met))
-        rows = _PlainRows(lazy, batch.length, met)
+        rows = PlainRows(lazy, batch.length, met)
         if batch.fault is not None:
             raise Unreadable(rows, str(batch.fault), is_placed=True)
         return rows
@@ -189,7 +202,7 @@ class _CutShort(list[Any]):
 
 
 @dataclass(frozen=True, eq=False)
-class _PlainRows:
+class PlainRows:
     """A column is read when the mapper first asks for it."""
 
     columns: objects.Columns
