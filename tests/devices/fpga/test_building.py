@@ -36,7 +36,17 @@ def build(tmp_path, monkeypatch, capsys):
     return lambda *arguments: (main(["fpga", "build", *arguments]), *capsys.readouterr())
 
 
-def test_a_design_goes_to_a_bitstream_and_is_cached_whatever_its_params(build, tmp_path):
+@pytest.fixture
+def nothing_built(tmp_path, monkeypatch):
+    """A cache with only Verilator's runtime in it."""
+    shared, own = Path(os.environ["FANFOLD_CACHE"], "fpga", "runtime").absolute(), tmp_path / "cache"
+    shared.mkdir(parents=True, exist_ok=True)
+    (own / "fpga").mkdir(parents=True)
+    (own / "fpga" / "runtime").symlink_to(shared)
+    monkeypatch.setenv("FANFOLD_CACHE", str(own))
+
+
+def test_a_design_goes_to_a_bitstream_and_is_cached_whatever_its_params(build, nothing_built, tmp_path):
     status, output, progress = build("jobs.py:marked", *EXAMPLE, "--cores", "2")
     assert status == 0, progress
     assert "Placing and routing 2 cores" in progress

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fanfold.devices.fpga.building.flow import Flow, Routed
-from fanfold.devices.fpga.building.resources import CHIP, PLACEABLE, does_not_fit
+from fanfold.devices.fpga.building.resources import CHIP, PLACEABLE, Resources, does_not_fit
 from fanfold.devices.fpga.device import MOST_CORES
 
 
@@ -15,10 +15,10 @@ def most_cores(flow: Flow) -> int:
     one = flow.resources(1)
     if not one.within(CHIP):
         raise does_not_fit(flow.design, 1, one)
-    cores = max((n for n in range(1, MOST_CORES + 1) if one.plus(core, n - 1).within(PLACEABLE)), default=1)
+    cores = _copies(core, one, MOST_CORES)
     # The interface grows a little with the number of cores.
     while cores > 1 and not (used := flow.resources(cores)).within(PLACEABLE):
-        cores = max((n for n in range(1, cores) if used.plus(core, n - cores).within(PLACEABLE)), default=1)
+        cores = _copies(core, used.plus(core, 1 - cores), cores - 1)
     return cores
 
 
@@ -26,7 +26,7 @@ def require_room(flow: Flow, cores: int) -> None:
     core = flow.core_resources()
     used = core.plus(core, cores - 1)
     if not used.within(CHIP) or not (used := flow.resources(cores)).within(CHIP):
-        raise does_not_fit(flow.design, cores, used, most_cores(flow))
+        raise does_not_fit(flow.design, cores, used, _copies(core, core, cores - 1) * core.within(CHIP))
 
 
 def route_exactly(flow: Flow, cores: int) -> Routed:
@@ -46,6 +46,11 @@ def fill(flow: Flow) -> Routed:
     if best is None:
         raise does_not_fit(flow.design, 1, flow.resources(1))
     return best
+
+
+def _copies(core: Resources, first: Resources, most: int) -> int:
+    """How many cores fit, if a design with one takes `first`."""
+    return max((n for n in range(1, most + 1) if first.plus(core, n - 1).within(PLACEABLE)), default=1)
 
 
 def _speed(routed: Routed | None) -> float:

@@ -61,7 +61,7 @@ def does_not_fit(design: Design, cores: int, used: Resources, most: int = 0) -> 
     for (file, line), share in heaviest:
         source = linecache.getline(file, line).strip()
         lines.append(f"  {share / shares.total():4.0%}  {os.path.basename(file)}:{line}  {source}".rstrip())
-    lines.append(f"There is room for {most}." if most else _ADVICE[estimate])
+    lines.append(f"There is room for about {most}." if 0 < most < cores else _ADVICE[estimate])
     return DeviceError("\n".join(lines))
 
 
