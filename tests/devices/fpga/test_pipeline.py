@@ -195,10 +195,10 @@ def test_a_rare_path_borrows_operators_and_slows_only_the_records_that_take_it()
     def mapper(x):
         return np.sin(x)
 
-    angles = np.tile(FLOATS, 10)
-    angles[[0, 7]] = 1e30, -3e9
-    assert blueprint(mapper, ff.collect, angles).loops
-    assert cycles(mapper, ff.collect, angles) < 2 * len(angles)
+    angles = np.tile(FLOATS, 6)
+    usual = cycles(mapper, ff.collect, angles)
+    angles[[900, -1]] = 1e30, -3e9
+    assert usual < 1.2 * len(angles) < cycles(mapper, ff.collect, angles)
 
 
 def test_a_core_that_would_not_fit_reuses_its_operators(monkeypatch):
