@@ -12,7 +12,6 @@ _BORROWED = re.compile(
     | devices/cpu/test_text\.py::(?!.*lanes|test_integers_and_matches|test_the_interpreter)
     | inputs/files/test_(lines|text)\.py::.*\[.*cpu
     | inputs/tables/.*(\[.*cpu|test_a_column_gives|test_decimals|test_spellings)
-    | library/math/test_accuracy\.py::test_errors_are_within_the_bound
     | library/random/test_mapping\.py
     | library/test_(dates|unicode)\.py
     """,
