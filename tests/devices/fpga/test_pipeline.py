@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from bits import assert_same_bits
-from cpu_sketches import run
+from cpu_sketches import on_cpu, run
 from random_programs.comparison import find_difference, report
 from random_programs.kernels import RECORDS, random_kernel
 from random_programs.mappers import random_program
@@ -44,12 +44,17 @@ def total(core, resource):
     return sum(getattr(cost, resource) for cost in core.costs().values())
 
 
-def cycles(mapper, reducer, *inputs, stalls=0.0, **params):
-    """Once the value is seen to be the CPU's."""
+def agrees(mapper, reducer, *inputs, stalls=0.0, **params):
     job = ff.Job(mapper, reducer)
-    found = job.run(*inputs, params=params, on=ff.fpga(stalls=stalls))
-    assert_same_bits(found.value, job(*inputs, params=params, on="cpu"))
-    return found.report.devices["fpga"].facts["cycles"]
+    assert_same_bits(*(job(*inputs, params=params, on=on) for on in (ff.fpga(stalls=stalls), "cpu")))
+
+
+def cycles(mapper, reducer, *inputs, **params):
+    """Of all the records as one span, once that is seen to give what the CPU does."""
+    plan, spans = plan_of(mapper, reducer, *inputs, **params), [(0, len(inputs[0]))]
+    program = ff.fpga().load(plan)
+    assert run(program, spans) == run(on_cpu(plan), spans)
+    return program.facts()["cycles"]
 
 
 def collatz_steps(n):
@@ -110,7 +115,7 @@ def test_fewer_records_are_in_flight_when_their_arrays_are_large():
 
     core = blueprint(mapper, ff.collect, range(50))
     assert total(core, "ram_bits") <= 2 * 32 * 2**14 < core.depth * 32 * 2**14
-    cycles(mapper, ff.collect, range(50))
+    agrees(mapper, ff.collect, range(50))
 
 
 def test_a_loop_waits_while_its_rows_have_nowhere_to_go():
@@ -120,13 +125,13 @@ def test_a_loop_waits_while_its_rows_have_nowhere_to_go():
             if d & 1:
                 yield d, n
 
-    cycles(divisors, ff.collect, range(150), stalls=0.8)
+    agrees(divisors, ff.collect, range(150), stalls=0.8)
 
 
 @pytest.mark.filterwarnings("ignore:this reducer")
 def test_a_fold_gets_its_rows_in_order_though_records_end_out_of_it():
     mixed = ff.reducer(lambda a, b: (3 * a + b) & 0xFFFFF, 0)
-    cycles(lambda n: collatz_steps(n) if n & 7 else None, mixed, range(1, 1500), stalls=0.3)
+    agrees(lambda n: collatz_steps(n) if n & 7 else None, mixed, range(1, 1500), stalls=0.3)
 
 
 @pytest.mark.filterwarnings("ignore:this reducer")
@@ -138,7 +143,7 @@ def test_a_fold_may_read_params_and_loop_a_fixed_number_of_times():
             a = table[(a + b + rounds) & 255]
         return a
 
-    cycles(lambda n: n & 255, ff.reducer(mix, 0), range(300))
+    agrees(lambda n: n & 255, ff.reducer(mix, 0), range(300))
 
 
 def test_what_depends_only_on_params_is_left_to_the_host():
@@ -152,7 +157,7 @@ def test_what_depends_only_on_params_is_left_to_the_host():
     core = blueprint(mapper, ff.collect, range(100), base=27, rate=0.5)
     assert not core.loops and total(core, "dsps") == 0 and total(core, "luts") < 400
     for base in 27, 5:
-        cycles(mapper, ff.collect, range(100), base=base, rate=0.5)
+        agrees(mapper, ff.collect, range(100), base=base, rate=0.5)
     with pytest.raises(AssertionError, match="no base"):
         ff.mapreduce(mapper, ff.collect, range(100), params={"base": 1, "rate": 0.5}, on="fpga")
 
@@ -166,7 +171,7 @@ def test_positions_past_32_bits():
 def test_an_input_too_large_for_the_chip_is_held_a_window_at_a_time():
     rows = RNG.integers(0, 2**31, (1500, 100), np.int32)[::-1]
     assert total(blueprint(lambda row: row.max(), ff.collect, rows), "ram_bits") < rows.nbytes
-    cycles(lambda row: row.max(), ff.collect, rows)
+    agrees(lambda row: row.max(), ff.collect, rows)
 
 
 def test_integers_are_as_narrow_as_their_ranges_and_their_readers_allow():
@@ -188,7 +193,7 @@ def test_the_arms_of_a_branch_share_operators():
         total(blueprint(mapper, ff.collect, FLOATS, FLOATS, table=FLOATS), "luts") for mapper in (one, two)
     ]
     assert sizes[1] < 1.6 * sizes[0]
-    cycles(two, ff.collect, FLOATS, FLOATS[::-1], table=FLOATS)
+    agrees(two, ff.collect, FLOATS, FLOATS[::-1], table=FLOATS)
 
 
 def test_a_rare_path_borrows_operators_and_slows_only_the_records_that_take_it():
