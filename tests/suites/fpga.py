@@ -8,9 +8,12 @@ import pytest
 
 import fanfold as ff
 
-# Hardware has no text. Where these tests reach the device with some, it must refuse it, and name the line.
-_WITH_TEXT = re.compile(r"corpus/test_(text|numerals|optional_text)\.py|test_sequences_as_params")
-_REFUSAL = re.compile(r"\w+\.py:\d+: cannot make hardware of text")
+# Where these tests reach the device with what cannot be hardware, it must refuse that, and name the line.
+_REFUSED = {
+    r"corpus/test_(text|numerals|optional_text)\.py": "text",
+    r"corpus/test_tuples_and_lists\.py::test_sequences_as_params": "text",
+    r"corpus/test_arrays\.py::test_elementwise_operators\[fpga-long": "this much logic",
+}
 _OUTER_CACHE = os.environ.get("FANFOLD_CACHE")
 
 
@@ -23,7 +26,8 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     except ff.CompileError as refusal:
-        if not (_WITH_TEXT.search(item.nodeid) and _REFUSAL.match(str(refusal))):
+        expected = [what for tests, what in _REFUSED.items() if re.search(tests, item.nodeid)]
+        if not (expected and re.match(rf"\w+\.py:\d+: cannot make hardware of {expected[0]}", str(refusal))):
             raise
 
 

@@ -26,6 +26,8 @@ from fanfold.devices.fpga.verilog import identifier, verilog_module
 from fanfold.devices.protocol import Arguments, Plan
 
 _REMEMBERED = 32
+# Half as many again as the chip has. Nearer than that, only synthesis can tell.
+_HOPELESS_LUTS = 125_000
 
 
 class Design:
@@ -44,7 +46,17 @@ class Design:
         self.folds_in_order = any(isinstance(kind, ir.Fold) and kind.keys is None for kind in kinds)
         self.sends_while_running = any(isinstance(kind, ir.Fold | ir.Append) for kind in kinds)
         self.stoppers = len(kinds) if all_stop(kinds) else 0
-        if (words := sum(-(-each.bits // 32) for each in blueprint.registers)) > PARAM_WORDS:
+        self._refuse_too_much()
+
+    def _refuse_too_much(self) -> None:
+        costs = self.blueprint.costs()
+        if (luts := sum(cost.luts for cost in costs.values())) > _HOPELESS_LUTS:
+            why = (
+                f"It needs about {round(luts, -3):,} LUTs, far more than the chip has, and this line the "
+                "most. Use narrower types, or a loop in place of operations on long rows."
+            )
+            raise refusal("this much logic", why, max(costs, key=lambda line: costs[line].luts * bool(line)))
+        if (words := sum(-(-each.bits // 32) for each in self.blueprint.registers)) > PARAM_WORDS:
             advice = f"The register map has room for {PARAM_WORDS:,}. Pass them as an array."
             raise refusal(f"{words:,} words of params", advice, None)
 
