@@ -31,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kill = add("kill", _kill, "drain a topology on a Storm cluster, and end it")
     for each in run, submit:
         each.add_argument("file", type=Path, help="a Python file that defines a topology")
-        each.add_argument("arguments", nargs="*", help="its sys.argv, after --")
+        # With "*", argparse would settle for none as soon as it met an option after the file.
+        each.add_argument("arguments", nargs="+", default=[], help="its sys.argv, after --").required = False
         each.add_argument("--page", metavar="[HOST:]PORT", help="serve the live page and Prometheus metrics")
     for each in submit, listing, kill:
         each.add_argument(
@@ -53,12 +54,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _run(options: argparse.Namespace) -> int:
     from fanfold.stream.loading import load_topology
 
-    topology, config = load_topology(options.file, options.arguments), _config(options)
+    if (config := _config(options)) and not options.storm:
+        raise InputError("--config gives Storm's settings, so it needs --storm local.")
+    topology = load_topology(options.file, options.arguments)
     running: Any
     if options.storm:
         from fanfold.stream.storm.local import LocalRun
 
-        running = LocalRun(topology._graph(), options.file, options.arguments, config, options.page)
+        running = LocalRun(topology, options.file, options.arguments, config, options.page)
     else:
         running = topology.start(page=options.page)
     if running.url is not None:
@@ -73,9 +76,9 @@ def _submit(options: argparse.Namespace) -> int:
 
     if options.workers < 1:
         raise InputError(f"--workers must be at least 1, not {options.workers}.")
+    client, config = _client(options), {"topology.workers": options.workers, **_config(options)}
     topology = load_topology(options.file, options.arguments)
-    config = {"topology.workers": options.workers, **remote.nimbus_config(options.nimbus), **_config(options)}
-    remote.submit(topology, options.file, options.arguments, config, options.python, options.page)
+    remote.submit(topology, options.file, options.arguments, config, client, options.python, options.page)
     print(f"Submitted {topology.name}.")
     return 0
 
@@ -83,7 +86,7 @@ def _submit(options: argparse.Namespace) -> int:
 def _list(options: argparse.Namespace) -> int:
     from fanfold.stream.storm import remote
 
-    listed = remote.topologies(remote.nimbus_config(options.nimbus) | _config(options))
+    listed = remote.topologies(_client(options))
     print(_table([("topology", "status", "workers", "seconds"), *[list(map(str, each)) for each in listed]]))
     return 0
 
@@ -91,8 +94,14 @@ def _list(options: argparse.Namespace) -> int:
 def _kill(options: argparse.Namespace) -> int:
     from fanfold.stream.storm import remote
 
-    remote.kill(options.name, max(options.wait, 0), remote.nimbus_config(options.nimbus) | _config(options))
+    remote.kill(options.name, max(options.wait, 0), _client(options))
     return 0
+
+
+def _client(options: argparse.Namespace) -> dict[str, Any]:
+    from fanfold.stream.storm import remote
+
+    return remote.nimbus_config(options.nimbus) | _config(options)
 
 
 def _config(options: argparse.Namespace) -> dict[str, Any]:

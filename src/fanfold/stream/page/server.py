@@ -37,7 +37,7 @@ class Page:
     ) -> None:
         self._name, self._metrics, self._history = graph.name, metrics, History(graph)
         self._closed = threading.Event()
-        host, port = _parsed(address)
+        host, port = parsed_address(address)
         try:
             self._server = (_Server6 if ":" in host else _Server)(
                 (host, port), functools.partial(_Handler, self)
@@ -106,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _parsed(address: int | str) -> tuple[str, int]:
+def parsed_address(address: int | str) -> tuple[str, int]:
     host, _, port = str(address).rpartition(":")
     if not (port.isascii() and port.isdigit() and int(port) < 1 << 16):
         raise InputError(f'the page is at a port, such as 8080, or at "host:port", not {address!r}.')

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import json
 import os
+import select
 import signal
 import sys
 import threading
@@ -22,13 +24,15 @@ from fanfold.stream.loading import load_topology
 from fanfold.stream.messages import Delivery, describe
 from fanfold.stream.metrics import Meter
 from fanfold.stream.protocol import Context, Spout
+from fanfold.stream.routing import Router
 from fanfold.stream.spout_task import SpoutTask
 from fanfold.stream.storm import frames, specs
 from fanfold.stream.storm.frames import Frame, FrameWriter, Part
+from fanfold.stream.storm.payloads import Packer, Seal, Unsigned
 from fanfold.stream.storm.statuses import Status, Statuses
 
 _STATUS_SECONDS = 0.1
-_CLOSING_SECONDS = 3.0
+_PR_SET_PDEATHSIG = 1
 
 
 class _Child:
@@ -38,35 +42,36 @@ class _Child:
         self._folder, self._component, self._task = folder, component, task
         self._incoming, self._writer = incoming, FrameWriter(outgoing)
         self._meter = Meter()
-        self._key = (folder / specs.KEY).read_bytes()
-        self._places: dict[str, int] = {}
+        self._seal = Seal((folder / specs.KEY).read_bytes())
+        self._has_warned = False
 
     def run(self) -> None:
         spec = json.loads((self._folder / specs.SPEC).read_text())
+        if spec["version"] != specs.VERSION:
+            raise InputError("the topology was submitted by another version of fanfold than this worker's.")
         # Relative paths mean what they did where it was started, if that folder is here too.
         os.chdir(spec["cwd"] if os.path.isdir(spec["cwd"]) else self._folder)
-        topology = load_topology(self._folder / spec["file"], spec["arguments"])
-        graph = topology._graph()
+        graph = load_topology(self._folder / spec["file"], spec["arguments"])._graph()
         if specs.components_of(graph) != spec["components"]:
             raise InputError(f"{spec['file']} must build the same topology each time that it runs.")
-        self._places = {name: place for place, name in enumerate(graph.components)}
         if self._component == specs.MONITOR:
             return self._run_monitor(graph, spec["page"])
         component = graph.components[self._component]
-        context = graph.context(component, self._task, topology.state)
-        if topology.state is None and spec["scratch"] is not None:
-            context = replace(context, state=Path(spec["scratch"]))
+        context = graph.context(component, self._task, spec["state"] and Path(spec["state"]))
+        context = replace(context, resumes=spec["resumes"])
+        self._packer = Packer(graph, Router(graph, context, self._meter), self._seal)
         (self._run_spout if isinstance(component.step, Spout) else self._run_bolt)(graph, context)
 
     def _run_spout(self, graph: Graph, context: Context) -> None:
-        spout, ending = SpoutTask(graph, context, self._meter), []
+        spout = SpoutTask(graph, context, self._meter)
+        ending: list[bool] = []
         orders: dict[bytes, Callable[[Frame], object]] = {
             frames.ACK: lambda frame: spout.ack(frame.id),
             frames.FAIL: lambda frame: spout.fail(frame.id),
             frames.DRAIN: lambda frame: spout.drain(),
         }
-        self._start(self._listen, orders, ending.append)
-        self._start(self._report, lambda: (spout.finished, spout.completed))
+        self._start(lambda: ending.append(self._listen(orders)))
+        self._start(lambda: self._report(lambda: (spout.finished, spout.completed)))
         while not ending:
             for id, deliveries in spout.poll():
                 if deliveries:
@@ -79,12 +84,18 @@ class _Child:
         bolt = BoltTask(graph, context, self._meter, self)
 
         def receive(frame: Frame) -> None:
-            if (contents := frames.unsealed(frame.parts[0].payload, self._key)) is None:
-                return self.ack(frame.id)
-            bolt.put(contents[0], contents[1], frame.id)
+            try:
+                message, role = self._seal.unsealed(frame.parts[0].payload)
+            except Unsigned:
+                self._warn_of_a_stranger()
+            except Exception as error:
+                self.send(self._packer.unreadable(frame.parts[0].payload, error), frame.id)
+            else:
+                return bolt.put(message, role, frame.id)
+            self.ack(frame.id)
 
-        self._start(self._listen, {frames.MESSAGE: receive}, bolt.stop)
-        self._start(self._report, lambda: (bolt.settled, True))
+        self._start(lambda: bolt.stop(self._listen({frames.MESSAGE: receive})))
+        self._start(lambda: self._report(lambda: (bolt.settled, True)))
         bolt.run()
 
     def _run_monitor(self, graph: Graph, address: str) -> None:
@@ -93,78 +104,96 @@ class _Child:
         statuses = Statuses(graph)
 
         def receive(frame: Frame) -> None:
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):  # it is not signed
-                statuses.note(Status.decoded(frame.parts[0].payload))
+            try:
+                statuses.note(self._seal.unsealed(frame.parts[0].payload))
+            except Unsigned:
+                self._warn_of_a_stranger()
             self.ack(frame.id)
 
-        Page(graph, statuses.metrics, address)
-        self._listen({frames.MESSAGE: receive}, lambda completed: os._exit(0))
+        print(f"fanfold: the live page is at {Page(graph, statuses.metrics, address).url}")
+        self._listen({frames.MESSAGE: receive})
+
+    def _warn_of_a_stranger(self) -> None:
+        if not self._has_warned:
+            print(f"fanfold: {self._component} is dropping tuples that this topology did not sign.")
+        self._has_warned = True
 
     # The bolt's transport.
 
     def send(self, deliveries: list[Delivery], receipt: int) -> None:
-        parts = [
-            Part(frames.sealed((message, role), self._key), self._places[component], task)
-            for component, task, message, role in deliveries
-        ]
-        self._writer.write(Frame(frames.EMIT, receipt, parts))
+        self._writer.write(Frame(frames.EMIT, receipt, self._packer.parts(deliveries)))
 
     def ack(self, receipt: int) -> None:
         self._writer.write(Frame(frames.ACK, receipt))
 
     def crash(self, error: BaseException) -> NoReturn:
-        text = describe(error) if isinstance(error, Error) else "".join(traceback.format_exception(error))
-        with contextlib.suppress(OSError):  # the worker has gone
-            self._send_status(error=text)
+        cause = describe(error) if isinstance(error, Error) else "".join(traceback.format_exception(error))
+        text = f"the component {self._component!r} failed on Storm:\n{cause.rstrip()}"
+        try:
             self._writer.write(Frame(frames.ERROR, 0, [Part(text.encode(errors="replace"))]))
-        os._exit(1)
+        finally:  # even if the worker has gone
+            os._exit(1)
 
     # Its other threads.
 
-    def _start(self, loop: Callable[..., None], *arguments: Any) -> None:
+    def _start(self, loop: Callable[[], Any]) -> None:
         def guarded() -> None:
             try:
-                loop(*arguments)
+                loop()
             except BaseException as error:
                 self.crash(error)
 
         threading.Thread(target=guarded, daemon=True).start()
 
-    def _listen(self, orders: dict[bytes, Callable[[Frame], object]], stop: Callable[[bool], object]) -> None:
-        completed = False
+    def _listen(self, orders: dict[bytes, Callable[[Frame], object]]) -> bool:
+        """Until it is told to stop. True if the topology has completed."""
         with contextlib.suppress(EOFError):
             while (frame := frames.read_frame(self._incoming)).kind != frames.STOP:
                 if frame.kind in orders:
                     orders[frame.kind](frame)
-            completed = bool(frame.id)
-        stop(completed)
-        time.sleep(_CLOSING_SECONDS)
-        os._exit(0)
+            return bool(frame.id)
+        return False
 
     def _report(self, progress: Callable[[], tuple[bool, bool]]) -> None:
-        """Writing fails once the worker has died, which ends this process too."""
         while True:
-            self._send_status(*progress())
+            done, completed = progress()
+            status = Status(self._component, self._task, os.getpid(), self._meter.read(), done, completed)
+            self._writer.write(Frame(frames.STATUS, 0, [Part(self._seal.sealed(status))]))
             time.sleep(_STATUS_SECONDS)
 
-    def _send_status(self, done: bool = False, completed: bool = False, error: str | None = None) -> None:
-        status = Status(self._component, self._task, os.getpid(), self._meter.read(), done, completed, error)
-        self._writer.write(Frame(frames.STATUS, 0, [Part(status.encoded())]))
+
+def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """The frames get descriptors of their own, so that the user's code can print, read and fork."""
+    incoming, outgoing, nothing = os.dup(0), os.dup(1), os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(2, 1)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    os.register_at_fork(after_in_child=lambda: [os.dup2(nothing, each) for each in (incoming, outgoing)])
+    return open(incoming, "rb"), open(outgoing, "wb")
+
+
+def _die_with_worker(outgoing: IO[bytes]) -> None:
+    def watch() -> None:
+        poller = select.poll()
+        poller.register(outgoing, select.POLLERR | select.POLLHUP)
+        poller.poll()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    if sys.platform == "linux":  # this works even if the user's code never lets go of the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
 def main() -> None:
     folder, component, task = sys.argv[1:]
-    # The frames get descriptors of their own, so that the user's code can print and read as it likes.
-    incoming, outgoing = open(os.dup(0), "rb"), open(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    incoming, outgoing = _take_pipes()
+    _die_with_worker(outgoing)
     child = _Child(Path(folder), component, int(task), incoming, outgoing)
     try:
         child.run()
+        sys.stdout.flush()
     except BaseException as error:
         child.crash(error)
-    sys.stdout.flush()
     os._exit(0)  # a source's thread may be blocked for good
 
 

@@ -1,4 +1,4 @@
-"""What passes between a task's Java side and its Python child, and what is in a payload.
+"""What passes between a task's Java side and its Python child.
 
 A frame is a kind (one byte), an id (8 bytes) and a count of parts (4). A part is a component's place (4), a
 task's (4), a length (4) and that many bytes. Numbers are big-endian.
@@ -6,12 +6,10 @@ task's (4), a length (4) and that many bytes. Numbers are big-endian.
 
 from __future__ import annotations
 
-import hmac
-import pickle
 import struct
 import threading
 from collections.abc import Sequence
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from fanfold.errors import InputError
 
@@ -19,7 +17,6 @@ MESSAGE, EMIT, ACK, FAIL, STATUS, ERROR, DRAIN, STOP = (bytes([kind]) for kind i
 MAX_PAYLOAD_BYTES = 1 << 30
 
 _HEAD, _PART = struct.Struct(">cqI"), struct.Struct(">III")
-_SEAL_BYTES = 32
 
 
 class Part(NamedTuple):
@@ -57,19 +54,6 @@ class FrameWriter:
         with self._lock:
             self._stream.writelines(pieces)
             self._stream.flush()
-
-
-def sealed(value: Any, key: bytes) -> bytes:
-    """Anyone who can reach a worker's port can send it a tuple, so a pickle travels with its signature."""
-    data = pickle.dumps(value, 5)
-    return hmac.digest(key, data, "sha256") + data
-
-
-def unsealed(payload: bytes, key: bytes) -> Any:
-    """None if it was not sealed with this key."""
-    data = memoryview(payload)[_SEAL_BYTES:]
-    is_ours = hmac.compare_digest(hmac.digest(key, data, "sha256"), payload[:_SEAL_BYTES])
-    return pickle.loads(data) if is_ours else None
 
 
 def _read(stream: IO[bytes], size: int) -> bytes:

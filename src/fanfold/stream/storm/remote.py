@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import secrets
 import subprocess
 import sys
 import tempfile
@@ -13,12 +12,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fanfold.errors import InputError, ServerError
+from fanfold.stream.graph import Graph
+from fanfold.stream.page.server import parsed_address
 from fanfold.stream.protocol import Bolt
 from fanfold.stream.storm import specs
 from fanfold.stream.storm.building import built, java_command
 from fanfold.stream.topology import Topology
 
 _NIMBUS_PORT = 6627
+_ANSWER_SECONDS = 90  # Nimbus may take a minute to copy a jar to its peers
 
 
 class Listed(NamedTuple):
@@ -31,12 +33,13 @@ class Listed(NamedTuple):
 def nimbus_config(addresses: str) -> dict[str, Any]:
     """From "host", "host:port" or "host,host:port"."""
     hosts, colon, port = addresses.partition(":")
-    if not all(hosts.split(",")) or (colon and not (port.isascii() and port.isdigit())):
+    if not all(hosts.split(",")) or (colon and not (port.isascii() and port.isdigit() and 0 < int(port) < 1 << 16)):
         raise InputError(f'--nimbus is "host", "host:port" or "host,host:port", not {addresses!r}.')
     return {
         "nimbus.seeds": hosts.split(","),
         "nimbus.thrift.port": int(port or _NIMBUS_PORT),
-        "storm.nimbus.retry.times": 1,
+        "storm.nimbus.retry.times": 0,
+        "storm.thrift.socket.timeout.ms": _ANSWER_SECONDS * 1000,
     }
 
 
@@ -45,18 +48,16 @@ def submit(
     file: Path,
     arguments: Sequence[str],
     config: Mapping[str, Any],
+    client: Mapping[str, Any],
     python: str,
     page: str | None,
 ) -> None:
     """The jar has the adapter, the file, and the modules that it has imported from its own folder."""
-    graph = topology._graph()
-    for name, component in graph.components.items():
-        if isinstance(component.step, Bolt) and component.step.stateful and topology.state is None:
-            raise InputError(
-                f"Storm may move {name!r} to another worker, and its windows would be lost. Give them a folder "
-                "that every worker can reach: Topology(name, state=...)."
-            )
-    spec = specs.spec_of(graph, f"code/{file.name}", arguments, config) | {"python": python, "page": page}
+    if topology.state is None:
+        _check_stateless(topology._graph())
+    if page is not None:
+        parsed_address(page)
+    spec = specs.spec_of(topology, f"code/{file.name}", arguments, config) | {"python": python, "page": page}
     with tempfile.TemporaryDirectory() as folder:
         with zipfile.ZipFile(path := Path(folder, "topology.jar"), "w", strict_timestamps=False) as jar:
             for compiled in (classes := built() / "classes").rglob("*.class"):
@@ -64,21 +65,31 @@ def submit(
             for source, name in {file: file.name, **dict(_own_modules(file.resolve().parent))}.items():
                 if source == file or name != file.name:
                     jar.write(source, f"resources/code/{name}")
-            jar.writestr(f"resources/{specs.SPEC}", json.dumps(spec))
-            jar.writestr(f"resources/{specs.KEY}", secrets.token_bytes(specs.KEY_BYTES))
-        _ask("submit", {**spec, "jar": str(path)})
+            for name, contents in specs.files_of(spec).items():
+                jar.writestr(f"resources/{name}", contents)
+        _ask("submit", {**spec, "jar": str(path)}, client)
 
 
-def topologies(config: Mapping[str, Any]) -> list[Listed]:
-    rows = [line.split("\t") for line in _ask("list", {"config": config}).splitlines()]
+def topologies(client: Mapping[str, Any]) -> list[Listed]:
+    rows = [line.split("\t") for line in _ask("list", {}, client).splitlines()]
     return sorted(
         Listed(name, status.lower(), int(workers), int(seconds)) for name, status, workers, seconds in rows
     )
 
 
-def kill(name: str, seconds: int, config: Mapping[str, Any]) -> None:
+def kill(name: str, seconds: int, client: Mapping[str, Any]) -> None:
     """Its spouts stop at once, and its workers after so many seconds."""
-    _ask("kill", {"name": name, "wait": seconds, "config": config})
+    _ask("kill", {"name": name, "wait": seconds}, client)
+
+
+def _check_stateless(graph: Graph) -> None:
+    for name, component in graph.components.items():
+        has_windows = isinstance(component.step, Bolt) and component.step.stateful
+        if has_windows or any(each.role == "params" for each in component.inputs):
+            raise InputError(
+                f"Storm may move {name!r} to another worker, and its {'windows' if has_windows else 'params'} "
+                "would be lost. Give them a folder that every worker can reach: Topology(name, state=...)."
+            )
 
 
 def _own_modules(folder: Path) -> Iterator[tuple[Path, str]]:
@@ -89,12 +100,14 @@ def _own_modules(folder: Path) -> Iterator[tuple[Path, str]]:
                 yield folder / relative, relative
 
 
-def _ask(command: str, request: Mapping[str, Any]) -> str:
+def _ask(command: str, request: Mapping[str, Any], client: Mapping[str, Any]) -> str:
+    """The client's settings stay here: the workers may know Nimbus by another name."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "request.json")).write_text(json.dumps(request))
-        answer = subprocess.run([*java_command("Remote"), command, path], capture_output=True, text=True)
+        (settings := Path(folder, "client.yaml")).write_text(json.dumps(client))
+        java = java_command("Remote", f"-Dstorm.conf.file={settings}")
+        answer = subprocess.run([*java, command, path], capture_output=True, text=True, errors="replace")
     if answer.returncode:
-        config = request["config"]
-        place = f"{','.join(config['nimbus.seeds'])}:{config['nimbus.thrift.port']}"
+        place = f"{','.join(client['nimbus.seeds'])}:{client['nimbus.thrift.port']}"
         raise ServerError(f"Nimbus at {place}: {(answer.stdout or answer.stderr).strip()}")
     return answer.stdout

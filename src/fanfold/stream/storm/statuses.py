@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from fanfold.stream.graph import Graph
 from fanfold.stream.metrics import Metrics
@@ -17,16 +16,6 @@ class Status:
     metrics: Metrics
     done: bool = False  # a spout has finished, or a bolt has settled
     completed: bool = False
-    error: str | None = None
-
-    def encoded(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
-
-    @classmethod
-    def decoded(cls, line: bytes) -> Status:
-        fields = json.loads(line)
-        latencies = {int(bucket): count for bucket, count in fields["metrics"].pop("latencies").items()}
-        return cls(**{**fields, "metrics": Metrics(**fields["metrics"], latencies=latencies)})
 
 
 class Statuses:

@@ -3,6 +3,7 @@ package fanfold.storm;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -16,6 +17,10 @@ record Frame(char kind, long id, List<Part> parts) {
 
     static Frame of(char kind, long id) {
         return new Frame(kind, id, List.of());
+    }
+
+    static Frame error(String text) {
+        return new Frame(ERROR, 0, List.of(new Part(0, 0, text.getBytes(StandardCharsets.UTF_8))));
     }
 
     static Frame read(DataInputStream in) throws IOException {

@@ -1,60 +1,73 @@
 package fanfold.storm;
 
-import java.io.BufferedReader;
+import java.io.BufferedOutputStream;
+import java.io.DataInputStream;
+import java.io.DataOutputStream;
 import java.io.File;
-import java.io.InputStreamReader;
+import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import org.apache.commons.io.FileUtils;
 import org.apache.storm.Config;
+import org.apache.storm.DaemonConfig;
 import org.apache.storm.LocalCluster;
 import org.apache.storm.shade.org.apache.zookeeper.server.NIOServerCnxnFactory;
 import org.apache.storm.shade.org.apache.zookeeper.server.ZooKeeperServer;
-import org.apache.storm.topology.BasicOutputCollector;
-import org.apache.storm.topology.OutputFieldsDeclarer;
-import org.apache.storm.topology.base.BaseBasicBolt;
-import org.apache.storm.topology.BasicBoltExecutor;
-import org.apache.storm.tuple.Tuple;
 
 /**
- * Runs a topology in a LocalCluster. It prints each task's figures, a line at a time, and obeys the lines
- * "drain" and "completed". When its input ends, so does it.
+ * Runs a topology in a LocalCluster. Its output is the tasks' STATUS and ERROR frames, and it obeys DRAIN and
+ * STOP. When its input ends, so does it.
  */
 public final class Local {
-    private static final class Relay extends BaseBasicBolt {
-        @Override
-        public void execute(Tuple tuple, BasicOutputCollector collector) {
-            System.out.println(new String(tuple.getBinary(0), StandardCharsets.UTF_8));
-        }
+    private static final long ABORT_MILLIS = 2_000;
 
-        @Override
-        public void declareOutputFields(OutputFieldsDeclarer declarer) {}
-    }
-
-    /** The one argument is a folder that has spec.json. */
-    @SuppressWarnings("unchecked")
-    public static void main(String[] arguments) throws Exception {
+    /** The one argument is a folder that has spec.json. It is deleted at the end. */
+    public static void main(String[] arguments) {
+        File folder = new File(arguments[0]);
+        DataOutputStream out = new DataOutputStream(new BufferedOutputStream(System.out));
+        System.setOut(System.err);
         Thread.setDefaultUncaughtExceptionHandler((thread, error) -> {
             error.printStackTrace();
             Runtime.getRuntime().halt(1);
         });
-        Map<String, Object> json = Spec.json(Path.of(arguments[0], "spec.json"));
-        Spec spec = Spec.of(json, arguments[0]);
-        Map<String, Object> daemons = new HashMap<>();
-        daemons.put(Config.STORM_ZOOKEEPER_SERVERS, List.of("127.0.0.1"));
-        daemons.put(Config.STORM_ZOOKEEPER_PORT, startZooKeeper(new File(arguments[0], "zookeeper")));
-        daemons.put(Config.STORM_LOCAL_HOSTNAME, "localhost");
-        daemons.put("supervisor.monitor.frequency.secs", 1);
-        LocalCluster cluster = new LocalCluster.Builder().withDaemonConf(daemons).withSupervisors(1).build();
-        Map<String, Object> config = new HashMap<>((Map<String, Object>) json.get("config"));
-        cluster.submitTopology(spec.name(), config, spec.topology(new BasicBoltExecutor(new Relay())));
-        obey(new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8)));
-        // Closing the cluster takes seconds, and the caller deletes all that it wrote.
-        Runtime.getRuntime().halt(0);
+        Child.watcher = frame -> tell(out, frame);
+        Child.daemon(() -> start(folder)).start();
+        try (DataInputStream orders = new DataInputStream(System.in)) {
+            while (true) {
+                Frame order = Frame.read(orders);
+                if (order.kind() == Frame.DRAIN) {
+                    Child.drainAll();
+                } else {
+                    Child.daemon(() -> end(folder, order.id() == 1, Integer.MAX_VALUE)).start();
+                }
+            }
+        } catch (IOException ended) {
+            end(folder, false, ABORT_MILLIS);
+        }
+    }
+
+    @SuppressWarnings("unchecked")
+    private static void start(File folder) {
+        try {
+            Map<String, Object> json = Spec.json(Path.of(folder.getPath(), "spec.json"));
+            Spec spec = Spec.of(json, folder.getPath());
+            Map<String, Object> daemons = new HashMap<>();
+            daemons.put(Config.STORM_ZOOKEEPER_SERVERS, List.of("127.0.0.1"));
+            daemons.put(Config.STORM_ZOOKEEPER_PORT, startZooKeeper(new File(folder, "zookeeper")));
+            daemons.put(Config.STORM_LOCAL_HOSTNAME, "localhost");
+            daemons.put(DaemonConfig.SUPERVISOR_MONITOR_FREQUENCY_SECS, 1);
+            daemons.put(DaemonConfig.STORM_METRIC_STORE_CLASS, "org.apache.storm.metricstore.NoOpMetricStore");
+            daemons.put(DaemonConfig.STORM_DAEMON_METRICS_REPORTER_PLUGINS, List.of());
+            LocalCluster cluster = new LocalCluster.Builder().withDaemonConf(daemons).withSupervisors(1).build();
+            Map<String, Object> config = new HashMap<>((Map<String, Object>) json.get("config"));
+            cluster.submitTopology(spec.name(), config, spec.topology(false));
+        } catch (Exception error) {
+            Child.watcher.accept(Frame.error("Storm could not start the topology: " + error));
+        }
     }
 
     /** LocalCluster's own would listen on every interface. */
@@ -66,15 +79,19 @@ public final class Local {
         return factory.getLocalPort();
     }
 
-    private static void obey(BufferedReader orders) throws Exception {
-        String order = orders.readLine();
-        for (; "drain".equals(order); order = orders.readLine()) {
-            Child.ALL.forEach(Child::drain);
+    private static synchronized void tell(DataOutputStream out, Frame frame) {
+        try {
+            frame.write(out);
+            out.flush();
+        } catch (IOException ended) {
+            // The caller has gone, and the input has ended too.
         }
-        List<Child> children = List.copyOf(Child.ALL);
-        for (Child child : children) {
-            child.stop("completed".equals(order));
-        }
-        children.forEach(Child::awaitStop);
+    }
+
+    /** Closing the cluster would take seconds, and nothing of it is kept. */
+    private static void end(File folder, boolean completed, long millis) {
+        Child.stopAll(completed, millis);
+        FileUtils.deleteQuietly(folder);
+        Runtime.getRuntime().halt(0);
     }
 }

@@ -3,7 +3,6 @@ package fanfold.storm;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import org.apache.storm.Config;
 import org.apache.storm.task.OutputCollector;
 import org.apache.storm.task.TopologyContext;
 import org.apache.storm.topology.OutputFieldsDeclarer;
@@ -17,7 +16,7 @@ final class PythonBolt extends BaseRichBolt {
     private transient OutputCollector collector;
     private transient Map<Long, Tuple> held;
     private transient Child child;
-    private transient long received, receivedAtTick;
+    private transient long received;
 
     PythonBolt(Spec spec) {
         this.spec = spec;
@@ -35,22 +34,12 @@ final class PythonBolt extends BaseRichBolt {
     public void execute(Tuple tuple) {
         synchronized (child) {
             if (TupleUtils.isTick(tuple)) {
-                keepAlive();
+                held.values().forEach(collector::resetTimeout); // a long kernel is not a lost tuple
             } else {
                 held.put(++received, tuple);
                 child.send(new Frame(Frame.MESSAGE, received, List.of(new Frame.Part(0, 0, tuple.getBinary(0)))));
             }
         }
-    }
-
-    /** A long kernel is not a lost tuple. */
-    private void keepAlive() {
-        held.forEach((id, tuple) -> {
-            if (id <= receivedAtTick) {
-                collector.resetTimeout(tuple);
-            }
-        });
-        receivedAtTick = received;
     }
 
     private void handle(Frame frame) {
@@ -76,13 +65,7 @@ final class PythonBolt extends BaseRichBolt {
 
     @Override
     public void cleanup() {
-        child.stop(false);
-        child.awaitStop();
-    }
-
-    @Override
-    public Map<String, Object> getComponentConfiguration() {
-        return Map.of(Config.TOPOLOGY_TICK_TUPLE_FREQ_SECS, 1);
+        child.close();
     }
 
     @Override

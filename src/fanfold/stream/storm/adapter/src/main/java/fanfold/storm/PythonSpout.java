@@ -49,7 +49,7 @@ final class PythonSpout extends BaseRichSpout {
 
     private void arrive(Frame frame) {
         // Nothing is taken while the spout is inactive, and figures would pile up.
-        if (frame.kind() != Frame.STATUS || arrivals.size() < 64) {
+        if (frame.kind() == Frame.EMIT || arrivals.size() < 64) {
             arrivals.add(new Arrival(frame, life));
         }
     }
@@ -111,8 +111,7 @@ final class PythonSpout extends BaseRichSpout {
 
     @Override
     public void close() {
-        child.stop(false);
-        child.awaitStop();
+        child.close();
     }
 
     @Override

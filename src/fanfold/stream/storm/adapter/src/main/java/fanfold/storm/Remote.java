@@ -9,6 +9,7 @@ import org.apache.storm.generated.KillOptions;
 import org.apache.storm.generated.NotAliveException;
 import org.apache.storm.generated.TopologySummary;
 import org.apache.storm.utils.NimbusClient;
+import org.apache.storm.utils.NimbusLeaderNotFoundException;
 import org.apache.storm.utils.Utils;
 
 /** Speaks to a cluster's Nimbus. It prints its answer, or the cause of its failure and exits with 1. */
@@ -17,20 +18,17 @@ public final class Remote {
     @SuppressWarnings("unchecked")
     public static void main(String[] arguments) throws Exception {
         Map<String, Object> json = Spec.json(Path.of(arguments[1]));
-        Map<String, Object> config = new HashMap<>((Map<String, Object>) json.get("config"));
         String name = (String) json.get("name");
-        Map<String, Object> client = Utils.readStormConfig();
-        client.putAll(config);
-        try (NimbusClient nimbus = NimbusClient.Builder.withConf(client).build()) {
+        try (NimbusClient nimbus = NimbusClient.Builder.withConf(Utils.readStormConfig()).build()) {
             switch (arguments[0]) {
                 case "submit" -> {
                     Spec spec = Spec.of(json, null);
                     System.setProperty("storm.jar", (String) json.get("jar"));
-                    PythonBolt monitor = json.get("page") == null ? null : new PythonBolt(spec);
                     if (!nimbus.getClient().isTopologyNameAllowed(name)) {
                         throw new AlreadyAliveException();
                     }
-                    StormSubmitter.submitTopology(name, config, spec.topology(monitor));
+                    Map<String, Object> config = new HashMap<>((Map<String, Object>) json.get("config"));
+                    StormSubmitter.submitTopology(name, config, spec.topology(json.get("page") != null));
                 }
                 case "kill" -> {
                     KillOptions options = new KillOptions();
@@ -45,9 +43,11 @@ public final class Remote {
                 }
             }
         } catch (AlreadyAliveException error) {
-            fail("a topology named " + name + " is running already");
+            fail("a topology named " + name + " is running already. Kill it first, or wait until it has gone.");
         } catch (NotAliveException error) {
-            fail("no topology named " + name + " is running");
+            fail("no topology named " + name + " is running.");
+        } catch (NimbusLeaderNotFoundException error) {
+            fail("no leader answers there. Is the cluster up? --nimbus says where it is.");
         } catch (Exception error) {
             fail(error.getMessage() == null ? error.toString() : error.getMessage());
         }

@@ -10,7 +10,6 @@ import java.util.Map;
 import org.apache.storm.generated.StormTopology;
 import org.apache.storm.shade.net.minidev.json.JSONValue;
 import org.apache.storm.topology.BoltDeclarer;
-import org.apache.storm.topology.IRichBolt;
 import org.apache.storm.topology.OutputFieldsDeclarer;
 import org.apache.storm.topology.TopologyBuilder;
 import org.apache.storm.tuple.Fields;
@@ -48,8 +47,8 @@ record Spec(String name, String python, String folder, List<Component> component
         declarer.declareStream(STATUS, new Fields("payload"));
     }
 
-    /** The monitor, if there is one, gets every task's figures. */
-    StormTopology topology(IRichBolt monitor) {
+    /** The monitor serves the live page, and gets every task's figures. */
+    StormTopology topology(boolean hasMonitor) {
         TopologyBuilder builder = new TopologyBuilder();
         for (Component component : components) {
             if (component.isSpout()) {
@@ -59,8 +58,8 @@ record Spec(String name, String python, String folder, List<Component> component
                 component.sources().forEach(source -> bolt.directGrouping(source, BATCHES));
             }
         }
-        if (monitor != null) {
-            BoltDeclarer bolt = builder.setBolt(MONITOR, monitor, 1);
+        if (hasMonitor) {
+            BoltDeclarer bolt = builder.setBolt(MONITOR, new PythonBolt(this), 1);
             components.forEach(component -> bolt.globalGrouping(component.name(), STATUS));
         }
         return builder.createTopology();
