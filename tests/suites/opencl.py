@@ -42,6 +42,8 @@ def quick_builds(tmp_path_factory):
             build = opencl.Driver.build
 
             def build_quickly(driver, source, entries):
+                if "-cl-std" in driver.options:
+                    return build(driver, source, entries)
                 words = set(re.findall(r"\w+", source))
                 header = [*macros, *(line for name, line in declarations if name in words), "#line 1\n"]
                 with pytest.MonkeyPatch.context() as flags:

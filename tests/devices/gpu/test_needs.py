@@ -48,6 +48,16 @@ def test_a_job_that_needs_what_is_lacking_is_refused(feature, mapper, data, reas
 
 
 @pytest.mark.parametrize(
+    ("mapper", "reducer"),
+    [(lambda n: n, ff.reducer(lambda a, b: a | b, 0)), (lambda n: ((n, n), n), ff.by_key(ff.sum))],
+    ids=["rows", "keys"],
+)
+def test_groups_cannot_pass_things_on_without_a_fence(mapper, reducer):
+    with pytest.raises(ff.DeviceError, match="no fence for the whole device"):
+        ff.mapreduce(mapper, reducer, INTEGERS, on=Lacking("fences"))
+
+
+@pytest.mark.parametrize(
     ("feature", "mapper", "data"),
     [
         ("float64", lambda n, scale: n * n, INTEGERS),
@@ -56,6 +66,7 @@ def test_a_job_that_needs_what_is_lacking_is_refused(feature, mapper, data, reas
         ("float32_subnormals", lambda n, scale: n * scale, INTEGERS),
         ("float32_rounding", lambda x, scale: x * x + 1, SINGLES),
         ("float32_rounding", lambda n, scale: n / 3, INTEGERS),
+        ("fences", lambda n, scale: n * scale, INTEGERS),
     ],
 )
 def test_other_jobs_are_accepted(feature, mapper, data):

@@ -70,6 +70,11 @@ def function_for(blueprint: Blueprint[Collector], misaligned: Set[ir.Array], con
             f"{len(blueprint.sinks)} accumulators need more than {most:,} bytes of parameters. "
             'Stack the arrays into fewer, or use on="cpu".'
         )
+    if source.has_fences and not context.capabilities.fences:
+        raise DeviceError(
+            f"{context.name} cannot run this job: it has no fence for the whole device, without which groups "
+            'cannot pass rows or keys to one another. Use another device, or on="cpu".'
+        )
     return _built(source.text, context)
 
 

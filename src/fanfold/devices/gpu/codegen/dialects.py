@@ -32,7 +32,8 @@ ATOMICS = {
 }
 
 # Relaxed atomic loads and stores. Neither CUDA's intrinsics nor OpenCL 1.2 has those, so they are volatile
-# accesses. A race detector cannot know that, and is given real atomics by CHECK_RACES.
+# accesses. A race detector cannot know that, and is given real atomics by CHECK_RACES. The driver defines
+# DEVICE_SCOPE where a later OpenCL has them, since a volatile load may be served by a unit's own cache.
 RELAXED = """
 #ifdef CHECK_RACES
 #define peek(pointer) global_or_u64(pointer, 0)
@@ -40,8 +41,14 @@ RELAXED = """
 #define peek_shared_u32(pointer) shared_or_u32(pointer, 0)
 #define peek_shared_u64(pointer) shared_or_u64(pointer, 0)
 #else
+#ifdef DEVICE_SCOPE
+#define RELAXED memory_order_relaxed, memory_scope_device
+#define peek(pointer) atomic_load_explicit((volatile GLOBAL atomic_ulong *)(pointer), RELAXED)
+#define poke(pointer, x) atomic_store_explicit((volatile GLOBAL atomic_ulong *)(pointer), (u64)(x), RELAXED)
+#else
 #define peek(pointer) (*(volatile GLOBAL u64 *)(pointer))
 #define poke(pointer, value) (*(volatile GLOBAL u64 *)(pointer) = (value))
+#endif
 #define peek_shared_u32(pointer) (*(volatile SHARED u32 *)(pointer))
 #define peek_shared_u64(pointer) (*(volatile SHARED u64 *)(pointer))
 #endif
@@ -141,7 +148,9 @@ typedef float f32;
 #define group_index() ((u32)get_group_id(0))
 #define group_count() ((u32)get_num_groups(0))
 #define sync_group() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-#ifdef __NV_CL_C_VERSION  // whose mem_fence reaches only the group
+#ifdef DEVICE_SCOPE  // on a GPU, mem_fence reaches only the group
+#define fence() atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_acq_rel, memory_scope_device)
+#elif defined(__NV_CL_C_VERSION)
 #define fence() asm volatile("membar.gl;" ::: "memory")
 #else
 #define fence() mem_fence(CLK_GLOBAL_MEM_FENCE)

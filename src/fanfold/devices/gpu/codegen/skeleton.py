@@ -43,6 +43,7 @@ _PARAMETERS = (
 class Source:
     text: str
     parameters: int
+    has_fences: bool
 
 
 def write_source(blueprint: Blueprint[Sink], misaligned: Set[ir.Array] = frozenset()) -> Source:
@@ -90,7 +91,7 @@ class _Writer:
             + dialect.doubles * needs_f64
             + atomics
         )
-        return Source(f"{prelude}\n\n{text}", len(self._parameters))
+        return Source(f"{prelude}\n\n{text}", len(self._parameters), "fence" in words)
 
     # As a Site
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import platform
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -33,6 +34,8 @@ cl: Any = pyopencl
 _PAGE = 4096
 # OpenCL has no occupancy query. This is the most that a unit of a current GPU holds.
 _THREADS_PER_UNIT = 2048
+_NVIDIA = 0x10DE
+_SCOPED_ATOMICS = {"__opencl_c_atomic_order_acq_rel", "__opencl_c_atomic_scope_device"}
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 
 
@@ -47,14 +50,37 @@ def _devices() -> list[Any]:
             "If you have one, set OCL_ICD_VENDORS to the folder of its .icd file."
         ) from None
     devices = []
-    for platform in platforms:
+    for vendor in platforms:
         with contextlib.suppress(cl.Error):  # a driver whose hardware is absent
-            devices += platform.get_devices()
+            devices += vendor.get_devices()
     return sorted(devices, key=lambda device: (not _is_gpu(device), bool(device.host_unified_memory)))
 
 
 def _is_gpu(device: Any) -> bool:
     return bool(device.type & cl.device_type.GPU and not device.type & cl.device_type.CPU)
+
+
+def _orders_without_scopes(device: Any) -> bool:
+    """On x86 every atomic is a full fence. For NVIDIA the dialect has a line of PTX."""
+    is_x86 = device.type & cl.device_type.CPU and platform.machine() in ("x86_64", "AMD64")
+    return bool(is_x86 or device.vendor_id == _NVIDIA)
+
+
+def _standard_with_scopes(device: Any) -> str | None:
+    """The version of OpenCL C in which it has fences for the whole device, if any."""
+    with contextlib.suppress(cl.Error, AttributeError):  # features came with OpenCL 3.0
+        if _SCOPED_ATOMICS <= {feature.name for feature in device.opencl_c_features}:
+            return "CL3.0"
+    return "CL2.0" if device.opencl_c_version.startswith("OpenCL C 2.") else None
+
+
+def _build_options(device: Any) -> str:
+    options = ["-w"]
+    if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    if not _orders_without_scopes(device) and (standard := _standard_with_scopes(device)):
+        options += f"-cl-std={standard}", "-DDEVICE_SCOPE"
+    return " ".join(options)
 
 
 def list_devices() -> list[Capabilities]:
@@ -77,6 +103,7 @@ def _capabilities(device: Any) -> Capabilities:
         float32_subnormals=bool(float32 & cl.device_fp_config.DENORM),
         float32_rounding=bool(float32 & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         atomics64={"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= set(extensions),
+        fences=_orders_without_scopes(device) or _standard_with_scopes(device) is not None,
     )
 
 
@@ -88,6 +115,7 @@ class Driver:
         self._transfers: list[Any] = []
         with self._checked():
             self.capabilities = _capabilities(self._device)
+            self.options = _build_options(self._device)
             self._context = cl.Context([self._device])
             self._own_stream = self.create_stream()
 
@@ -100,12 +128,11 @@ class Driver:
             raise kind(f'{self.name}: {error}. Run the job on another device, such as on="cpu".') from None
 
     def build(self, source: str, entries: Sequence[str]) -> dict[str, Function]:
-        options = "-w -cl-fp32-correctly-rounded-divide-sqrt" if self.capabilities.float32_rounding else "-w"
         with self._checked():
             # Drivers cache their binaries. pyopencl's wrapper would do so again, and warn of every log.
             program = cl._cl._Program(self._context, source)
             try:
-                program._build(options.encode(), [self._device])
+                program._build(self.options.encode(), [self._device])
             except cl.Error as error:
                 log = program.get_build_info(self._device, cl.program_build_info.LOG)
                 raise build_error(self.name, log or str(error)) from None

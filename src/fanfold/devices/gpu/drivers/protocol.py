@@ -50,6 +50,7 @@ class Capabilities:
     float32_subnormals: bool = True
     float32_rounding: bool = True  # whether division and square root are correctly rounded
     atomics64: bool = True
+    fences: bool = True  # whether a thread can order its accesses for the threads of other groups
     architecture: int = 0  # CUDA only: 90 for sm_90
     obstacle: str = ""  # why it cannot be used, if it cannot
 
