@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.snapshot import Snapshot
+from fanfold.dlpack import is_on_gpu, to_host
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _PADDING = frozenset({"NOP", "EXTENDED_ARG"})
@@ -131,6 +132,8 @@ class Reach:
         elif kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
             yield b"scalar" if isinstance(value, np.generic) else b"array"
             yield from self._of_array(np.asarray(value))
+        elif self._contents and is_on_gpu(value):
+            yield from self._parts(to_host(value))
         else:
             yield from map(self.digest, self._members(value))
 

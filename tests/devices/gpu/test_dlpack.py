@@ -7,6 +7,7 @@ from cuda_stand_in.producer import CopyingGpuArray, GpuArray, OldGpuArray
 
 import fanfold as ff
 from fanfold import dlpack
+from fanfold.reach import Reach
 
 pytestmark = pytest.mark.suite("cuda")
 
@@ -85,6 +86,13 @@ def test_the_part_that_a_rank_is_sent_holds_data(view):
     part = cut(as_source(CopyingGpuArray(NUMBERS[view]), compiled=True), 10, 20).source.array
     dlpack.fetch([part], ["cpu"])
     assert np.array_equal(part, NUMBERS[view][10:20])
+
+
+def test_a_checkpoint_knows_a_param_by_its_elements():
+    def digest(value):
+        return Reach(contents=True).digest({"table": value})
+
+    assert digest(CopyingGpuArray(NUMBERS)) == digest(NUMBERS) != digest(CopyingGpuArray(NUMBERS + 1))
 
 
 def test_a_constant_is_a_copy():
