@@ -255,7 +255,8 @@ class Run:
     def _plan(self, source: Source) -> CompiledWork | PlainWork:
         if isinstance(self._devices, Python):
             return PlainWork(self._call, source, self._devices)
-        return _compiled_work()(self._call, source, self._devices, self._reading.length)
+        in_pieces = self._pieces is not None
+        return _compiled_work()(self._call, source, self._devices, self._reading.length, in_pieces)
 
     def _has_more(self) -> bool:
         """Whether a record is left to run, asking for the next batch if need be."""

@@ -18,7 +18,7 @@ from fanfold.devices import selection
 from fanfold.devices.protocol import Cancelled
 from fanfold.inputs.files import lines
 from fanfold.planning import translations
-from fanfold.scheduling import scheduler, team
+from fanfold.scheduling import members, scheduler, team
 from fanfold.scheduling.progress import Progress
 
 PATIENCE = 20  # seconds after which a test counts as hung
@@ -48,6 +48,8 @@ class RiggedProgram:
         self.workers, self.grain, self.explain = program.workers, program.grain, program.explain
 
     def open(self, cancel):
+        if cancel.value:  # as a GPU's first transfers do
+            raise Cancelled
         self.device.step("open", cancel)
         return RiggedAccumulator(self.device, self.program.open(cancel), cancel)
 
@@ -156,6 +158,7 @@ def test_a_failed_devices_spans_run_elsewhere(name, at, nth):
 @pytest.mark.parametrize(("at", "nth"), [("feed", 3), ("drain", 2)])
 @pytest.mark.parametrize("name", JOBS)
 def test_a_stalled_devices_spans_run_elsewhere(name, at, nth, over, monkeypatch):
+    monkeypatch.setattr(members, "_ALARMING_FACTOR", 0)  # on a busy machine, a span is expected to take long
     monkeypatch.setattr(team, "PATIENCE_SECONDS", 0.05)
     (job, inputs), reached = JOBS[name], threading.Event()
 
@@ -169,6 +172,12 @@ def test_a_stalled_devices_spans_run_elsewhere(name, at, nth, over, monkeypatch)
         result = job.run(*inputs(), on=devices)
     assert_same(result.value, job(*inputs(), on="cpu"))
     assert "x" in repr(result.report.timeline).splitlines()[0]
+
+
+def test_rows_are_not_merged_on_a_device_that_may_stall():
+    (job, inputs), devices = JOBS["in order"], [Rigged("a"), Rigged("b")]
+    assert_same(job(*inputs(), on=devices), job(*inputs(), on="cpu"))
+    assert not any("combine" in device.counts for device in devices)
 
 
 def test_an_endless_job_gives_up_on_the_device_that_holds_its_answer(over, monkeypatch):
@@ -294,7 +303,7 @@ def erratic(rng, over):
     chance = rng.choice([0.02, 0.1, 0.3])
 
     def act(step, count, cancel):
-        if step in ("feed", "drain", "open", "combine") and rng.random() < chance:
+        if step in ("feed", "drain", "open") and rng.random() < chance:
             match rng.choice(["fail", "hang", "dawdle", "dawdle", "dawdle", "wait", "wait"]):
                 case "fail":
                     lose_power()

@@ -27,6 +27,7 @@ class Plan:
     kernel: ir.Kernel  # as the front end left it: a device runs the passes that it wants
     arguments: Arguments
     positions: int | None  # how many the job has, if known: a hint for choosing code
+    in_pieces: bool = False  # whether its workers also load the input, a piece at a time
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -10,9 +9,10 @@ from typing import Any, cast
 from fanfold import dlpack, partials, reducers
 from fanfold.compiler import ir
 from fanfold.compiler.frontend import Roots
+from fanfold.devices.cpu import Cpu
 from fanfold.devices.protocol import Arguments, Device, Partial, Plan, Program
 from fanfold.devices.selection import Reinforced, near
-from fanfold.errors import CompileError, DeviceError, InputError
+from fanfold.errors import InputError
 from fanfold.inputs.source import Source
 from fanfold.partials.formats import Columns
 from fanfold.planning.call import Call
@@ -28,7 +28,12 @@ class KernelWork:
     sequential = False
 
     def __init__(
-        self, entry: Translated, arguments: Arguments, devices: Sequence[Device], positions: int | None
+        self,
+        entry: Translated,
+        arguments: Arguments,
+        devices: Sequence[Device],
+        positions: int | None,
+        in_pieces: bool = False,
     ) -> None:
         self.entry = entry
         self.arguments = arguments
@@ -40,7 +45,7 @@ class KernelWork:
             entry.overheads,
         )
         self._devices = devices = near(arguments, devices)
-        self._plan = plan = Plan(entry.translation.kernel, arguments, positions)
+        self._plan = plan = Plan(entry.translation.kernel, arguments, positions, in_pieces)
         self.latecomers: Latecomers[Partial] | None = None
         if len(devices) > 1:
             self.latecomers = Latecomers(
@@ -53,19 +58,14 @@ class KernelWork:
                 reserves = functools.partial(_loaders, plan, devices[0].reserves)
                 self.latecomers = Latecomers(plan.kernel, reserves, entry.spent)
         self.programs = [Loaded(name, program)]
-        self._first = cast(Program, program)
+        self._combiner = cast(Program, program) if len(devices) == 1 else None
 
     def combine(self, fold: ir.Fold, left: Columns, right: Columns) -> Columns:
-        """On the first device that can: the one that was ready first may have failed since."""
-        try:
-            return self._first.combine(fold, left, right)
-        except DeviceError:
-            for device in self._devices:
-                if device.name != self.programs[0].device:
-                    with contextlib.suppress(DeviceError, CompileError):
-                        self._first = device.load(self._plan)
-                        return self._first.combine(fold, left, right)
-            raise
+        """For several devices, on the CPU: any of them may have failed or stalled, and all wait for this."""
+        if self._combiner is None:
+            cpu = next((each for each in self._devices if isinstance(each, Cpu)), Cpu())
+            self._combiner = cpu.load(self._plan)
+        return self._combiner.combine(fold, left, right)
 
     def merge(self, left: Partial, right: Partial) -> Partial:
         return partials.merge(self.outline.accumulators, (left, right), self.combine, self.outline.owners)
@@ -75,9 +75,16 @@ class KernelWork:
 
 
 class CompiledWork(KernelWork):
-    def __init__(self, call: Call, source: Source, devices: Sequence[Device], positions: int | None) -> None:
+    def __init__(
+        self,
+        call: Call,
+        source: Source,
+        devices: Sequence[Device],
+        positions: int | None,
+        in_pieces: bool = False,
+    ) -> None:
         self.roots = Roots(source=source, mapper=call.mapper, params=call.params, reducer=call.reducer)
-        super().__init__(*translated(self.roots, call.nested), devices, positions)
+        super().__init__(*translated(self.roots, call.nested), devices, positions, in_pieces)
 
     def arguments_for(self, source: Source) -> Arguments:
         arguments = self.entry.translation.rebind(self.roots._replace(source=source), self.arguments)

@@ -41,8 +41,10 @@ class Turns(Generic[P]):
         roster, member = self._roster, self._member
         if member.ousted:
             member.accumulator, member.ousted = None, False
-        if not self._is_needed():
-            return False
+        with self._lock:
+            if not self._is_needed():
+                return False
+            member.cancel.value = 0  # or it would cancel the opening too
         accumulator = member.opened()
         with self._lock:
             if not self._is_needed():

@@ -40,7 +40,7 @@ class GpuProgram:
         self.sizes = LaunchSizes(self.blueprint, context, resident)
         self.grain = 1 << min(self.sizes.wave, plan.positions or self.sizes.wave).bit_length() - 1
         # A piece of a file is sent in one go, so a second worker is what overlaps that with a kernel.
-        self.workers = 2 if context.capabilities.is_gpu and plan.positions is None else 1
+        self.workers = 2 if context.capabilities.is_gpu and (plan.in_pieces or plan.positions is None) else 1
         self.courier = Courier(context, plan)
 
     def function(self, arguments: Sequence[Any]) -> Function:
