@@ -37,7 +37,8 @@ def speedups(panels, other_name, path):
     """Each panel is a benchmark, its largest design, and the lines of that, of C and of the other device."""
     figure = Figure(figsize=(10, 6), layout="constrained")
     figure.suptitle("Modelled speed-up over one thread of C")
-    for axes, (benchmark, row, fpga, c, other) in zip(figure.subplots(2, 3).flat, panels, strict=False):
+    for place, (benchmark, row, fpga, c, other) in enumerate(panels, 1):
+        axes = figure.add_subplot(2, 3, place)
         both = np.array([together(fpga, other, size) for size in SIZES])
         axes.loglog(SIZES, c.time(SIZES) / fpga.time(SIZES), label="FPGA, on its serial line")
         axes.loglog(SIZES, c.time(SIZES) / other.time(SIZES), label=other_name)

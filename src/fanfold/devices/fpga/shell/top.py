@@ -130,7 +130,8 @@ class Top(wiring.Component):
 
     def _chain(self, m: Module, clearing: Value) -> list[dict[str, Signal]]:
         """Each lane's ports."""
-        lanes, members = [], lane_ports(self._design)
+        lanes: list[dict[str, Signal]] = []
+        members = lane_ports(self._design)
         for number in range(self._cores):
             ports = {
                 name: Signal(member.shape, name=f"lane{number}_{name}") for name, member in members.items()

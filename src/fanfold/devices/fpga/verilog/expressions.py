@@ -74,7 +74,7 @@ class Expressions:
         shape = self.shape(value)
         size = shape.width
         if isinstance(value, Const) or not size:
-            return literal(value.value >> start if size else 0, width)  # type: ignore[attr-defined]
+            return literal(value.value >> start if size else 0, width)
         if start + width > size:
             excess = min(start + width - size, width)
             fill = f"{{{excess}{{{self.bits(value, size - 1, 1)}}}}}" if shape.signed else literal(0, excess)
