@@ -93,3 +93,22 @@ def test_misuse_is_a_compile_error(mapper, cause):
 def test_a_job_can_be_called_inside_a_mapper(on, reducer, expected):
     inner = ff.Job(lambda i, k: k * i, reducer)
     assert ff.mapreduce(lambda n: inner([0, 1, n], params={"k": 2}), ff.first, [3], on=on) == expected
+
+
+def test_collect_makes_an_array(on):
+    def table(row):
+        products = ff.mapreduce(lambda x, i: x * i, ff.collect, ff.product(row[:3], range(37)))
+        return products.reshape(3, -1), ff.mapreduce(lambda x, y: x - y, ff.collect, row, VECTOR)
+
+    expected = MATRIX[:, :3, None] * np.arange(37), MATRIX - VECTOR
+    assert_same_bits(ff.mapreduce(table, ff.collect, MATRIX, on=on), expected)
+
+
+def test_collect_needs_one_number_for_every_record(compiled):
+    def run(inner):
+        ff.mapreduce(lambda row: ff.mapreduce(inner, ff.collect, row), ff.collect, MATRIX, on=compiled)
+
+    with pytest.raises(ff.CompileError, match="one number"):
+        run(lambda x: (x, x))
+    with pytest.raises(ff.InputError, match="one number"):
+        run(lambda x: x if x > 0 else None)

@@ -6,21 +6,24 @@ An input becomes a pair: its length, or None if it is endless, and a function fr
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import GeneratorType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fanfold.compiler.intrinsics import at, static
+from fanfold.compiler.intrinsics import at, static, tabulate
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.errors import CompileError, InputError
 from fanfold.inputs.products import Product, product
 from fanfold.inputs.trials import Trials, trials
 from fanfold.library.random import GENERATORS, new_generator
 from fanfold.planning.call import Overloads
+from fanfold.reducers.collection import Collect
 from fanfold.reducers.groups import Group
 from fanfold.reducers.nested import CONSTRUCTORS, nested_result
 
 _Walk: TypeAlias = tuple[int | None, Callable[[int], tuple[Any, ...]]]
+_ONE_NUMBER = "inside a mapper, ff.collect needs its mapper to return one number for every record"
 
 
 class _Product(NamedTuple):
@@ -52,15 +55,41 @@ def mapreduce(
             "inside a mapper, ff.mapreduce cannot take an endless input. Give ff.trials a count."
         )
 
-    def values_at(index: int) -> Any:
+    def apply(records: list[tuple[Any, ...]]) -> Any:
         arguments: tuple[Any, ...] = ()
-        for _, record in walks:
-            arguments = arguments + record(index)
+        for record in records:
+            arguments = arguments + record
         if params is None:
             return mapper(*arguments)
         return mapper(*arguments, **params)
 
-    return nested_result(reducer, count, values_at)
+    def values_at(index: int) -> Any:
+        return apply([record(index) for _, record in walks])
+
+    if not isinstance(reducer, Collect):
+        return nested_result(reducer, count, values_at)
+    if len(inputs) > 1 or not isinstance(inputs[0], (Product, _Product)):
+        return _collected((count,), values_at)
+    # An axis for each factor, so that no index need be divided.
+    factors = [_walk(each) for each in inputs[0].inputs]
+    return _collected(
+        tuple([length for length, _ in factors]),
+        lambda *indexes: apply([factors[axis][1](index) for axis, index in enumerate(indexes)]),
+    )
+
+
+def _collected(shape: tuple[Any, ...], value_at: Callable[..., Any]) -> Any:
+    """A local array, so there has to be one number for each record."""
+
+    def element(*indexes: int) -> Any:
+        value = value_at(*indexes)
+        if isinstance(value, (GeneratorType, tuple, list, dict, np.ndarray, bytes, str)):
+            raise CompileError(_ONE_NUMBER)
+        if value is None:
+            raise InputError(_ONE_NUMBER)
+        return value
+
+    return tabulate(shape, element).reshape(-1)
 
 
 def call(job: Any, *inputs: Any, **options: Any) -> Any:

@@ -6,13 +6,13 @@ import itertools
 import math
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.emission import Slot, append
-from fanfold.compiler.intrinsics import columns
+from fanfold.compiler.intrinsics import columns, static
 from fanfold.compiler.types import Layout
 from fanfold.partials.texts import Integers, joined
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
@@ -31,6 +31,7 @@ from fanfold.reducers.values import (
     snapshot,
     stack,
 )
+from fanfold.reducers.wide_arrays import WIDE, append_wide, runs_of, with_wide, without_wide
 from fanfold.results.columns import Column, Fields, Ragged, as_array
 
 
@@ -38,7 +39,12 @@ from fanfold.results.columns import Column, Fields, Ragged, as_array
 class Collect(Reducer):
     """Every value in record order, as an array. Under keys, an array of objects that holds each key's."""
 
+    # With no keys, an array of more elements than this has a row for each, in an accumulator of its own.
+    widest: ClassVar[int] = 4096
+
     def step(self, slot: Slot, value: Any) -> bool:
+        if slot.interned is None and slot.keys is None:
+            value = append_wide(slot.child(WIDE), value, static(self.widest))
         row = columns(value)
         if slot.interned is not None:
             # A dictionary's fillings merge in any order, so each row says where it belongs.
@@ -54,8 +60,9 @@ class Collect(Reducer):
             offsets, row = collected_rows(gathered, layout)
             arrays = _ragged(column_for(layout, iter(row), offsets.item(-1)), offsets)
             return arrays if gathered.gives_columns else object_array(arrays.items(), gathered.shape)
-        part = gathered.part()
-        runs = [run for _, run in sorted(part.runs, key=itemgetter(0))] if part else []
+        if not gathered.shape and (narrow := without_wide(layout, self.widest)) != layout:
+            return with_wide(gathered.child(WIDE), layout, self.finish(gathered, narrow), self.widest)
+        runs = runs_of(gathered)
         found: list[Any] = (
             joined(runs, texts_of(gathered)) if runs else [*no_rows(layout), np.empty(0, np.int32)]
         )

@@ -107,8 +107,8 @@ def _twin(spec: Any) -> Any:
 
 def _refuse(*arguments: Any, **keywords: Any) -> None:
     raise CompileError(
-        "inside a mapper, ff.mapreduce cannot take ff.top, ff.histogram, ff.collect, ff.by_key or ff.group. "
-        "Fill a local array in a loop, or yield the values to the job's own reducer."
+        "inside a mapper, ff.mapreduce cannot take ff.top, ff.histogram, ff.by_key or ff.group, and takes "
+        "ff.collect only alone. Fill a local array in a loop, or yield the values to the job's own reducer."
     )
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from fanfold.compiler import ir
 from fanfold.compiler.frontend import arrays, sequences, storage
 from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
-from fanfold.compiler.frontend.limits import MAX_EMITTED_COLUMNS
+from fanfold.compiler.frontend.limits import MAX_EMITTED_COLUMNS, MAX_EMITTED_ELEMENTS
 from fanfold.compiler.frontend.scalars import (
     as_scalar,
     coerce,
@@ -64,11 +64,7 @@ def layout_of(trace: Trace, symbol: Symbol) -> Layout:
             return layout_of_scalar(as_scalar(trace, symbol))
         case Array() if symbol.cls.__name__ == "ndarray":
             shape = tuple(trace.pinned_size(size, "emitting an array of a length") for size in symbol.shape)
-            if math.prod(shape) > MAX_EMITTED_COLUMNS:
-                raise Refusal(
-                    f"emitting an array of more than {MAX_EMITTED_COLUMNS:,} elements",
-                    "Yield (index, element) pairs to ff.by_key(..., keys=n).",
-                )
+            _require_size(shape, MAX_EMITTED_ELEMENTS, "")
             return ArrayLayout(symbol.type, shape)
         case Dict(keys, items):
             return DictLayout(keys, tuple(layout_of(trace, item) for item in items))
@@ -82,6 +78,16 @@ def layout_of(trace: Trace, symbol: Symbol) -> Layout:
     return TupleLayout(
         tuple(layout_of(trace, item) for item in sequences.items_of(trace, symbol)), class_of(symbol)
     )
+
+
+def _require_size(
+    shape: Sequence[int], most: int = MAX_EMITTED_COLUMNS, to: str = " to this reducer"
+) -> None:
+    if math.prod(shape) > most:
+        raise Refusal(
+            f"emitting an array of more than {most:,} elements{to}",
+            "Yield (index, element) pairs to ff.by_key(..., keys=n).",
+        )
 
 
 def join(a: Layout, b: Layout, subject: str) -> Layout:
@@ -169,7 +175,8 @@ def columns(trace: Trace, symbol: Symbol) -> Iterator[Scalar | Struct]:
         case Struct(_, fields):
             yield from columns(trace, fields)
         case Array():
-            for indexes in storage.every_index(storage.static_shape(trace, symbol)):
+            _require_size(shape := storage.static_shape(trace, symbol))
+            for indexes in storage.every_index(shape):
                 yield storage.load_element(trace, symbol, indexes)
         case Dict() | Records() | Tuple():
             for item in symbol.items if isinstance(symbol, Dict) else sequences.items_of(trace, symbol):
@@ -193,6 +200,7 @@ def build(trace: Trace, layout: Layout, next_column: Callable[[Type], ir.Value])
         case ScalarLayout():
             return Scalar(next_column(layout.type), layout.weak)
         case ArrayLayout():
+            _require_size(layout.shape)
             values = [next_column(layout.type) for _ in range(math.prod(layout.shape))]
             return storage.array_of(trace, layout.type, layout.shape, values)
         case TupleLayout():

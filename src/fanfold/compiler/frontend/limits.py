@@ -5,7 +5,8 @@ MAX_NESTING = 100  # branches and loops inside one another, after inlining
 MAX_REENTRY = 4  # calls of one function inside one another; more is taken for recursion
 MAX_LIBRARY_REENTRY = 32
 MAX_LOCAL_BYTES = 1 << 20  # of one local array or list
-MAX_EMITTED_COLUMNS = 4096
+MAX_EMITTED_ELEMENTS = 1 << 20  # of one array
+MAX_EMITTED_COLUMNS = 4096  # of one array, for a reducer that takes it apart
 
 # A loop over a constant range is unrolled if it has at most this many steps and comes to this many
 # statements, or cannot be compiled otherwise. One that makes a list longer may have MAX_FORCED_UNROLL.

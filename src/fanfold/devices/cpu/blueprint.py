@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fanfold.compiler import ir, survey
 from fanfold.compiler.interpreter import all_stop
+from fanfold.compiler.passes.independence import loops_to_share
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.append import AppendRows, is_interleaved
 from fanfold.devices.cpu.accumulators.dictionary import Interner
@@ -30,6 +31,7 @@ FEED, FRAME_SLOTS = "feed", "frame_slots"
 class Variant:
     width: int
     rows: int | None = None  # which of `find_rows` the gangs keep within
+    shares_loops: bool = False  # records run one at a time, and lanes take the steps of their loops
 
 
 class Blueprint:
@@ -141,6 +143,7 @@ class Blueprint:
     def _write_feed(self, routine: Routine, start: Word, stop: Word) -> None:
         code, kernel, width = routine.code, self.kernel, self.variant.width
         routine.watcher = self.watcher
+        routine.shared_loops = loops_to_share(kernel) if self.variant.shares_loops else frozenset()
         routine.sinks.update(zip(kernel.accumulators, self.feeders, strict=True))
         routine.numberings.update((each.dictionary, each) for each in self._interners.values())
         storage = {local: allocate(routine, local, width) for local in survey.locals_of(kernel.body)}

@@ -10,8 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from fanfold.compiler import ir, survey
 from fanfold.compiler.passes import optimize
+from fanfold.compiler.passes.footprint import extent
+from fanfold.compiler.passes.independence import loops_to_share
+from fanfold.compiler.passes.scans import shared_scans, with_scans_as_loops
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.printer import format_kernel
 from fanfold.devices import disk_cache
@@ -27,6 +32,9 @@ from fanfold.native import jit
 _KEPT_KERNELS = 256
 # A record that may run this many statements is worth a core of its own.
 _HEAVY_WORK = 1 << 12
+# Records in lanes share a scan if there are enough of them. Few are enough if it would come from memory.
+_CACHED_BYTES = 4 << 20
+_FEWEST_TO_SCAN_CACHE, _FEWEST_TO_SCAN_MEMORY = 64, 2
 _POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
 
 
@@ -81,9 +89,27 @@ class Prepared:
             for rows in find_rows(self.kernel)
         ]
         self._natives: dict[Variant, Native] = {}
+        self._shares_loops = bool(loops_to_share(self.kernel))
+        self._original = kernel
+        scanned = {array for arrays in shared_scans(kernel).values() for array in arrays}
+        self._scanned = [kernel.arguments.index(array) for array in scanned]
+
+    def suited_to(self, arguments: Arguments, share: int | None) -> Prepared:
+        """Itself, or the same kernel with its records scanning shared arrays together."""
+        if not self._scanned:
+            return self
+        is_cached = all(len(extent(np.asarray(arguments[place]))) <= _CACHED_BYTES for place in self._scanned)
+        is_enough = share is None or share >= (_FEWEST_TO_SCAN_CACHE if is_cached else _FEWEST_TO_SCAN_MEMORY)
+        return self._scanning if is_enough and self._scanning._width > 1 else self
+
+    @functools.cached_property
+    def _scanning(self) -> Prepared:
+        return Prepared(with_scans_as_loops(self._original), self.target)
 
     def variant(self, arguments: Arguments, share: int | None) -> Variant:
         """`share` is each thread's positions. Idle lanes cost time, so a few heavy records go narrow."""
+        if self._shares_loops:
+            return Variant(1, shares_loops=True)
         width = self._width
         if self._is_heavy and share is not None:
             one_register = self.target.register_bits // 32
@@ -154,7 +180,11 @@ def _generator_fingerprint() -> str:
     """All that comes before the code generator is in the kernel's text, which is part of the key."""
     here = Path(__file__).parent
     compiler = here.parents[1] / "compiler"
-    shared = [compiler / "ir.py", compiler / "survey.py", compiler / "passes" / "uniformity.py"]
+    shared = [
+        compiler / "ir.py",
+        compiler / "survey.py",
+        *(compiler / "passes" / name for name in ("independence.py", "uniformity.py")),
+    ]
     digest = hashlib.sha256()
     for path in sorted(here.rglob("*.py")) + shared:
         with contextlib.suppress(OSError):

@@ -24,8 +24,8 @@ class CpuProgram:
     def __init__(self, plan: Plan, target: Target, threads: int) -> None:
         self.workers = threads
         self._plan = plan
-        self._prepared = prepare(plan.kernel, target)
         share = None if plan.positions is None else -(-plan.positions // threads)
+        self._prepared = prepare(plan.kernel, target).suited_to(plan.arguments, share)
         self._variant = self._prepared.variant(plan.arguments, share)
         self.grain = self._variant.width
         if plan.positions is not None:

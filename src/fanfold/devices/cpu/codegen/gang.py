@@ -54,6 +54,7 @@ class Routine:
     failure_slots: int
     used: Set[ir.Value]  # values that something reads
     watcher: int | None = None  # the slot of a `stalls.Watcher`'s function, if there is one
+    shared_loops: Set[ir.Loop] = frozenset()  # whose steps are given to lanes
     arguments: dict[ir.Value, Word] = field(default_factory=dict)
     arrays: dict[ir.Array, ArrayWords] = field(default_factory=dict)
     tables: dict[ir.Table, str] = field(default_factory=dict)
@@ -117,6 +118,7 @@ class Gang:
     diverged: bool = False  # whether an inactive lane may become active again
     records: Word | None = None  # how many lanes hold one, if not all
     in_loop: bool = False
+    in_search: bool = False  # a long loop in which the lanes look at the same data
     streamed: set[ir.Array] = field(default_factory=set)  # arrays that are being fetched ahead
     preset: Set[ir.Value] = frozenset()  # results that were known before their operations ran
     words: dict[ir.Value, Word] = field(default_factory=dict)

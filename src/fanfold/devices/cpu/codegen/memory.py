@@ -55,6 +55,8 @@ def run_store(gang: Gang, store: ir.Store) -> None:
     if gang.width == 1:
         address, unit = _addressing(gang, local)
         address.at(index.resize("i64") * unit).store(word)
+    elif gang.storage[local].lane is not None:
+        _store_shared(gang, store, word.broadcast(gang.width))
     elif not index.lanes:
         address = _row(gang, local, index)
         word = word.broadcast(gang.width)
@@ -65,6 +67,21 @@ def run_store(gang: Gang, store: ir.Store) -> None:
         target, read = _lane_addresses(gang, local, index), gang.by_lane(word)
         for lane in range(gang.width):
             target(lane).store(read(lane))
+
+
+def _store_shared(gang: Gang, store: ir.Store, word: Word) -> None:
+    """The lanes are steps of one record's loop, and each has an element to itself."""
+    (start, unit), line = _addressing(gang, store.buffer), gang.line(store.index)
+
+    def one_by_one() -> None:
+        indexes, read = gang.by_lane(gang.word(store.index)), gang.by_lane(word)
+        with gang.each_lane() as lane:
+            start.at(indexes(lane).resize("i64") * unit).store(read(lane))
+
+    if gang.mask is not None or line is None or line.stride.number != 1 or unit != word.bits // 8:
+        return one_by_one()
+    first = start.at(line.base.resize("i64") * unit)
+    gang.code.either(line.holds, lambda: first.store(word), one_by_one, likely=True)
 
 
 def element_address(gang: Gang, local: ir.Local, index: Word) -> Word:
@@ -176,6 +193,8 @@ def _load_shared(gang: Gang, buffer: _Memory, place: ir.Value) -> Word:
         address = start.at(offset)
         if gang.code.in_prologue:  # where the checks that guard the load have not run
             address = _is_inside(gang, buffer, offset, BITS[element] // 8).select(address, gang.routine.frame)
+        elif gang.in_search and isinstance(buffer, ir.Array):
+            address.at(_STAGGER_BYTES).prefetch()
         return address.load(element, aligned=False)
     if (line := gang.line(place)) is not None:
         line = line.converted(place.type, Type.I64, gang.last_lane)

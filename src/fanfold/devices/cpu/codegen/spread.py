@@ -1,9 +1,12 @@
-"""A map-reduce inside a record. Each lane takes its turn, with a whole gang for its inner indexes."""
+"""A map-reduce inside a record, or a loop of independent steps: a whole gang for one record's indexes."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from fanfold.compiler import ir, survey
 from fanfold.compiler.passes.uniformity import varying_values
+from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.least import LeastRow, stopper
 from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
@@ -11,6 +14,7 @@ from fanfold.devices.cpu.codegen.gang import Gang
 from fanfold.devices.cpu.codegen.memory import allocate, element_address
 from fanfold.devices.cpu.codegen.sweep import Sweep
 from fanfold.devices.cpu.codegen.widths import gang_width
+from fanfold.devices.cpu.codegen.words import Word
 
 
 def run_spread(gang: Gang, spread: ir.Spread) -> None:
@@ -39,17 +43,40 @@ def _run_for_one(gang: Gang, spread: ir.Spread) -> None:
     sweep = Sweep(
         routine, width, spread.index, spread.body, record, gang.words, storage, None, stopped, owner
     )
-    failed = sweep.run(code.constant("i64", 0), gang.word(spread.count).resize("i64"))
-
-    with code.when(failed, likely=False):
-        outer = routine.frame.slot(gang.escape.record)
-        code.copy(outer, routine.frame.slot(record), routine.failure_slots * frame.SLOT)
-        outer.slot(frame.FAILED_POSITION).store(gang.first)
-        code.escape(gang.escape.label)
+    _sweep(gang, sweep, code.constant("i64", 0), gang.word(spread.count).resize("i64"))
     for sink, total in zip(sinks, spread.totals, strict=True):
         sink.finish(routine)
         with code.counting(sink.slots) as index:
             element_address(gang, total, index).store(routine.frame.slot(sink.slot).slot(index).load("i64"))
+
+
+def share_loop(gang: Gang, loop: ir.Loop) -> None:
+    """For a gang of one. What is left after the full gangs goes to one that is just wide enough."""
+    assert gang.width == 1 and isinstance(loop.count, ir.Constant)
+    routine, code, count = gang.routine, gang.code, int(loop.count.number)
+    step, statements = loop.index, loop.body.statements
+    if step.type is not Type.I64:
+        step = ir.Value(Type.I64, step.name)
+        statements = ir.Op(loop.index, "convert", (step,)), *statements
+    body = ir.Block(statements)
+    widest = gang_width(body, varying_values(body, {step}), code.target)
+    storage = {local: replace(place, lane=code.constant("i64", 0)) for local, place in gang.storage.items()}
+    record, whole = routine.layout.reserve(routine.failure_slots), count - count % widest
+    for start, stop in (0, whole), (whole, count):
+        if start < stop:
+            width = min(widest, 1 << (stop - start - 1).bit_length())
+            sweep = Sweep(routine, width, step, body, record, gang.words, storage, owner=gang.first)
+            _sweep(gang, sweep, code.constant("i64", start), code.constant("i64", stop))
+
+
+def _sweep(gang: Gang, sweep: Sweep, start: Word, stop: Word) -> None:
+    """A failure within it is the record's."""
+    routine, code = gang.routine, gang.code
+    with code.when(sweep.run(start, stop), likely=False):
+        outer = routine.frame.slot(gang.escape.record)
+        code.copy(outer, routine.frame.slot(sweep.record), routine.failure_slots * frame.SLOT)
+        outer.slot(frame.FAILED_POSITION).store(gang.first)
+        code.escape(gang.escape.label)
 
 
 def _sink_for(accumulator: ir.Sum | ir.Least, layout: frame.Layout) -> FloatSum | IntegerSum | LeastRow:

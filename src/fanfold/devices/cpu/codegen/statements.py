@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from fanfold.compiler import ir, survey
@@ -56,13 +57,16 @@ def _run(gang: Gang, statement: ir.Statement) -> None:
             _run_rare_if(gang, statement)
         case ir.If():
             _run_divergent_if(gang, statement)
-        case ir.Loop():
+        case ir.Loop() if statement not in gang.routine.shared_loops:
             _run_loop(gang, statement)
-        case ir.Spread():
+        case ir.Loop() | ir.Spread():
             # Imported here because a spread's body is itself a block to run.
-            from fanfold.devices.cpu.codegen.spread import run_spread
+            from fanfold.devices.cpu.codegen.spread import run_spread, share_loop
 
-            run_spread(gang, statement)
+            if isinstance(statement, ir.Loop):
+                share_loop(gang, statement)
+            else:
+                run_spread(gang, statement)
 
 
 def _is_invariant(gang: Gang, statement: ir.Statement) -> bool:
@@ -204,6 +208,7 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
     kept = _variables(gang, [loop.results[place] for place in wanted])
     _assign(kept, [gang.word(loop.initial[place]) for place in wanted])
 
+    is_search = diverges and _is_search(gang, loop)
     running = code.constant("i1", True) if count is None else count.gt(0)
     if diverges:
         running = gang.active(running)
@@ -214,7 +219,7 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
         if survey.work([loop]) > _BRIEF_WORK:
             gang.routine.poll()
         mask = active.get() if diverges else None
-        inner = replace(gang if mask is None else gang.under(mask), in_loop=True)
+        inner = replace(gang if mask is None else gang.under(mask), in_loop=True, in_search=is_search)
         if count is None:
             _report_stall(inner, index)
         again, *outputs = run_block(inner, loop.body)
@@ -224,13 +229,26 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
         if mask is None:
             steps.leave_unless(again & more)
         else:
-            for place, variable in zip(wanted, kept, strict=True):
-                variable.set(mask.select(outputs[place], variable.get()))
-            mask = mask & again & more if more.lanes else mask & again
-            active.set(mask)
-            steps.leave_unless(mask.any() if more.lanes else mask.any() & more)
+            leaving = (mask & ~again).any() | ~more if is_search else None
+            with nullcontext() if leaving is None else code.when(leaving, likely=False):
+                for place, variable in zip(wanted, kept, strict=True):
+                    variable.set(mask.select(outputs[place], variable.get()))
+                mask = mask & again & more if more.lanes else mask & again
+                active.set(mask)
+                steps.leave_unless(mask.any() if more.lanes else mask.any() & more)
     _define(gang, loop.results, carried)
     _define(gang, [loop.results[place] for place in wanted], kept)
+
+
+def _is_search(gang: Gang, loop: ir.Loop) -> bool:
+    """Whether it is long, over shared data, and no step needs the one before. Few of its steps see a lane leave."""
+    if loop.count is None or loop.count in gang.varying or survey.work([loop]) <= _BRIEF_WORK:
+        return False
+    loads = [each for each in loop.body.statements if isinstance(each, ir.Load)]
+    is_shared = bool(loads) and gang.varying.isdisjoint(load.index for load in loads)
+    return is_shared and set(loop.carried).isdisjoint(
+        (*survey.reads(loop.body.statements), *loop.body.outputs)
+    )
 
 
 def _report_stall(gang: Gang, step: Word) -> None:

@@ -9,26 +9,31 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fanfold import reducers
 from fanfold.compiler.emission import Slot
 from fanfold.compiler.types import Layout, ScalarLayout, TupleLayout, Type
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
+from fanfold.reducers.collection import Collect
 from fanfold.stream.values import Columns, Values, as_list
 
 Outputs = tuple[NDArray[np.intp], Values]
 
 
+class _Rows(Collect):
+    widest = 32  # past this, a column for each element is slow to compile and to put together
+
+
+_ROWS = _Rows()
+
+
 @dataclass(frozen=True)
 class Tagged(Reducer):
     def step(self, slot: Slot, value: Any) -> bool:
-        return reducers.collect.step(slot, (np.int32(slot.position), value))
+        return _ROWS.step(slot, (np.int32(slot.position), value))
 
     def finish(self, gathered: Gathered, layout: Layout | None) -> Outputs:
         if layout is None:
             return np.zeros(0, np.intp), []
-        parents, values = reducers.collect.finish(
-            gathered, TupleLayout((ScalarLayout(Type.I32, False), layout))
-        )
+        parents, values = _ROWS.finish(gathered, TupleLayout((ScalarLayout(Type.I32, False), layout)))
         return parents.astype(np.intp), _as_values(values, len(parents))
 
     def tally(self) -> Tally:

@@ -1,0 +1,1 @@
+"""Streams: the two applications, small tuples, and memory under a slow sink."""
