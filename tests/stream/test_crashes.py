@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -141,6 +142,16 @@ def test_state_of_format_1_opens_whole(tmp_path):
     shutil.copytree(Path(version1.__file__).with_suffix(""), tmp_path / "stored")
     resumed, afresh = version1.finish(tmp_path), version1.finish(None)
     assert sorted(map(repr, resumed)) == sorted(map(repr, afresh))
+
+
+def test_a_tuple_that_cannot_be_stored_is_a_dead_letter_and_does_not_end_every_run(tmp_path):
+    topology, out, dead = stream.Topology("test", state=tmp_path), [], []
+    tuples = topology.spout("in", [(1, None), (), (2, threading.Lock()), (4, None)])
+    topology.sink("out", out.append, topology.bolt("sums", stream.window(ff.sum, 10, value=0), tuples))
+    topology.dead_letters(dead.append)
+    topology.start().wait(PATIENCE)
+    assert [each.value for each in out] == [5]
+    assert [(each.offset, "pickle" in each.error) for each in dead] == [(1, False), (2, True)]
 
 
 def test_state_that_does_not_fit_is_refused_and_left_alone(tmp_path):

@@ -88,9 +88,9 @@ class SpoutTask:
     def poll(self) -> list[Emission]:
         """What is to be sent now. It waits a little if there is nothing."""
         reader, marker = self._reader, self._marker
-        is_busy = bool(self._flights) or (marker is not None and marker.is_busy)
-        patience = _BUSY_SECONDS if is_busy else _IDLE_SECONDS
-        emissions = self._settle(0 if self._has_room() else patience)
+        nap = _BUSY_SECONDS if marker is not None and marker.is_busy else _IDLE_SECONDS
+        patience = _BUSY_SECONDS if self._flights else nap  # an ack ends a nap, but not a read
+        emissions = self._settle(0 if self._has_room() else nap)
         if self._draining and not self._stopped:
             self._stopped = True
             reader.stop()

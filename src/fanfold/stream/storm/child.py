@@ -31,7 +31,7 @@ from fanfold.stream.storm.frames import Frame, FrameWriter, Part
 from fanfold.stream.storm.payloads import Packer, Seal, Unsigned
 from fanfold.stream.storm.statuses import Status, Statuses
 
-_STATUS_SECONDS = 0.1
+_STATUS_SECONDS = 0.2
 _PR_SET_PDEATHSIG = 1
 
 

@@ -33,7 +33,9 @@ class Listed(NamedTuple):
 def nimbus_config(addresses: str) -> dict[str, Any]:
     """From "host", "host:port" or "host,host:port"."""
     hosts, colon, port = addresses.partition(":")
-    if not all(hosts.split(",")) or (colon and not (port.isascii() and port.isdigit() and 0 < int(port) < 1 << 16)):
+    if not all(hosts.split(",")) or (
+        colon and not (port.isascii() and port.isdigit() and 0 < int(port) < 1 << 16)
+    ):
         raise InputError(f'--nimbus is "host", "host:port" or "host,host:port", not {addresses!r}.')
     return {
         "nimbus.seeds": hosts.split(","),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import pickle
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,7 +16,7 @@ from fanfold.stream.bolts.windows.extraction import Fields, extract
 from fanfold.stream.bolts.windows.outbox import Outbox
 from fanfold.stream.bolts.windows.reduction import Failures, Reduction
 from fanfold.stream.bolts.windows.rows import Window, joined
-from fanfold.stream.bolts.windows.storage import Storage
+from fanfold.stream.bolts.windows.storage import Storage, unstorable
 from fanfold.stream.messages import Batch, DeadLetter, Mark, Status, describe
 from fanfold.stream.protocol import DEAD, LATE, MAIN, MARKS, Collector, Context, Processor, Received
 from fanfold.stream.values import as_list, select
@@ -86,14 +85,24 @@ class Windowing(Processor):
         if failures:
             batch = batch.select(np.setdiff1d(np.arange(len(batch)), [place for place, _ in failures]))
         self._arrived += 1
-        if len(batch) and self._arrivals.add(self._arrived, arrival := Arrival(batch, columns)):
-            try:
-                self._storage.add_arrival(self._arrived, arrival)
-            except (pickle.PicklingError, TypeError, AttributeError) as error:
-                error.add_note("A window that keeps state stores its tuples with pickle.")
-                raise
-            self._active_at[batch.lane] = time.monotonic()
+        if len(batch) and (arrival := self._stored(received, Arrival(batch, columns))) is not None:
+            if self._arrivals.add(self._arrived, arrival):
+                self._active_at[batch.lane] = time.monotonic()
+            else:
+                self._storage.remove("arrivals", [self._arrived])
         self._unacked.append(received)
+
+    def _stored(self, received: Received, arrival: Arrival) -> Arrival | None:
+        """Without the tuples that cannot be pickled, which are dead letters."""
+        try:
+            self._storage.add_arrival(self._arrived, arrival)
+        except Exception:
+            if not (failures := unstorable(arrival)):
+                raise
+            self._collector.reject(received._replace(message=arrival.batch), failures)
+            rest = np.setdiff1d(np.arange(len(arrival.batch)), [place for place, _ in failures])
+            return self._stored(received, arrival.select(rest)) if len(rest) else None
+        return arrival
 
     def _on_mark(self, received: Received) -> None:
         mark: Mark = received.message

@@ -108,6 +108,18 @@ class Storage:
             raise CheckpointError(f"cannot read the tuples in {self._store.path}: {error}.") from None
 
 
+def unstorable(arrival: Arrival) -> list[tuple[int, BaseException]]:
+    failures: list[tuple[int, BaseException]] = []
+    columns = [as_list(each) for each in (arrival.batch.values, *arrival.columns) if each is not None]
+    for place, row in enumerate(zip(*columns, strict=True)):
+        try:
+            pickle.dumps(row, _PROTOCOL)
+        except Exception as error:
+            error.add_note("A window that keeps state stores its tuples with pickle.")
+            failures.append((place, error))
+    return failures
+
+
 def _plain(values: Values | None) -> Any:
     return (values.cls, *map(_plain, values.fields)) if isinstance(values, Columns) else values
 
