@@ -23,7 +23,9 @@ class DeviceReport:
 
 
 def _fact(name: str, fact: int | float | str) -> str:
-    return f"{name} {fact}" if isinstance(fact, str) else f"{fact:,} {name}"
+    if isinstance(fact, str):
+        return f"{name} {fact}"
+    return f"{fact:,} {name.removesuffix('s') if fact == 1 else name}"
 
 
 @dataclass(frozen=True, repr=False)
