@@ -139,6 +139,12 @@ def test_an_input_larger_than_the_device_streams_through(layout, on, sent, small
     assert sent() == 2
 
 
+def test_a_job_may_outlive_the_main_thread(on, monkeypatch):
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
+    numbers = np.tile(NUMBERS >> 8, 40)  # several chunks, each copied by several threads
+    assert total(numbers, on=on) == numbers.sum()
+
+
 def test_fields_travel_together(on, sent, small_device):
     records = np.zeros(len(NUMBERS), [("x", "i8"), ("y", "i8")])
     records["x"], records["y"] = NUMBERS, 3

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from fanfold.compiler import survey
 from fanfold.devices.gpu.codegen.blueprint import Blueprint
 from fanfold.devices.gpu.codegen.sinks import MAX_LAUNCH, Sink
@@ -13,11 +15,18 @@ LAUNCH_SECONDS = 0.05
 _GROWTH = 8  # the first records may be no guide to the rest
 _GUESSED_UNIT_WORK = 1 << 26  # statements that a slow multiprocessor runs in that time
 _EMIT_WORK = 32
+_MOST_TRUSTED = 16  # times the guess, for a job's first launch: other params may make records far heavier
 
 
 def scratch_budget(context: Context) -> int:
     """The bytes of global memory for threads' large locals, and as many again for their new text."""
     return min(context.memory.limit // 16, context.capabilities.max_buffer_bytes)
+
+
+@functools.lru_cache(256)
+def _measured(blueprint: Blueprint[Sink], context: Context) -> list[float]:
+    """One number: the positions that fitted a launch when the kernel last ran."""
+    return [0.0]
 
 
 class LaunchSizes:
@@ -30,7 +39,9 @@ class LaunchSizes:
         work = survey.work(blueprint.kernel.body.statements) + _EMIT_WORK * (
             len(blueprint.kernel.accumulators) + 1
         )
-        self._positions = context.capabilities.units * _GUESSED_UNIT_WORK / work
+        guess = context.capabilities.units * _GUESSED_UNIT_WORK / work
+        self._measured = _measured(blueprint, context)
+        self._positions = min(max(self._measured[0], guess), guess * _MOST_TRUSTED)
 
     def positions(self) -> int:
         """Fewer than a wave would take as long as one."""
@@ -42,3 +53,4 @@ class LaunchSizes:
             self._positions = fitting
         else:  # a short launch is mostly overhead, so it is no reason to shrink
             self._positions = max(self._positions, min(fitting, positions * _GROWTH))
+        self._measured[0] = self._positions

@@ -11,7 +11,6 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +20,7 @@ from fanfold.compiler.types import Number
 from fanfold.devices.gpu.drivers.protocol import Handle, OutOfDeviceMemory
 from fanfold.devices.gpu.runtime import windows
 from fanfold.devices.gpu.runtime.context import Context
+from fanfold.devices.gpu.runtime.helpers import Helpers
 from fanfold.devices.gpu.runtime.streams import Stream
 from fanfold.devices.gpu.runtime.windows import Window
 from fanfold.devices.protocol import Arguments, Plan, Span
@@ -88,7 +88,7 @@ class Courier:
         send = functools.partial(self._send_chunk, cargo, stop=span.stop, grain=grain, stream=transfers)
         chunk, arrival = self._insist(send, span.start, stream)
         finished = None
-        with ThreadPoolExecutor(1, "fanfold-transfer") as helper:
+        with Helpers(1, "fanfold-transfer") as helper:
             while chunk.stop < span.stop:
                 coming = helper.submit(send, start := chunk.stop)
                 stream.follow(arrival)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.devices.gpu.drivers.protocol import Allocation, Bytes, Driver, OutOfDeviceMemory
+from fanfold.devices.gpu.runtime.helpers import Helpers
 from fanfold.devices.gpu.runtime.pools import Pool, rounded
 from fanfold.partials.budget import size_setting
 
@@ -77,7 +78,7 @@ class Memory:
         self._device = Pool(driver.allocate, driver.free)
         self._pinned = Pool(driver.pin, driver.unpin)
         self._copiers = min(os.cpu_count() or 1, _MOST_COPIERS)
-        self._helpers = futures.ThreadPoolExecutor(_MOST_COPIERS - 1, "fanfold-copy")
+        self._helpers = Helpers(_MOST_COPIERS - 1, "fanfold-copy")
         self.residents: Residents[Any] = Residents(self.tidy)
 
     @property
