@@ -42,10 +42,10 @@ def quick_builds(tmp_path_factory):
             build = opencl.Driver.build
 
             def build_quickly(driver, source, entries):
-                if "-cl-std" in driver.options:
-                    return build(driver, source, entries)
                 words = set(re.findall(r"\w+", source))
                 header = [*macros, *(line for name, line in declarations if name in words), "#line 1\n"]
+                if "-cl-std" in driver.options:  # whose atomics are not among those declarations
+                    header = ["#undef _OPENCL_H_", f'#include "{_POCL_HEADER}"\n']
                 with pytest.MonkeyPatch.context() as flags:
                     flags.setenv(
                         "POCL_EXTRA_BUILD_FLAGS", "-D_OPENCL_H_" + " -cl-opt-disable" * _is_hurried()
