@@ -23,6 +23,7 @@ _SLOW_FACTOR = 10  # a task is overdue once it has taken this many times as long
 _COLLECTIVE_PATIENCE = 5  # and longer still where giving up on it means starting the round again
 _LOADING_PATIENCE = 10  # or where the rank has yet to load the job
 _HOLDER_PATIENCE = 10  # nothing can stand in for a rank that alone has some of the input
+_PASSED_BYTES = 1 << 14
 _KEPT_SIZINGS = 256
 
 
@@ -85,6 +86,8 @@ class Lead:
         self._since = [0.0] * head.size  # when each rank began its current task
         self._longest = 0.0
         self._error: said.Broken | None = None
+        self._unpassed: list[said.Handed] = []
+        self._unpassed_bytes = 0
         self._answers: list[Any] = []
         self._finished: dict[int, bool] = {}
         self._efforts: list[said.Effort] = []
@@ -110,6 +113,7 @@ class Lead:
             self.send(range(1, head.size), said.Over(round.number))
             node.end_shift()
             node.listener = lambda sender, message: None
+        self._pass_all()
         return said.Ended(
             round.number,
             self.dealer.end,
@@ -221,7 +225,7 @@ class Lead:
             case said.Measured():
                 self.dealer.note(message)
             case said.Handed(_, lot, chunk):
-                self._caller.tell(message)
+                self._pass_on(message)
                 if chunk is None:
                     self.handed.add(lot)
             case said.Offer():
@@ -230,6 +234,18 @@ class Lead:
                 self._finished[rank] = cleanly
             case said.Broken():
                 self._error = self._error or message
+
+    def _pass_on(self, handed: said.Handed) -> None:
+        """Small lots go to the caller together, unless one of them may decide the job."""
+        self._unpassed.append(handed)
+        self._unpassed_bytes += 0 if handed.chunk is None else len(handed.chunk)
+        if self.round.stops or self._unpassed_bytes > _PASSED_BYTES:
+            self._pass_all()
+
+    def _pass_all(self) -> None:
+        if self._unpassed:
+            messages, self._unpassed, self._unpassed_bytes = self._unpassed, [], 0
+            self._caller.tell(said.Several(messages))
 
     def _count(self, rank: int, done: said.Done) -> None:
         self.queued[rank].discard(done.task)
@@ -322,5 +338,5 @@ class Lead:
 
     def deliver(self, chunks: Iterator[Chunk]) -> None:
         for chunk in chunks:
-            self._caller.tell(said.Handed(self.round.number, ("all",), chunk))
+            self._pass_on(said.Handed(self.round.number, ("all",), chunk))
             self._node.poll()

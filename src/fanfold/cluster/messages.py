@@ -274,6 +274,12 @@ class Handed(NamedTuple):
     chunk: Chunk | None
 
 
+class Several(NamedTuple):
+    """Messages that travel as one, since a small one costs as much as a small task."""
+
+    messages: list[Any]
+
+
 class Offer(NamedTuple):
     """Instead of a lot with many keys."""
 

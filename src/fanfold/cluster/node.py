@@ -32,6 +32,7 @@ _BEATS_PER_PATIENCE = 10
 _CHECK_SECONDS = 0.01  # between looks at who has died
 # A nap is a fraction of the time since anything happened, so waiting costs little of either time or CPU.
 _SHORTEST_NAP, _LONGEST_NAP_AT_WORK, _LONGEST_NAP = 0.00004, 0.003, 0.02
+_CROWDED_NAP = 0.0002  # with more ranks than cores, one that looks often keeps another from answering
 _NAP_PER_QUIET, _NAP_PER_WORK = 1 / 8, 1 / 50
 
 store: dict[Any, Any] = {}  # what strategies leave on this rank
@@ -47,6 +48,8 @@ class Node:
         self.comm = _duplicate(self._control, _patiently)
         self.everyone: list[Whereabouts] = self._control.allgather(whereabouts())
         self.seat = seat_of(self._control.Get_rank(), self.everyone, owns_process=owns_process)
+        here = [each.processors for each in self.everyone if each.host == self.seat.host]
+        self._is_crowded = len(here) > len(frozenset().union(*here))
         self.post = Post(self._control)
         self.shift: Shift | None = None
         self.listener: Callable[[int, Any], None] = lambda sender, message: None
@@ -87,7 +90,9 @@ class Node:
             if self.shift.is_busy and not self.post.is_busy:  # waking up would take time from the task
                 seconds = max(seconds, (now - self._began) * _NAP_PER_WORK)
                 longest = _LONGEST_NAP_AT_WORK
-        if self._bell.acquire(timeout=min(max(seconds, _SHORTEST_NAP), longest)):
+        if self._bell.acquire(
+            timeout=min(max(seconds, _CROWDED_NAP if self._is_crowded else _SHORTEST_NAP), longest)
+        ):
             self._stirred = time.perf_counter()
 
     def poll(self) -> bool:
@@ -113,6 +118,9 @@ class Node:
     def _handle(self, sender: int, message: Any) -> None:
         shift, sharing = self.shift, self._sharing
         match message:
+            case said.Several(messages):
+                for each in messages:
+                    self._handle(sender, each)
             case said.Round():
                 self._begin(message)
             case said.Close(job):
@@ -159,7 +167,7 @@ class Node:
         job = self._jobs[round.job]
         if round.scene is not None:
             job.show(round.scene)
-        self.shift = Shift(round, job, self.seat, self._send)
+        self.shift = Shift(round, job, self.seat, self._send, self.ring)
         self._sharing = Sharing(self.shift, self.seat.number)
         self._beat_seconds = round.patience / _BEATS_PER_PATIENCE
         self._began = self._beaten = time.perf_counter()

@@ -126,6 +126,9 @@ class ClusterScheduler:
 
     def _handle(self, message: Any) -> None:
         match message:
+            case said.Several(messages):
+                for each in messages:
+                    self._handle(each)
             case said.WantWindow(number, start, stop, carried):
                 self._link.send(said.Answer(number, self._shipment.window(start, stop, carried)))
             case said.WantPiece(number, piece, carried):

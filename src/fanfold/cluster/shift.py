@@ -14,19 +14,20 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 from fanfold.cluster.hosted import Hosted
-from fanfold.cluster.messages import Broken, Done, Failure, Handed, Lot, Measured, Ready, Round, Task
+from fanfold.cluster.messages import Broken, Done, Failure, Handed, Lot, Measured, Ready, Round, Several, Task
 from fanfold.cluster.parcels import Parcel
 from fanfold.cluster.seats import Seat
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.devices.protocol import RecordFailed
 from fanfold.inputs.pieces import Piece, Unreadable
 from fanfold.inputs.source import Source
+from fanfold.scheduling import pool
 from fanfold.scheduling.piecewise import LoadFailed
 from fanfold.scheduling.scheduler import Scheduler
 from fanfold.scheduling.supply import Supply
 
 T = TypeVar("T")
-# From any thread: queues messages for a rank, or with none just wakes the main thread.
+# From any thread: queues messages for a rank.
 Send = Callable[[int, Iterator[Any]], None]
 
 _KEPT_PIECES = 2
@@ -55,7 +56,7 @@ class _Line:
         self._calls.put((future, function))
         if self._started < self._most:
             self._started += 1
-            threading.Thread(target=self._serve, name="fanfold", daemon=True).start()
+            pool.detach(self._serve, grace=0)
         return future
 
     def _serve(self) -> None:
@@ -73,11 +74,10 @@ class _Line:
 
 
 class Shift:
-    def __init__(self, round: Round, job: Hosted, seat: Seat, send: Send) -> None:
+    def __init__(self, round: Round, job: Hosted, seat: Seat, send: Send, wake: Callable[[], None]) -> None:
         self.number, self.strategy, self.job = round.number, round.strategy, job
         self._stops = round.stops
         self._seat, self._send = seat, send
-        wake = functools.partial(send, 0, iter(()))
         self._runner, self._loaders = _Line(1, wake), _Line(seat.cores, wake)
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
@@ -126,13 +126,16 @@ class Shift:
 
         def messages() -> Iterator[Any]:
             try:
-                for chunk in self.job.wire.chunks(partial):
+                chunks = self.job.wire.chunks(partial)
+                chunk = next(chunks)
+                for following in chunks:
                     if self.is_over:
                         return
                     yield wrap(chunk)
+                    chunk = following
             except Exception as error:
                 return self.give_up(error)
-            yield wrap(None)
+            yield Several([wrap(chunk), wrap(None)])
 
         self._send(rank, messages())
 
