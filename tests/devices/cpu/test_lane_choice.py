@@ -7,8 +7,8 @@ from bits import assert_same_bits
 import fanfold as ff
 
 RNG = np.random.default_rng(5)
-TABLE = RNG.integers(-50, 50, 300)
-HUGE = RNG.integers(2**62, 2**63, 40, np.uint64) * np.uint64(2)
+TABLE = RNG.integers(-50, 50, (300, 8))[:, 0]  # a column, which lanes would have to gather
+HUGE = RNG.integers(2**63, 2**64, (40, 8), np.uint64)[:, 0]
 ONE_THREAD = ff.cpu(1)
 
 
@@ -52,7 +52,8 @@ def test_a_shared_scan_fails_only_before_it_stops():
     def search(key, *, table):
         return ff.mapreduce(lambda item: item if 1000 // item == key else None, ff.first, table)
 
-    job, params = ff.Job(search, ff.collect), {"table": np.array([10, 20, 0, 40])}
+    job, params = ff.Job(search, ff.collect), {"table": np.repeat([10, 20, 0, 40], 8)[::8]}
+    assert "spread " not in job.explain([100] * 100, params=params, on=ONE_THREAD)
     assert job([100, 50] * 50, params=params, on=ONE_THREAD).tolist() == [10, 20] * 50
     with pytest.raises(ZeroDivisionError, match="record 70"):
         job([100] * 70 + [25] * 30, params=params, on=ONE_THREAD)

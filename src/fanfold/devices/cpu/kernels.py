@@ -14,7 +14,6 @@ import numpy as np
 
 from fanfold.compiler import ir, survey
 from fanfold.compiler.passes import optimize
-from fanfold.compiler.passes.footprint import extent
 from fanfold.compiler.passes.independence import loops_to_share
 from fanfold.compiler.passes.scans import shared_scans, with_scans_as_loops
 from fanfold.compiler.passes.uniformity import varying_values
@@ -23,7 +22,7 @@ from fanfold.devices import disk_cache
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.blueprint import FEED, FRAME_SLOTS, Blueprint, Variant, widest_gang
 from fanfold.devices.cpu.codegen.sweep import find_rows
-from fanfold.devices.cpu.codegen.widths import gang_width
+from fanfold.devices.cpu.codegen.widths import gains_by_sharing, gang_width, has_light_spreads
 from fanfold.devices.cpu.targets import Target, is_runnable
 from fanfold.devices.protocol import Arguments
 from fanfold.errors import DeviceError
@@ -32,9 +31,6 @@ from fanfold.native import jit
 _KEPT_KERNELS = 256
 # A record that may run this many statements is worth a core of its own.
 _HEAVY_WORK = 1 << 12
-# Records in lanes share a scan if there are enough of them. Few are enough if it would come from memory.
-_CACHED_BYTES = 4 << 20
-_FEWEST_TO_SCAN_CACHE, _FEWEST_TO_SCAN_MEMORY = 64, 2
 _POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
 
 
@@ -90,7 +86,7 @@ class Prepared:
         ]
         self._natives: dict[Variant, Native] = {}
         self._shares_loops = bool(loops_to_share(self.kernel))
-        self._original = kernel
+        self._original, self._is_light = kernel, has_light_spreads(body)
         scanned = {array for arrays in shared_scans(kernel).values() for array in arrays}
         self._scanned = [kernel.arguments.index(array) for array in scanned]
 
@@ -98,9 +94,10 @@ class Prepared:
         """Itself, or the same kernel with its records scanning shared arrays together."""
         if not self._scanned:
             return self
-        is_cached = all(len(extent(np.asarray(arguments[place]))) <= _CACHED_BYTES for place in self._scanned)
-        is_enough = share is None or share >= (_FEWEST_TO_SCAN_CACHE if is_cached else _FEWEST_TO_SCAN_MEMORY)
-        return self._scanning if is_enough and self._scanning._width > 1 else self
+        records = ir.MAX_POSITIONS if share is None else share
+        arrays = [np.asarray(arguments[place]) for place in self._scanned]
+        is_worth_it = any(gains_by_sharing(array, records, self._is_light) for array in arrays)
+        return self._scanning if is_worth_it and self._scanning._width > 1 else self
 
     @functools.cached_property
     def _scanning(self) -> Prepared:

@@ -25,10 +25,12 @@ class CpuProgram:
         self.workers = threads
         self._plan = plan
         share = None if plan.positions is None else -(-plan.positions // threads)
-        self._prepared = prepare(plan.kernel, target).suited_to(plan.arguments, share)
+        prepared = prepare(plan.kernel, target)
+        self._prepared = prepared.suited_to(plan.arguments, share)
         self._variant = self._prepared.variant(plan.arguments, share)
         self.grain = self._variant.width
-        if plan.positions is not None:
+        # A shared scan costs as much for part of a gang as for all of it, so a thread's share is not cut up.
+        if plan.positions is not None and self._prepared is prepared:
             self.grain = min(self.grain, 1 << max(plan.positions // threads, 1).bit_length() - 1)
         self.packed = self.pack(plan.arguments)
         # Code for another processor can be explained, but not opened.

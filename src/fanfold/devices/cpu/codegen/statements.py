@@ -241,7 +241,7 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
 
 
 def _is_search(gang: Gang, loop: ir.Loop) -> bool:
-    """Whether it is long, over shared data, and no step needs the one before. Few of its steps see a lane leave."""
+    """Whether it is long, over shared data, and carries nothing. Few of its steps see a lane leave."""
     if loop.count is None or loop.count in gang.varying or survey.work([loop]) <= _BRIEF_WORK:
         return False
     loads = [each for each in loop.body.statements if isinstance(each, ir.Load)]

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Set
+from typing import Any
+
+from numpy.typing import NDArray
 
 from fanfold.compiler import ir, survey
 from fanfold.compiler.passes.uniformity import is_divergent
@@ -20,6 +23,11 @@ _TINY_BODY = 6
 # A gang waits about as long for a large dictionary however many keys it seeks, so a light body goes wide.
 _LOOKUP_BODY, _LOOKUP_FACTOR = 32, 4
 _LOCAL_BYTES = 1 << 20
+_CACHED_BYTES = 4 << 20
+_LIGHT_SPREAD = 32  # statements
+_BYTES_IN_A_STEP = 128  # that memory delivers while a gang takes one light step
+_GATHERED_STRIDE = 32
+_FULL_GANG = 32
 
 
 def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
@@ -56,6 +64,25 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     while width > 1 and width * local_bytes > _LOCAL_BYTES:
         width //= 2
     return width
+
+
+def has_light_spreads(body: ir.Block) -> bool:
+    spreads = [each for each in ir.walk(body) if isinstance(each, ir.Spread)]
+    return all(survey.work(each.body.statements) <= _LIGHT_SPREAD for each in spreads)
+
+
+def gains_by_sharing(array: NDArray[Any], records: int, is_light: bool) -> bool:
+    """Whether so many records scan an array sooner together than each with its rows in the lanes.
+
+    They do if those rows would have to be gathered, or would keep the lanes waiting for memory.
+    """
+    stride = abs(array.strides[0]) if array.ndim else 0
+    if stride > _GATHERED_STRIDE and records >= _FULL_GANG:
+        return True
+    is_cached = stride == 0 or stride * len(array) <= _CACHED_BYTES
+    return (
+        is_light and not is_cached and records > 1 and min(records, _FULL_GANG) * stride >= _BYTES_IN_A_STEP
+    )
 
 
 def _parses_text(body: ir.Block, varying: Set[ir.Value]) -> bool:
