@@ -10,7 +10,13 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # For pages that are not named for theirs.
-SUITES = {"cluster": "mpi", "simulator": "mpi", "strategies": "mpi", "gpu": "opencl"}
+SUITES = {
+    "cluster": "mpi",
+    "simulator": "mpi",
+    "strategies": "mpi",
+    "gpu": "opencl",
+    "native-kernels": "opencl",
+}
 
 
 def script_of(page):

@@ -86,6 +86,21 @@ def install():
     nvrtc.image_of, cuda.Driver.launch = image_with_twin, checked_launch
 
 
+def link_with(twin, monkeypatch):
+    """PTX is linked for real, but what runs in its place is this C++."""
+    from fanfold.devices.gpu.drivers import linking
+
+    link = linking.linked
+
+    def linked_with_twin(source, ptx, architecture):
+        image = link(source, ptx, architecture)
+        path = bytes(_for_host(f"{twin}\n{source}"))
+        library().stand_in_add_image(image, ctypes.c_size_t(len(image)), architecture, path)
+        return image
+
+    monkeypatch.setattr(linking, "linked", linked_with_twin)
+
+
 def fail(call, error, after=0):
     """Make a later call fail, once. A "kernel" fails as it runs, and takes its device with it."""
     from cuda.bindings.driver import CUresult

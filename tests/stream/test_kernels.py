@@ -53,8 +53,12 @@ CASES = {
         [{"n": n, "at": [2, 2.5][n % 2], "z": None} for n in range(50)],
     ),
     "varying sizes": (total, [RNG.random(size) for size in RNG.integers(1, 90, 60)]),
-    "varying small shapes": (lambda vector: float(vector @ vector), [np.arange(2.0 + n % 2) for n in range(20)]),
+    "varying small shapes": (
+        lambda vector: float(vector @ vector),
+        [np.arange(2.0 + n % 2) for n in range(20)],
+    ),
     "rows": (lambda row: row * np.float32(2), RNG.random((200, 3), np.float32)),
+    "wide arrays": (lambda pair: (pair[0] * 2, pair[1]), [(RNG.random((3, 17)), n) for n in range(20)]),
     "failures": (lambda x: 100 // (x % 7), range(100)),
     "strangers": (lambda x: x + 1, ["one", 1, None, 2.5, object(), 3, (4,)]),
 }

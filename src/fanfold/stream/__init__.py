@@ -1,6 +1,6 @@
 """Live streams: topologies of spouts and bolts, run in this process or on Apache Storm."""
 
-from fanfold.stream.bolts.kernels import kernel
+from fanfold.stream.bolts.kernels import kernel, native
 from fanfold.stream.bolts.windows import Window, window
 from fanfold.stream.embedded import Running
 from fanfold.stream.kafka import from_kafka, to_kafka
@@ -26,6 +26,7 @@ __all__ = [
     "from_redis_list",
     "from_redis_stream",
     "kernel",
+    "native",
     "replayable",
     "to_csv",
     "to_jsonl",

@@ -205,10 +205,14 @@ class GpuAccumulator:
             *(argument for tally in self._tallies for argument in tally.arguments(launch)),
         ]
         stream.launch(function, launch.groups, launch.shape.threads, arguments)
+        self._fetch_ahead(launch)
         if self._has_status:
             return launch, _Outcome(stream.read(self._status, np.uint64).tolist())
         stream.finish()
         return launch, _Outcome([NEVER] * Word.STOPS)
+
+    def _fetch_ahead(self, launch: Launch) -> None:
+        """A long job reads only what it turns out to need."""
 
     def _temporary(self, size: int) -> Buffer:
         """A kernel does not touch a buffer for which it has no need, so any will do."""

@@ -43,6 +43,10 @@ class GpuProgram:
         self.workers = 2 if context.capabilities.is_gpu and (plan.in_pieces or plan.positions is None) else 1
         self.courier = Courier(context, plan)
 
+    def rebind(self, plan: Plan) -> None:
+        """For a plan that has the same blueprint. What has been learnt of the kernel's speed is kept."""
+        self.plan, self.courier = plan, Courier(self.context, plan)
+
     def function(self, arguments: Sequence[Any]) -> Function:
         """The code for these arguments, on the host or on the device."""
         return function_for(self.blueprint, self._misaligned(arguments), self.context)

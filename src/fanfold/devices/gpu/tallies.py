@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold.devices.gpu.codegen.sinks import Shape
+from fanfold.devices.gpu.runtime.streams import Extent
 from fanfold.partials.formats import Part
 
 
@@ -48,6 +49,10 @@ class Tally:
     def arguments(self, launch: Launch) -> Sequence[Any]:
         """A buffer or a NumPy scalar for each parameter that its sink added, in order."""
         raise NotImplementedError
+
+    def results(self, launch: Launch) -> list[Extent]:
+        """What it is likely to read once the kernel has ended, for a caller that will fetch that."""
+        return []
 
     def after(self, launch: Launch) -> None:
         """The launch counts. If the accumulators all stopped, it may have skipped records."""

@@ -15,6 +15,7 @@ from fanfold.devices.gpu.accumulators.logs import Log, LogReader
 from fanfold.devices.gpu.accumulators.members import Host, Live, Member, MemberTally
 from fanfold.devices.gpu.accumulators.storage import SCRATCH, WORD, Layout, Storage, Words
 from fanfold.devices.gpu.codegen.sinks import Site
+from fanfold.devices.gpu.runtime.streams import Extent
 from fanfold.devices.gpu.tallies import Launch
 from fanfold.partials.formats import Columns, Runs
 from fanfold.partials.texts import gathered
@@ -94,7 +95,12 @@ class _Tally(MemberTally):
     def make_room(self, status: Words, force: bool) -> bool:
         return sum(log.make_room(status, self.limit_bytes, force) for log in self._logs) > 0
 
+    def results(self, launch: Launch) -> list[Extent]:
+        return [each for log in self._logs for each in log.likely(launch.stop - launch.start)]
+
     def after(self, launch: Launch, status: Words) -> None:
+        for log in self._logs:
+            log.learn(status, launch.stop - launch.start)
         count = self._rows.count(status)
         if self._member.is_owned:
             columns = self._rows.columns(count)

@@ -23,7 +23,7 @@ from fanfold.devices.gpu.accumulators.tree import TreeFold
 from fanfold.devices.gpu.codegen.sinks import Hardware, Shape, Sink, Site
 from fanfold.devices.gpu.runtime.context import Context
 from fanfold.devices.gpu.runtime.memory import Buffer
-from fanfold.devices.gpu.runtime.streams import Stream
+from fanfold.devices.gpu.runtime.streams import Extent, Stream
 from fanfold.devices.gpu.tallies import Launch, Tally
 from fanfold.partials.formats import Columns, Owned, Part
 from fanfold.partials.keyed import Gatherer
@@ -195,6 +195,10 @@ class _Tally(Tally):
 
     def arguments(self, launch: Launch) -> list[Buffer]:
         return self._storage.arguments()
+
+    def results(self, launch: Launch) -> list[Extent]:
+        extents = [each for tally in self._tallies.values() for each in tally.results(launch)]
+        return [*self._storage.status_extents(), *extents]
 
     def after(self, launch: Launch) -> None:
         status = self._storage.status()

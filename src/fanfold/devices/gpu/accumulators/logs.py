@@ -13,9 +13,12 @@ from fanfold.devices.gpu.accumulators.storage import SCRATCH, WORD, Layout, Stor
 from fanfold.devices.gpu.codegen.code import stored_type
 from fanfold.devices.gpu.codegen.sinks import Site
 from fanfold.devices.gpu.drivers.protocol import OutOfDeviceMemory
+from fanfold.devices.gpu.runtime.streams import Extent
 
 _MOST_ROWS = 1 << 31
 _GROWTH = 4
+# Fetching too many rows costs less than a second transfer does.
+_SPARE_ROWS, _MARGIN, _FADING = 1024, 1.25, 0.9
 
 
 class Log:
@@ -48,6 +51,8 @@ class Log:
 class LogReader:
     def __init__(self, log: Log, storage: Storage) -> None:
         self.log, self._storage, self.room = log, storage, 0
+        self.fetched = 0  # rows that come back without being asked for
+        self._rows_each = 1.0  # for each position, lately
 
     def reserve(self, rows: int, limit_bytes: int | None = None) -> None:
         if limit_bytes is not None:
@@ -59,6 +64,16 @@ class LogReader:
 
     def count(self, status: Words) -> int:
         return int(status[self.log.count])
+
+    def likely(self, positions: int) -> list[Extent]:
+        """Where the rows of so many positions will probably be."""
+        self.fetched = min(int(positions * self._rows_each * _MARGIN) + _SPARE_ROWS, self.room)
+        buffer, start = self._storage.locate(self.log.region)
+        columns = zip(self.log.offsets, self.log.types, strict=True)
+        return [Extent(buffer, start + self.room * at, self.fetched * type.bits // 8) for at, type in columns]
+
+    def learn(self, status: Words, positions: int) -> None:
+        self._rows_each = max(self.count(status) / positions, self._rows_each * _FADING, 1.0)
 
     def make_room(self, status: Words, limit_bytes: int, force: bool) -> bool:
         """The count may be short of what is needed, as a launch that has run out ends early."""

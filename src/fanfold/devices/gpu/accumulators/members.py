@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fanfold.devices.gpu.accumulators.storage import Storage, Words
 from fanfold.devices.gpu.codegen.sinks import Hardware, Shape, Sink
 from fanfold.devices.gpu.runtime.context import Context
-from fanfold.devices.gpu.runtime.streams import Stream
+from fanfold.devices.gpu.runtime.streams import Extent, Stream
 from fanfold.devices.gpu.tallies import Launch
 from fanfold.partials.formats import Combine, Part
 
@@ -81,6 +81,9 @@ class MemberTally:
 
     def prepare(self) -> None:
         """Writes in its scratch."""
+
+    def results(self, launch: Launch) -> list[Extent]:
+        return []
 
     def after(self, launch: Launch, status: Words) -> None:
         pass

@@ -85,7 +85,7 @@ def in_order(
     host: Host, storage: Storage, reader: LogReader, rows: int, positions: int
 ) -> list[NDArray[Any]]:
     """The log's columns but the last, which is the tags."""
-    if rows <= max(_FEW_ROWS, positions // _SPARSE):
+    if rows <= max(_FEW_ROWS, positions // _SPARSE, reader.fetched):
         *columns, tags = reader.columns(rows)
         order = tags.argsort()
         return [column[order] for column in columns]

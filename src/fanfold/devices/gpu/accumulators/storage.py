@@ -18,7 +18,7 @@ from fanfold.devices.gpu.codegen.sinks import Site
 from fanfold.devices.gpu.drivers.protocol import OutOfDeviceMemory
 from fanfold.devices.gpu.runtime.context import Context
 from fanfold.devices.gpu.runtime.memory import Buffer
-from fanfold.devices.gpu.runtime.streams import Stream
+from fanfold.devices.gpu.runtime.streams import Extent, Stream
 
 Words: TypeAlias = NDArray[np.uint64]
 
@@ -152,6 +152,9 @@ class Storage:
         if self._scratch is None:
             return np.zeros(0, np.uint64)
         return self._stream.read(self._scratch, np.uint64, self._layout.status_words)
+
+    def status_extents(self) -> list[Extent]:
+        return [] if self._scratch is None else [Extent(self._scratch, 0, WORD * self._layout.status_words)]
 
     def locate(self, region: Region) -> tuple[Buffer, int]:
         """Its buffer, and its offset there in bytes."""

@@ -130,7 +130,9 @@ class Driver:
                 self._do(destroy, handle)
 
     def build(self, source: str, entries: Sequence[str]) -> dict[str, Function]:
-        image = nvrtc.image_of(source, self.capabilities.architecture)
+        return self.load(nvrtc.image_of(source, self.capabilities.architecture), entries)
+
+    def load(self, image: bytes, entries: Sequence[str]) -> dict[str, Function]:
         module = self._owned(self._do(cu.cuModuleLoadData, image), cu.cuModuleUnload)
         most = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
         handles = {name: self._do(cu.cuModuleGetFunction, module.handle, name.encode()) for name in entries}

@@ -21,6 +21,10 @@ class OutOfDeviceMemory(DeviceError):
     """An allocation failed. The device is still usable."""
 
 
+class BuildFailed(DeviceError):
+    log = ""  # all that the compiler said
+
+
 def bytes_at(address: int, size: int) -> Bytes:
     """Host memory that the caller keeps alive."""
     return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
@@ -29,10 +33,12 @@ def bytes_at(address: int, size: int) -> Bytes:
 def build_error(compiler: str, log: str) -> DeviceError:
     lines = [line.strip() for line in log.splitlines() if line.strip()] or ["it gave no reason"]
     cause = next((line for line in lines if "error" in line.lower()), lines[0])
-    return DeviceError(
+    error = BuildFailed(
         f"{compiler} cannot build this job's kernel: {cause[:200]}\n"
         'Run it with on="cpu". To report the fault, include the text of job.explain().'
     )
+    error.log = log
+    return error
 
 
 @dataclass(frozen=True)

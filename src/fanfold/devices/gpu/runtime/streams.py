@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fanfold.devices.gpu.drivers.protocol import Driver, Function, Handle
+from fanfold.devices.gpu.drivers.protocol import Bytes, Driver, Function, Handle
 from fanfold.devices.gpu.runtime.memory import Buffer, Memory
 from fanfold.devices.protocol import CancelFlag, Cancelled
 
@@ -24,6 +25,12 @@ _SPIN_SECONDS = 2e-3
 _SLEEP_SHARE = 1 / 128  # of the wait so far
 _LONGEST_SLEEP = 2e-3
 _ZERO = np.uint8(0)
+
+
+class Extent(NamedTuple):
+    buffer: Buffer
+    offset: int
+    size: int
 
 
 class Queue:
@@ -66,8 +73,10 @@ class Stream:
         self._queue, self._memory, self.cancel = queue, memory, cancel
         self._driver, self.handle = queue.driver, queue.handle
         self.cancel_word = Buffer(queue.word.allocation, 4)
+        self._fetched: dict[tuple[Buffer, int], Bytes] = {}  # by where each starts
 
     def launch(self, function: Function, groups: int, threads: int, arguments: Sequence[Argument]) -> None:
+        self._fetched.clear()
         self._queue.used += function, *arguments
         parameters = [each.allocation if isinstance(each, Buffer) else each for each in arguments]
         self._driver.launch(self.handle, function, groups, threads, parameters)
@@ -99,6 +108,33 @@ class Stream:
             if piece.size == PIECE_BYTES:
                 self.record()
 
+    def write_all(self, target: Buffer, pieces: Sequence[tuple[int, NDArray[Any]]]) -> None:
+        """Arrays at these offsets, in one transfer. The rest of the buffer becomes undefined."""
+        if self._use(target, 0, target.size):
+            staging = self._memory.stage(target.size)
+            for offset, data in pieces:
+                flat = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+                self._memory.copy_on_host(staging.data[offset : offset + flat.size], flat)
+            self._queue.used.append(staging)
+            self._driver.upload(self.handle, target.allocation, 0, staging.data)
+
+    def fetch(self, extents: Sequence[Extent]) -> None:
+        """In one transfer. Until the next command, a read from the start of one needs no other."""
+        *starts, total = itertools.accumulate((each.size for each in extents), initial=0)
+        whole, offset, _ = extents[0]
+        if len(extents) > 1:
+            whole, offset = self._memory.allocate(total), 0
+            for each, start in zip(extents, starts, strict=True):
+                self.copy(whole, each.buffer, each.size, to=start, start=each.offset)
+        self._use(whole, offset, total)
+        staging = self._memory.stage(total)
+        self._queue.used.append(staging)
+        self._driver.download(self.handle, staging.data, whole.allocation, offset)
+        self.finish()
+        for each, start in zip(extents, starts, strict=True):
+            if each.size:
+                self._fetched[each.buffer, each.offset] = staging.data[start : start + each.size]
+
     def read(
         self, source: Buffer, dtype: DTypeLike, count: int | None = None, offset: int = 0
     ) -> NDArray[Any]:
@@ -107,6 +143,9 @@ class Stream:
             (source.size - offset) // np.dtype(dtype).itemsize if count is None else count, dtype
         )
         flat = result.reshape(-1).view(np.uint8)
+        if (fetched := self._fetched.get((source, offset))) is not None and fetched.size >= flat.size:
+            self._memory.copy_on_host(flat, fetched[: flat.size])
+            return result
         for start in range(0, flat.size, PIECE_BYTES):
             staging = self._memory.stage(min(flat.size - start, PIECE_BYTES))
             self._use(source, offset + start, staging.data.size)
@@ -148,5 +187,6 @@ class Stream:
 
     def _use(self, buffer: Buffer, offset: int, size: int) -> bool:
         assert 0 <= offset <= offset + size <= buffer.size, f"{size} bytes at {offset} of {buffer.size}"
+        self._fetched.clear()
         self._queue.used.append(buffer)
         return size > 0

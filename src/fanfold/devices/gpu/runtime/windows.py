@@ -83,6 +83,22 @@ def parts(context: Context, stream: Stream, wanted: Mapping[int, Part]) -> dict[
     return windows
 
 
+def together(context: Context, stream: Stream, wanted: Mapping[int, Part]) -> dict[int, Window]:
+    """As `parts`, but in one buffer and one transfer."""
+    starts, end = [], 0
+    for stretch in (stretches := _stretches(wanted)):
+        starts.append(end + (stretch.low - end) % ALIGNMENT)
+        end = starts[-1] + stretch.high - stretch.low + ir.TEXT_PADDING
+    buffer, pieces = context.allocate(end), []
+    windows = {place: Window(context.nothing, 0) for place in wanted}
+    for stretch, start in zip(stretches, starts, strict=True):
+        pieces.append((start, bytes_at(stretch.low, stretch.high - stretch.low)))
+        for place in stretch.places:
+            windows[place] = Window(buffer, start + wanted[place].array.ctypes.data - stretch.low)
+    stream.write_all(buffer, pieces)
+    return windows
+
+
 def bytes_in(wanted: Mapping[int, Part]) -> int:
     return sum(stretch.high - stretch.low for stretch in _stretches(wanted))
 

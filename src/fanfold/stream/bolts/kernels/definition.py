@@ -15,6 +15,7 @@ from fanfold.reducers.base import positive_integer
 from fanfold.stream.bolts.kernels.batcher import Batcher
 from fanfold.stream.bolts.kernels.engine import Engine
 from fanfold.stream.bolts.kernels.mapped import Mapped
+from fanfold.stream.bolts.kernels.native import Native
 from fanfold.stream.bolts.kernels.sizing import MOST_TUPLES, Limits
 from fanfold.stream.protocol import Bolt, Collector, Context, Processor
 
@@ -23,7 +24,7 @@ _FILL_SECONDS = 0.05
 
 
 def kernel(
-    mapper: Callable[..., Any],
+    mapper: Callable[..., Any] | Native,
     *,
     params: Mapping[str, Any] | None = None,
     on: On = None,
@@ -35,7 +36,8 @@ def kernel(
     """A bolt that batches its tuples, and runs a compiled mapper over each batch.
 
     Args:
-        mapper: A function of one tuple, as for `ff.mapreduce`. It returns or yields tuples.
+        mapper: A function of one tuple, as for `ff.mapreduce`. It returns or yields tuples. Or, a
+            `stream.native` function.
         params: Its keyword arguments. They are copied once, and stay on the device.
         on: The device, as for `ff.mapreduce`.
         batch: The most tuples in a batch. By default, as many as `latency` allows.
@@ -43,7 +45,7 @@ def kernel(
         deadline: The seconds that a tuple may wait for its batch to fill: 0.05 with `batch`, and otherwise 0.
         latency: Without `batch`, the seconds that a tuple should spend in the bolt at most.
     """
-    if not callable(mapper):
+    if not callable(mapper) and not isinstance(mapper, Native):
         raise ArgumentError(f"the mapper must be a function, not {type(mapper).__name__}.")
     if not isinstance(params or {}, Mapping):
         raise ArgumentError(f"params must be a dict of keyword arguments, not {type(params).__name__}.")
@@ -53,6 +55,9 @@ def kernel(
         _seconds(deadline if deadline is not None else _FILL_SECONDS if batch else 0, "deadline"),
         _seconds(latency, "latency"),
     )
+    if isinstance(mapper, Native):
+        mapper.check(params or {})
+        return _Kernel(functools.partial(mapper.open, dict(params or {}), on), limits)
     return _Kernel(functools.partial(Mapped, mapper, dict(params or {}), on), limits)
 
 

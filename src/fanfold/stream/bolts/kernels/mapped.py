@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fanfold.devices.gpu import Gpu
 from fanfold.devices.python import Python
 from fanfold.devices.selection import On
 from fanfold.devices.selection import select as select_devices
@@ -17,6 +18,7 @@ from fanfold.inputs.arrays import Elements
 from fanfold.inputs.constants import const
 from fanfold.inputs.source import Made, Source
 from fanfold.job import Job
+from fanfold.running import Run
 from fanfold.stream.bolts.kernels.engine import Outcome
 from fanfold.stream.bolts.kernels.packing import Group, groups_of
 from fanfold.stream.bolts.kernels.tagging import Tagged
@@ -41,8 +43,13 @@ class _Part:
 
 class Mapped:
     def __init__(self, mapper: Callable[..., Any], params: Mapping[str, Any], on: On) -> None:
+        devices = select_devices(on)
         self._job, self._on = Job(mapper, Tagged()), on
-        self._is_compiled = not isinstance(select_devices(on), Python)
+        self._is_compiled = not isinstance(devices, Python)
+        if not isinstance(devices, Python) and len(devices) == 1 and isinstance(devices[0], Gpu):
+            from fanfold.devices.gpu.batches import Batches  # which loads the code generator
+
+            self._on = Batches(devices[0].open())
         self._params = dict.fromkeys(params)
         self._refusals: dict[tuple[str, ...], CompileError] = {}
         self._ragged = True  # until the mapper proves to need an array's length when it is compiled
@@ -56,8 +63,7 @@ class Mapped:
 
     def _resident(self, value: Any) -> Any:
         """Numbers stay run-time arguments, so that changing one does not recompile."""
-        is_small = isinstance(value, numbers.Number | np.generic | tuple | None) or callable(value)
-        return value if is_small or not self._is_compiled else const(value)
+        return value if _is_small(value) or not self._is_compiled else const(value)
 
     def pack(self, values: Values) -> tuple[Values, list[Group]]:
         if not self._is_compiled:
@@ -115,7 +121,7 @@ class Mapped:
             try:
                 parents, outputs = run.to_end()
             except Exception as error:
-                if run.failed_at is None:
+                if not isinstance(run, Run) or run.failed_at is None:
                     raise
                 failed = start + run.failed_at
                 _drop_record_number(error)
@@ -126,6 +132,12 @@ class Mapped:
             else:
                 parents += start
                 outcome.parts.append((parents if group.places is None else group.places[parents], outputs))
+
+
+def _is_small(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_small, value))
+    return isinstance(value, numbers.Number | np.generic | None) or callable(value)
 
 
 def _drop_record_number(error: Exception) -> None:

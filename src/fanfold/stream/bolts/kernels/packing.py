@@ -6,7 +6,7 @@ A tuple is compiled with the types that a plain bolt would see in it, whichever 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -91,7 +91,7 @@ def groups_of(values: Values, *, ragged: bool) -> Iterator[Group]:
         return
     except (_Mixed, Error):
         items = as_list(values)
-    forms: dict[Hashable, list[int]] = {}
+    forms: dict[object, list[int]] = {}
     for place, item in enumerate(items):
         forms.setdefault(_form(item, ragged, MAX_DEPTH), []).append(place)
     for members in forms.values():
@@ -186,7 +186,7 @@ def _the_one(kinds: set[Any]) -> Any:
     return kinds.pop()
 
 
-def _form(item: Any, ragged: bool, depth: int) -> Hashable:
+def _form(item: Any, ragged: bool, depth: int) -> object:
     if isinstance(item, tuple | dict) and depth:
         names, fields = (tuple(item), item.values()) if isinstance(item, dict) else ((), item)
         return type(item), names, *[_form(field, ragged, depth - 1) for field in fields]

@@ -43,4 +43,7 @@ class Sizer:
             self._has_shrunk |= not may_grow
         else:
             return
-        self.count = int(max(min(wanted, self.count * _GROWTH, MOST_TUPLES), 1))
+        # Time goes up in steps, a gang or a wave at a time, so a small batch makes a kernel seem slow. And
+        # one batch may be slow by chance.
+        least = self.count if seconds <= budget else self.count / _GROWTH
+        self.count = int(max(min(wanted, self.count * _GROWTH, MOST_TUPLES), least, 1))
