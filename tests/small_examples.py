@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-NAMES = sorted(path.stem for path in (Path(__file__).parents[1] / "examples").glob("*.py"))
+_STREAMS = {"matrix_stream", "plate_query"}  # whose jobs are batches, cut differently in each run
+NAMES = sorted({path.stem for path in (Path(__file__).parents[1] / "examples").glob("*.py")} - _STREAMS)
 _SIZES = {
     "asian_option": (2**13, 2**13),
     "bellman_ford": (300,),

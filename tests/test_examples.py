@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import fanfold as ff
-from examples import billion_rows, european_option, nbody
+from examples import billion_rows, european_option, matrix_stream, nbody
 
-EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+# The matrix stream needs Redis, and runs in the stream suite.
+EXAMPLES = sorted(set((Path(__file__).parents[1] / "examples").glob("*.py")) - {Path(matrix_stream.__file__)})
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
