@@ -1,8 +1,14 @@
 """Scripts that mpiexec starts on every rank."""
 
+import os
+import re
+from pathlib import Path
+
 import pytest
-from ranks import under_mpiexec
+from ranks import is_alive, pids_of, soon, under_mpiexec
 from scripts import output_of
+
+import fanfold as ff
 
 EVERY_WAY = """
     import itertools
@@ -78,6 +84,37 @@ def test_a_rank_that_raises_outside_a_job_holds_nobody_up():
     """
     lines = under_mpiexec(3, script).lines
     assert lines == ["0 45", "0 45", "1 45", "1 45", "1 rank 0 has ended", "2 45"]
+
+
+@pytest.mark.suite("mpi")
+def test_a_stopped_rank_does_not_hold_up_the_exit():
+    script = """
+        os.environ["FANFOLD_PATIENCE"] = "0.1"
+        for step in range(2):
+            if step and rank:
+                os.kill(os.getpid(), signal.SIGSTOP)
+            say(ff.mapreduce(abs, ff.sum, range(10), on=ff.mpi(on="python")))
+    """
+    done = under_mpiexec(2, script)
+    assert done.lines == ["0 45", "0 45", "1 45"] and done.returncode == 1
+    assert "is stopped, so MPI is aborted" in done.stderr
+
+
+@pytest.mark.suite("mpi", "mpich")
+def test_ranks_on_one_host_open_no_port_to_others_and_leave_no_memory():
+    on = ff.mpi(2)
+    with on:
+        pids = pids_of(on)
+        maps = "".join(Path(f"/proc/{pid}/maps").read_text() for pid in pids)
+        shared = re.findall(r"/dev/shm/\S+", maps)
+        assert shared and listening_addresses(pids) <= {"0100007F"}
+    assert soon(lambda: not any(map(is_alive, pids))) and not any(map(os.path.exists, shared))
+
+
+def listening_addresses(pids):
+    sockets = {path.resolve().name for pid in pids for path in Path(f"/proc/{pid}/fd").iterdir()}
+    rows = [row.split() for table in Path("/proc/net").glob("tcp*") for row in table.read_text().splitlines()]
+    return {row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
 
 
 @pytest.mark.suite("mpi")

@@ -336,6 +336,28 @@ def test_a_module_reaches_ranks_that_cannot_import_it(tmp_path, monkeypatch):
         sys.modules.pop("tariffs", None)
 
 
+def test_a_mapper_sees_the_callers_environment(monkeypatch):
+    def seen():
+        return ff.mapreduce(lambda _: os.environ.get("TARIFF", "none"), ff.max, range(9), on=on)
+
+    on = ff.mpi(2, on="python")
+    assert seen() == "none"
+    monkeypatch.setenv("TARIFF", "high")
+    assert seen() == "high"
+    monkeypatch.delenv("TARIFF")
+    assert seen() == "none"
+
+
+def test_a_refused_job_leaves_the_ranks_as_they_were(monkeypatch):
+    job, on = ff.Job(lambda i: i * 31, ff.sum), ff.mpi(2)
+    pids = pids_of(on)
+    monkeypatch.setenv("FANFOLD_PATIENCE", "soon")
+    with pytest.raises(ff.InputError, match="FANFOLD_PATIENCE"):
+        job(range(3), on=on)
+    monkeypatch.delenv("FANFOLD_PATIENCE")
+    assert job(range(3), on=on) == 93 and pids_of(on) == pids
+
+
 def test_what_a_mapper_prints_is_printed(capsys):
     ff.mapreduce(lambda i: print("record", i), ff.count, range(4), on=ff.mpi(2, on="python"))
     seen = []

@@ -92,7 +92,6 @@ def _workloads(options: argparse.Namespace, ranks: int) -> dict[str, Workload]:
 
 
 def _measured(options: argparse.Namespace) -> Iterator[Row]:
-    from fanfold.cluster.launched import end_all
     from fanfold.cluster.projection import free_seconds
 
     for ranks in sorted(set(options.ranks)):
@@ -107,7 +106,7 @@ def _measured(options: argparse.Namespace) -> Iterator[Row]:
                 seconds = statistics.median(run.report.seconds for run in runs)
                 overhead = seconds - free_seconds(strategy, workload.seconds, ranks)
                 yield Row(name, strategy, ranks, seconds, overhead, True)
-        end_all()
+        timed.close()
 
 
 def _projected(options: argparse.Namespace, rows: Sequence[Row], notes: list[str]) -> Iterator[Row]:

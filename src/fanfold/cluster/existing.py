@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import pickle
+import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
@@ -19,10 +20,12 @@ from fanfold.cluster.lead import Head
 from fanfold.cluster.link import Link
 from fanfold.cluster.messages import Ended, Goodbye, Outcome, Round
 from fanfold.cluster.node import Node
+from fanfold.cluster.processes import is_stopped
 from fanfold.devices.python.shipping import Shared, packed_exception, unpacked_exception
 from fanfold.errors import DeviceError
 
 _PARTING_SECONDS = _QUIET_SECONDS = 1.0
+_PARTING_PATIENCE = 10  # for a stalled rank, once the scripts of all the others have ended
 
 
 class Existing(Link):
@@ -137,6 +140,30 @@ class Existing(Link):
         node.post.send(range(1, self.workers) if self.is_lead else [0], Goodbye())
         deadline = time.perf_counter() + _PARTING_SECONDS
         node.wait_until(lambda: not node.post.is_busy or time.perf_counter() > deadline)
+        if self._head.roster.silent:
+            self._outwait_silent()
+
+    def _outwait_silent(self) -> None:
+        """MPI_Finalize waits for every rank. One that is not seen to be stopped may be at the user's work."""
+        from mpi4py.run import set_abort_status
+
+        node, roster = self._node, self._head.roster
+        seconds = _PARTING_PATIENCE * roster.patience
+
+        def is_alone() -> bool:
+            roster.update()
+            return not roster.silent or not any(map(roster.is_well, range(1, self.workers)))
+
+        node.wait_until(is_alone)
+        deadline = roster.now + seconds
+        node.wait_until(lambda: is_alone() and (not roster.silent or roster.now > deadline))
+        for rank in sorted(roster.silent - node.post.dead):
+            host, pid, *_ = node.everyone[rank]
+            if host == node.seat.host and is_stopped(pid):
+                print(f"fanfold: rank {rank} ({host}) is stopped, so MPI is aborted.", file=sys.stderr)
+                set_abort_status(1)
+            else:
+                print(f"fanfold: MPI_Finalize waits for rank {rank} ({host}, pid {pid}).", file=sys.stderr)
 
 
 def _exists(pid: int) -> bool:

@@ -1,8 +1,10 @@
 """Runs mpiexec for as long as its standard input is open, which is as long as the caller lives.
 
-It is a script that needs only the standard library. Its arguments are a folder to remove, and a command.
+It is a script that needs only the standard library. Its arguments are a folder and a command. At the end
+it removes the folder, and the ranks' shared memory, to which they have put links in it.
 """
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -23,6 +25,10 @@ def main(folder: str, command: list[str]) -> int:
 
     threading.Thread(target=end_with_caller, daemon=True).start()
     status = launcher.wait()
+    with contextlib.suppress(OSError):
+        for link in filter(os.DirEntry.is_symlink, os.scandir(folder)):
+            with contextlib.suppress(OSError):
+                os.unlink(os.readlink(link))
     shutil.rmtree(folder, ignore_errors=True)
     return status
 

@@ -11,8 +11,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from fanfold.cluster import mpiexec
@@ -20,7 +19,7 @@ from fanfold.cluster.channel import Channel
 from fanfold.cluster.link import Link, Lost
 from fanfold.cluster.messages import Answer, Ended, Over, Round, Started
 from fanfold.cluster.mpiexec import Launcher, Layout
-from fanfold.cluster.processes import Processes
+from fanfold.cluster.processes import Processes, is_stopped
 from fanfold.errors import DeviceError
 
 _START_SECONDS = 120.0
@@ -43,11 +42,20 @@ class Launched(Link):
         self._patience = _MUTE_SECONDS
         self._stalled: dict[int, float] = {}  # since when
         self.started = Started([], [])
+        self._environment: dict[str, str] = {}  # the caller's, when the ranks began
+        self._changed: set[str] = set()
 
     def launch(self) -> None:
         with self._launching:
             if self._processes is None:
+                self._environment = dict(os.environ)
                 self._processes = Processes(self._launcher, self._layout)
+
+    def changed_variables(self) -> Iterable[str]:
+        """None goes over a network, since they may hold secrets."""
+        if len(self._layout.counts) == 1:
+            self._changed.update(name for name, _ in self._environment.items() ^ dict(os.environ).items())
+        return tuple(self._changed)
 
     def prepare(self, *, is_new_job: bool) -> None:
         if self._is_degraded and is_new_job:
@@ -121,7 +129,7 @@ class Launched(Link):
         """Waits are counted rather than timed, so that it does not matter if the caller is suspended too."""
         self._waited += 0.05
         self._stopped_for = (
-            self._stopped_for + 0.05 if self.started.pids and _is_stopped(self.started.pids[0]) else 0
+            self._stopped_for + 0.05 if self.started.pids and is_stopped(self.started.pids[0]) else 0
         )
         if self._stopped_for > self._patience or self._waited > self._mute_seconds:
             raise Lost("it stopped answering")
@@ -186,19 +194,20 @@ class Launched(Link):
             self._ending.pop().wait()
 
 
-def _is_stopped(pid: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
-    except OSError:
-        return False
-
-
 _kept: dict[tuple[Launcher, Layout], Launched] = {}
 
 
 def launched(layout: Layout) -> Launched:
     key = mpiexec.launcher(), layout
     return _kept.get(key) or _kept.setdefault(key, Launched(*key))
+
+
+def end_kept(layout: Layout) -> None:
+    """A round that another thread is running ends first."""
+    for link in [link for (_, its), link in list(_kept.items()) if its == layout]:
+        with link.lock:
+            link.end()
+            link.wait()
 
 
 @atexit.register

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from fanfold.cluster.messages import Close, Ended, Round
@@ -33,6 +33,10 @@ class Link(ABC):
 
     def prepare(self, *, is_new_job: bool) -> None:  # noqa: B027
         """Before a round: have the ranks ready."""
+
+    def changed_variables(self) -> Iterable[str]:
+        """The environment variables that the ranks should take from the caller, to have the same as it."""
+        return ()
 
     @abstractmethod
     def send(self, message: Any) -> None:

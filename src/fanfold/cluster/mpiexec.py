@@ -135,7 +135,9 @@ def command(launcher: Launcher, layout: Layout, path: str) -> tuple[list[str], d
                 "OMPI_MCA_pml": "ob1",
                 "OMPI_MCA_btl": "self,sm" if launcher.survives else "self,vader",
             }
-    elif not is_local:
+    elif is_local:  # the same, whether the library is built on UCX or on libfabric
+        defaults = {"UCX_TLS": "self,sm", "FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}
+    else:
         options += ["-hosts", hosts]
     program = [sys.executable, "-P", "-m", "fanfold.cluster.serve", path]
     return [*launcher.words, *options, *program], defaults | os.environ

@@ -95,3 +95,11 @@ class Processes:
             self.guardian.wait(_END_SECONDS)
         for relay in self._relays:
             relay.join(0.2)
+
+
+def is_stopped(pid: int) -> bool:
+    """By a signal, and not by a debugger."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
+    except OSError:
+        return False

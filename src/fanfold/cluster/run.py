@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from fanfold.cluster import cutting, mpiexec
-from fanfold.cluster.launched import launched
+from fanfold.cluster.launched import end_kept, launched
 from fanfold.cluster.link import Link
 from fanfold.cluster.listing import Listing
 from fanfold.cluster.parcels import Packer
@@ -69,10 +69,18 @@ def is_under_launcher() -> bool:
     return any(name in os.environ for name in _LAUNCHERS_VARIABLES)
 
 
+def _layout_of(target: Mpi) -> mpiexec.Layout:
+    hosts = target.hosts or (("localhost", usable_cores()),)
+    return mpiexec.layout_of(target.ranks or sum(count for _, count in hosts), hosts)
+
+
+def close_ranks(target: Mpi) -> None:
+    end_kept(_layout_of(target))
+
+
 def link_of(target: Mpi) -> Link:
     if not is_under_launcher():
-        hosts = target.hosts or (("localhost", usable_cores()),)
-        return launched(mpiexec.layout_of(target.ranks or sum(count for _, count in hosts), hosts))
+        return launched(_layout_of(target))
     mpiexec.require_mpi4py()
     if os.environ.get("OMPI_MCA_mpi_ft_enable") == "1":  # after a death, Finalize may wait for the dead
         os.environ.setdefault("OMPI_MCA_async_mpi_finalize", "1")
@@ -145,7 +153,8 @@ class ClusterRun(Run):
         work, pieces, packer = self._work, self._pieces, Packer(self._link.residents, self._mappings)
         assert work is not None
         files = [each.file for each in self._mappings] if pieces is None else pieces.files
-        setting = setting_of(self._target.on, self._positions, files)
+        changed = self._link.changed_variables() if isinstance(work, PlainWork) else ()
+        setting = setting_of(self._target.on, self._positions, files, changed)
         shipment: Shipment
         if isinstance(work, PlainWork):
             shipment = PlainShipment(self._call, source, setting, packer, pieced=pieces is not None)

@@ -93,6 +93,7 @@ class ClusterScheduler:
 
     def _attempt(self, stop: int, strategy: Any) -> said.Ended:
         link, shipment, brief = self._link, self._shipment, None
+        seconds_of_silence = patience()  # which may raise, so before the ranks count as briefed
         link.prepare(is_new_job=self._job not in link.briefed)
         is_briefed = self._job in link.briefed
         has_scene = not (self._is_shown and is_briefed)
@@ -112,7 +113,7 @@ class ClusterScheduler:
             start=self.ledger.end,
             stop=stop,
             seconds=0.0 if self._is_cut else self._seconds,
-            patience=patience(),
+            patience=seconds_of_silence,
             strategy=strategy,
             kind=shipment.kind,
             guessed_rate=shipment.guessed_rate,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import os
+import re
 import signal
 import socket
 import sys
@@ -17,6 +18,7 @@ from fanfold.cluster.messages import Started
 from fanfold.devices.python.worker import tie_to
 
 _SWITCH_SECONDS = 0.001  # how long a plain Python mapper can keep the main thread from its messages
+_SHARED_MEMORY = rb"/dev/shm/(?:mpich|sm_segment|vader_segment)\S*$"
 
 
 def main(path: str) -> NoReturn:
@@ -48,6 +50,7 @@ def _serve(path: str) -> None:
 
     sys.setswitchinterval(_SWITCH_SECONDS)
     node = Node(owns_process=True)
+    _name_shared_memory(os.path.dirname(path))
     if node.seat.number:
         return node.follow(lambda: 0 in node.post.dead)
     caller = _Caller(path, node.ring)
@@ -56,6 +59,14 @@ def _serve(path: str) -> None:
     while True:
         node.wait_until(lambda: caller.inbox)
         head.obey(caller.inbox.popleft())
+
+
+def _name_shared_memory(folder: str) -> None:
+    """For the guardian to remove. MPI leaves that to MPI_Finalize, which these ranks never reach."""
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        for file in set(map(os.fsdecode, re.findall(_SHARED_MEMORY, maps.read(), re.MULTILINE))):
+            with contextlib.suppress(FileExistsError):
+                os.symlink(file, os.path.join(folder, os.path.basename(file)))
 
 
 class _Caller:

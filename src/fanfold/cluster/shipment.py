@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -77,8 +77,8 @@ class Shipment:
         return min(stop, start + max(int(_WINDOW_BYTES / size), 1)) if size else stop
 
 
-def setting_of(on: Any, positions: int | None, files: Sequence[File]) -> Setting:
-    variables = {name: os.environ.get(name) for name in ("FANFOLD_CACHE", "FANFOLD_MEMORY")}
+def setting_of(on: Any, positions: int | None, files: Sequence[File], changed: Iterable[str]) -> Setting:
+    variables = {name: os.environ.get(name) for name in ("FANFOLD_CACHE", "FANFOLD_MEMORY", *changed)}
     return Setting(on, positions, tuple(files), variables)
 
 

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from fanfold.cluster.strategies import check_strategy
 from fanfold.devices import selection
@@ -27,6 +27,18 @@ class Mpi:
     window: int | None = None
     spread: bool = False
 
+    def close(self) -> None:
+        """End the ranks that were started for these `ranks` and `hosts`. A later job starts new ones."""
+        from fanfold.cluster.run import close_ranks
+
+        close_ranks(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
 
 On: TypeAlias = selection.On | Mpi
 
@@ -40,7 +52,9 @@ def mpi(
     window: int | None = None,
     spread: bool = False,
 ) -> Mpi:
-    """MPI ranks: those of mpiexec or srun if this process is one, or else ranks started now and kept.
+    """MPI ranks: those of mpiexec or srun if this process is one, or else ranks that the first job starts.
+
+    Those are kept until `close()`, the end of a `with` block, or the end of this process.
 
     Args:
         ranks: How many to start. By default, one for each slot of the hosts, or each core of this machine.
