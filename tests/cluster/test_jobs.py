@@ -102,6 +102,7 @@ INPUTS = {
     "text": lambda _: (lambda window: window[-1], ff.text(b" ".join(LINES[:1500]), 3)),
     "csv": lambda folder: (of_row, ff.table(folder / "rows.csv")),
     "parquet": lambda folder: (of_row, ff.table(folder / "rows.parquet")),
+    "const table": lambda folder: (of_row, ff.const(ff.table(folder / "rows.parquet"))),
     "keyed": lambda _: (
         lambda key, n: key * n,
         ff.mapreduce(lambda i: (i % 99, i), ff.by_key(ff.sum), range(999)),

@@ -133,6 +133,19 @@ def test_what_the_ranks_have_is_not_sent_again():
     assert residents.news({}) == ({}, tokens)
 
 
+def test_a_window_of_a_constant_table_holds_only_its_rows():
+    import pyarrow as pa
+
+    from fanfold.inputs.windows import window
+
+    table = pa.table({"x": range(9000), "name": [str(i) if i % 2 else None for i in range(9000)]})
+    source = read([ff.const(ff.table(table))], compiled=False).first()
+    pickled = pickle.dumps(window(source, 7001, 7003))
+    rows = [pickle.loads(pickled).record(at)[0] for at in (7001, 7002)]
+    assert [(row.x, row.name) for row in rows] == [(7001, "7001"), (7002, None)]
+    assert len(pickled) < 2000
+
+
 @pytest.mark.parametrize(
     "inputs",
     [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,12 @@ from fanfold.inputs.batches import Batch
 from fanfold.inputs.keyed import PlainPairs
 from fanfold.inputs.products import Pairs
 from fanfold.inputs.source import SideBySide, Source
+
+
+class Cuttable(ABC):
+    @abstractmethod
+    def cut(self, start: int, stop: int) -> Source:
+        """These records alone, numbered from 0."""
 
 
 def window(source: Source, start: int, stop: int) -> Source:
@@ -25,6 +32,8 @@ def window(source: Source, start: int, stop: int) -> Source:
             return replace(source, source=window(inner, start - int(first), stop - int(first)))
         case PlainPairs(pairs):
             return Batch(replace(source, pairs=pairs.cut(start, stop)), np.int64(start), stop)
+        case Cuttable():
+            return Batch(source.cut(start, stop), np.int64(start), stop)
         case Pairs(outer, inner, count):
             low, high = start % count, (stop - 1) % count + 1
             if stop - start < count and low < high:

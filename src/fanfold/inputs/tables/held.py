@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from fanfold.inputs.tables.binding import column_of
 from fanfold.inputs.tables.passes import PlainRows, TablePieces
 from fanfold.inputs.tables.protocol import Array, Kind
 from fanfold.inputs.tables.table import Table
+from fanfold.inputs.windows import Cuttable
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class HeldTable(Whole):
             lazy = objects.Columns(
                 self.names, self.title, lambda number: objects.objects_of(*described[number])
             )
-            return PlainRows(lazy, self.length, [])
+            return _PlainRows(lazy, self.length, [], self)
         if not self.length:
             return columns.Rows(columns.NoRows(), 0)
         loaded = tuple([column_of(*each) for each in described])
@@ -40,6 +41,19 @@ class HeldTable(Whole):
 @dataclass(frozen=True, eq=False)
 class _Rows(columns.Rows):
     loaded: tuple[Any, ...]  # where the arrays can be found, to be marked as unchanging
+
+
+@dataclass(frozen=True, eq=False)
+class _PlainRows(PlainRows, Cuttable):
+    table: HeldTable
+
+    def cut(self, start: int, stop: int) -> Source:
+        """Joining copies them. A pickled slice would take the whole of its buffers along."""
+        arrays = tuple(pa.concat_arrays([each[start:stop]]) for each in self.table.arrays)
+        return replace(self.table, arrays=arrays, length=stop - start).source(compiled=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return HeldTable.source, (self.table, False)
 
 
 def held(table: Table) -> HeldTable:
