@@ -14,6 +14,7 @@ from ranks import cpu_seconds, is_alive, pids_of, signalled, soon
 from scripts import PATIENCE, command, output_of
 
 import fanfold as ff
+from fanfold.cluster.spread.pieces import Holders
 from fanfold.cluster.strategies import NAMES
 
 pytestmark = pytest.mark.suite("mpi")
@@ -162,6 +163,46 @@ def test_idle_ranks_do_not_spin():
     ff.mapreduce(time.sleep, ff.count, [0.2] * 5, on=on)
     time.sleep(0.8)
     assert sum(map(cpu_seconds, pids)) - before < 0.25
+
+
+def copies_sent(_):
+    """By this rank, of messages that hold a megabyte, since it was first asked."""
+    from fanfold.cluster.post import Post
+    from fanfold.cluster.wire import flat
+
+    if not hasattr(Post, "copies"):
+        Post.copies, send = 0, Post.send
+
+        def counting(post, ranks, message):
+            Post.copies += len(set(ranks) - {0}) * (len(flat.packed(message)) > 10**6)
+            send(post, ranks, message)
+
+        Post.send = counting
+    return Post.copies
+
+
+def test_large_params_go_down_a_tree_and_round_a_rank_that_is_lost(monkeypatch):
+    table = np.arange(200_000)
+    job = ff.Job(lambda i: int(table[i * 999]), ff.collect)
+    with ff.mpi(5, on="python") as on:
+
+        def run():
+            result = job.run(range(200), on=on)
+            assert result.value.tolist() == table[::999][:200].tolist()
+            return result.report.devices["rank 3"].trouble
+
+        pids, counted = pids_of(on), ff.Job(copies_sent, ff.sum)
+        with monkeypatch.context() as patch:
+            patch.setenv("FANFOLD_PATIENCE", "30")
+            assert (counted(Holders([0]), on=on), run(), counted(Holders([0]), on=on)) == (0, None, 3)
+        os.kill(pids[3], signal.SIGSTOP)  # which passes them on to 4
+        try:
+            assert run() == "stalled"
+        finally:
+            os.kill(pids[3], signal.SIGCONT)
+        assert soon(lambda: run() is None)
+        os.kill(pids[3], signal.SIGKILL)
+        assert run() is not None
 
 
 CALLER = """

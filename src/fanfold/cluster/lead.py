@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 from fanfold.cluster import messages as said
+from fanfold.cluster.broadcast import is_worth_a_tree
 from fanfold.cluster.dealing import PieceDealer, SpanDealer
 from fanfold.cluster.master import Master
 from fanfold.cluster.node import Node
@@ -100,7 +101,7 @@ class Lead:
         lots: Iterable[said.Lot] = ()
         again = False
         try:
-            self.send(range(head.size), round)
+            self._announce()
             self.roster.begin_round()
             is_collective = not isinstance(round.strategy, MasterWorker)
             if is_collective and self.roster.all_well and head.can_renew:
@@ -127,6 +128,27 @@ class Lead:
             again,
             time.perf_counter() - self._dealt,
         )
+
+    def _announce(self) -> None:
+        round, everyone, ahead = self.round, range(self._head.size), set[int]()
+
+        def wait_until(has_ended: Callable[[], bool]) -> None:
+            def has_come() -> bool:
+                if (now := time.perf_counter()) - self._looked > _LOOK_SECONDS:
+                    self._looked = now
+                    self._caller.tell(said.Progress(round.number, 0, 0.0))
+                return has_ended()
+
+            self._node.wait_until(has_come)
+
+        try:
+            if is_worth_a_tree(round, len(everyone)):
+                ahead = self._node.broadcast.send(
+                    round, [*filter(self.roster.is_well, everyone[1:])], wait_until
+                )
+        finally:  # the caller counts on every rank's having the brief, even after Ctrl-C
+            self.send(ahead, said.Begin(round.number))
+            self.send([rank for rank in everyone if rank not in ahead], round)
 
     def _run_strategy(self) -> list[said.Lot]:
         head = self._head

@@ -165,6 +165,19 @@ class Ended(NamedTuple):
 # From rank 0 to a rank, besides a Round and a Close.
 
 
+class Cargo(NamedTuple):
+    """A large round, ahead of time. It may come from any rank."""
+
+    whole: Round
+    below: list[int]  # the ranks to pass it on to
+
+
+class Begin(NamedTuple):
+    """In place of a round that has come ahead."""
+
+    round: int
+
+
 class Order(NamedTuple):
     round: int
     task: Task
@@ -236,6 +249,12 @@ class Goodbye(NamedTuple):
 
 
 # From a rank to rank 0.
+
+
+class Received(NamedTuple):
+    """A cargo."""
+
+    round: int
 
 
 class Beat(NamedTuple):

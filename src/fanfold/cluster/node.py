@@ -9,12 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from mpi4py import MPI
 
 from fanfold.cluster import messages as said
+from fanfold.cluster.broadcast import Broadcast
 from fanfold.cluster.hosted import Hosted, Resident
 from fanfold.cluster.post import Post
 from fanfold.cluster.protocol import Bytes, Unwound
@@ -51,6 +52,7 @@ class Node:
         here = [each.processors for each in self.everyone if each.host == self.seat.host]
         self._is_crowded = len(here) > len(frozenset().union(*here))
         self.post = Post(self._control)
+        self.broadcast = Broadcast(self.post)
         self.shift: Shift | None = None
         self.listener: Callable[[int, Any], None] = lambda sender, message: None
         self.outcomes: collections.deque[said.Outcome] = collections.deque()
@@ -121,8 +123,10 @@ class Node:
             case said.Several(messages):
                 for each in messages:
                     self._handle(sender, each)
-            case said.Round():
-                self._begin(message)
+            case said.Round(number) | said.Begin(number):
+                self._begin(self.broadcast.begin(number) or cast(said.Round, message))
+            case said.Cargo() | said.Received():
+                self.broadcast.hear(sender, message)
             case said.Close(job):
                 if (hosted := self._jobs.pop(job, None)) is not None:
                     hosted.close()
