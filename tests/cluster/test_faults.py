@@ -52,7 +52,7 @@ def faulty_runs(seeds, folder):
         choices, which = random.Random(seed), seed % len(jobs)
         job, records, device = jobs[which]
         on = ff.mpi(3, on=device, strategy=NAMES[seed % len(NAMES)])
-        number = choices.choice([signal.SIGKILL, signal.SIGSTOP, signal.SIGSTOP])
+        number = choices.choice([signal.SIGKILL, *[signal.SIGSTOP] * 3])
         victim = pids_of(on)[choices.choice([0, 1, 1, 1, 1, 2, 2, 2, 2])]
         # Ranks that are cold spend most of a job loading it, which is only one of the moments to try.
         for _ in range(2 if which not in durations else choices.random() < 0.8):
