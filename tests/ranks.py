@@ -68,6 +68,8 @@ def under_mpiexec(ranks, script, *, survives=False):
     if launcher().library == "Open MPI":
         words += ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
         words += ["--mca", "pml", "ob1", "--mca", "btl", "self,sm", *["--with-ft", "ulfm"] * survives]
+    else:
+        words += ["-genv", "UCX_TLS", "self,sm", "-genv", "FI_PROVIDER", "shm"]
     *python, program = command(script)
     preamble = (
         "import os, signal, time\n"

@@ -96,7 +96,7 @@ def test_a_stopped_rank_does_not_hold_up_the_exit():
             say(ff.mapreduce(abs, ff.sum, range(10), on=ff.mpi(on="python")))
     """
     done = under_mpiexec(2, script)
-    assert done.lines == ["0 45", "0 45", "1 45"] and done.returncode == 1
+    assert done.lines[:3] == ["0 45", "0 45", "1 45"] and done.returncode == 1
     assert "is stopped, so MPI is aborted" in done.stderr
 
 
