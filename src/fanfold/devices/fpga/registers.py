@@ -1,4 +1,4 @@
-"""The register map, which the top level and the host driver share. docs/fpga.md describes it."""
+"""The register map, which the top level and the host driver share. docs/fpga-interface.md describes it."""
 
 import enum
 

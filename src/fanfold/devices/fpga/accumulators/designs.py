@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fanfold.compiler import ir
+from fanfold.devices.fpga import chip
 from fanfold.devices.fpga.accumulators.folds import KeyedFold, TreeFold
 from fanfold.devices.fpga.accumulators.least import LeastRows
 from fanfold.devices.fpga.accumulators.sums import FloatSum, IntegerSum
@@ -12,8 +13,7 @@ from fanfold.devices.fpga.accumulators.unit import Design
 from fanfold.devices.fpga.operators import Known
 from fanfold.devices.fpga.refusals import refusal
 
-# The LFE5U-85F's block RAM, and the bits of kept rows that would take half of its logic.
-_RAM_BITS = 208 * 18 * 1024
+# The bits of kept rows that would take half of the chip's logic.
 _SORTED_BITS = 10_000
 
 
@@ -33,8 +33,8 @@ def accumulator_for(
     if isinstance(design, LeastRows) and design.keep * design.row_bits > _SORTED_BITS:
         why = f"Each takes a comparator, and there is room for {_SORTED_BITS // design.row_bits}. Keep fewer."
         raise refusal(f"ff.top({design.keep})", why, location)
-    if design.ram_bits > _RAM_BITS:
-        most = _RAM_BITS * design.keys // design.ram_bits
+    if design.ram_bits > chip.RAM_BITS:
+        most = chip.RAM_BITS * design.keys // design.ram_bits
         why = f"Block RAM has room for {most:,} such keys. Use fewer keys or bins, or a narrower type."
         raise refusal(f"{design.keys:,} keys", why, location)
     return design

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from fanfold.devices.fpga import chip
 from fanfold.devices.fpga.building.ulx3s import PART
 from fanfold.devices.fpga.design import Design
 from fanfold.errors import DeviceError
@@ -35,7 +36,7 @@ class Resources(NamedTuple):
         return all(used <= most for used, most in zip(self, limit, strict=True))
 
 
-CHIP = Resources(83_640, 83_640, 156, 208)
+CHIP = Resources(chip.LUTS, chip.LUTS, chip.MULTIPLIERS, chip.RAMS)
 # Logic beyond this is more than the placer and router can cope with.
 PLACEABLE = CHIP._replace(luts=CHIP.luts * 4 // 5, flip_flops=CHIP.flip_flops * 4 // 5)
 NAMES = {"luts": "LUTs", "flip_flops": "flip-flops", "dsps": "DSPs", "rams": "block RAMs"}

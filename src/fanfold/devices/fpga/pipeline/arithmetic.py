@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from fanfold.compiler.passes.intervals import Interval
 from fanfold.compiler.types import Type
+from fanfold.devices.fpga import chip
 from fanfold.devices.fpga.operators import Known, Operator, operator_for
 from fanfold.devices.fpga.pipeline.netlist import ZERO, Cell, Kind, Word, trimmed, unsigned_bounds
 from fanfold.devices.fpga.pipeline.ring import Path
@@ -20,7 +21,7 @@ UnitKind: TypeAlias = tuple[str, Type, Type]  # the opcode, and the types of the
 # In look-up tables. A smaller operator is not worth its multiplexers.
 _WORTH_SHARING = 200
 # What the chip has for its cores, and what each needs beside its pipeline.
-_ROUTABLE_LUTS, _MULTIPLIERS, _LANE_LUTS = 66_000, 156, 1_000
+_ROUTABLE_LUTS, _LANE_LUTS = 66_000, 1_000
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def balance(cells: Sequence[Cell]) -> None:
         areas = [replace(cell.detail, thrifty=thrifty).operator.area for cell in operators]
         luts = sum(area.luts for area in areas) + sum(len(cell.outputs) for cell in cells) // 2
         multipliers = sum(area.multipliers for area in areas)
-        room = min(_ROUTABLE_LUTS / (luts + _LANE_LUTS), _MULTIPLIERS / max(multipliers, 1))
+        room = min(_ROUTABLE_LUTS / (luts + _LANE_LUTS), chip.MULTIPLIERS / max(multipliers, 1))
         return room if room < 1 else int(room)
 
     if copies(True) > copies(False):

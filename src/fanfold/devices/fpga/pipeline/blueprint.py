@@ -14,6 +14,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.passes import optimize
 from fanfold.compiler.passes.footprint import Footprint, extent
 from fanfold.compiler.printer import format_kernel
+from fanfold.devices.fpga import chip
 from fanfold.devices.fpga.accumulators import lower_spreads
 from fanfold.devices.fpga.operators import Known, enforce_bounds
 from fanfold.devices.fpga.pipeline.assembly import column_types, fold_pipeline, mapper_pipeline
@@ -23,7 +24,7 @@ from fanfold.devices.fpga.pipeline.fitting import WHOLE_CHIP, fitted
 from fanfold.devices.fpga.pipeline.host import Host, indexes_within
 from fanfold.devices.fpga.pipeline.rendering import identifier
 from fanfold.devices.fpga.pipeline.storage import Rom
-from fanfold.devices.fpga.pipeline.views import CHIP_RAM_BITS, View, power_of_two
+from fanfold.devices.fpga.pipeline.views import View, power_of_two
 from fanfold.devices.fpga.refusals import refusal
 from fanfold.devices.protocol import Arguments
 from fanfold.errors import InputError
@@ -191,9 +192,9 @@ class Blueprint:
 
     def _refuse_too_much_ram(self) -> None:
         costs = self.costs()
-        if (bits := sum(cost.ram_bits for cost in costs.values())) > CHIP_RAM_BITS:
+        if (bits := sum(cost.ram_bits for cost in costs.values())) > chip.RAM_BITS:
             why = (
-                f"They need {bits // 8192:,} KiB of block RAM, and the chip has {CHIP_RAM_BITS // 8192} KiB."
+                f"They need {bits // 8192:,} KiB of block RAM, and the chip has {chip.RAM_BITS // 8192} KiB."
             )
             location = max(costs, key=lambda location: costs[location].ram_bits)
             raise refusal("arrays this large", f"{why} Use smaller arrays, or narrower types.", location)

@@ -6,14 +6,14 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 
+from fanfold.devices.fpga import chip
 from fanfold.devices.fpga.pipeline.arithmetic import UnitKind
 from fanfold.devices.fpga.pipeline.assembly import Pipeline
 from fanfold.devices.fpga.pipeline.costs import Cost, costs_by_line
 from fanfold.devices.fpga.pipeline.netlist import Kind
-from fanfold.devices.fpga.pipeline.views import CHIP_RAM_BITS
 
 # What can be routed on an LFE5U-85F, less the accumulators and the interface.
-WHOLE_CHIP = Cost(luts=52_000, dsps=150, ram_bits=CHIP_RAM_BITS)
+WHOLE_CHIP = Cost(luts=52_000, dsps=150, ram_bits=chip.RAM_BITS)
 # A shared operator has to be general, and needs multiplexers.
 _PRICE_OF_SHARING = 2
 

@@ -12,8 +12,6 @@ from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.fpga.pipeline.netlist import width_of
 
-# Of the LFE5U-85F: 208 RAMs of 16 kbit, not counting their parity bits.
-CHIP_RAM_BITS = 208 * 16_384
 # An array larger than this is held a window at a time, if its records allow.
 _WHOLE_BITS = 1 << 20
 _WINDOW_BITS = 1 << 18
