@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 
 from fanfold.devices.fpga.operators.wires import TRUE, Wire
+from fanfold.devices.fpga.verilog import add_unchecked
 
 # Nanoseconds of logic between two registers, and of one look-up table with the route to it.
 STAGE = 8.0
@@ -107,37 +108,51 @@ class Circuit:
     def build(self, m: Module, inputs: Sequence[Value], name: str) -> Value:
         """`inputs` has a value for each input wire's `amount`."""
         uses = Counter(source for wire in self.wires for source in wire.inputs)
-        # For each wire, its value in its own stage and in those after.
-        copies: dict[Wire, list[Value]] = {}
-        assignments = []
+        lines: dict[Wire, _DelayLine] = {}
+        assignments, updates = [], []
 
         def value_in(stage: int, wire: Wire) -> Value:
-            return Const(wire.low) if wire.is_constant else copies[wire][stage - self.stage[wire]]
+            return Const(wire.low) if wire.is_constant else lines[wire].after(stage - self.stage[wire])
 
         for wire in self.wires:
             if wire.is_constant:
                 continue
-            operands = [value_in(self.stage[wire], source) for source in wire.inputs]
+            stage, shape = self.stage[wire], _shape(wire)
+            operands = [value_in(stage, source) for source in wire.inputs]
             value = _fitted(inputs[wire.amount] if wire.kind == "input" else _applied(wire, operands), wire)
-            if uses[wire] > 1 or not (_is_wiring(wire) or wire.width == 1):
-                signal = Signal(_shape(wire), name=f"{name}_{wire.kind}")
+            if uses[wire] > 1 or not (_is_wiring(wire) or shape.width == 1):
+                signal = Signal(shape, name=f"{name}_{wire.kind}")
                 assignments.append(signal.eq(value))
                 value = signal
-            stage = self.stage[wire]
-            copies[wire] = _delayed(m, value, self.last_use[wire] - stage, f"{name}_s{stage}_{wire.kind}")
-        m.d.comb += assignments
+            lines[wire] = line = _DelayLine(value, shape.width)
+            updates += line.extend(self.last_use[wire] - stage, f"{name}_s{stage}_{wire.kind}")
+        add_unchecked(m, "sync", updates)
+        add_unchecked(m, "comb", assignments)
         return value_in(self.latency, self.result)
 
 
-def _delayed(m: Module, value: Value, cycles: int, name: str) -> list[Value]:
-    """The value now and in each later cycle. A simulator moves a machine word as cheaply as a bit."""
-    copies, width, signed = [value], len(value), value.shape().signed
-    while (count := min(cycles + 1 - len(copies), max(64 // width, 1))) > 0:
-        line = Signal(count * width, name=name, reset_less=True)
-        m.d.sync += line.eq(Cat(copies[-1], line[:-width]) if count > 1 else copies[-1])
-        taps = [line[start : start + width] for start in range(0, len(line), width)] if count > 1 else [line]
-        copies += [tap.as_signed() if signed else tap for tap in taps]
-    return copies
+class _DelayLine:
+    """A value now and in later cycles. A simulator moves a machine word as cheaply as a bit."""
+
+    def __init__(self, value: Value, width: int) -> None:
+        self._width, self._signed = width, False
+        self._taps = {0: value}
+        self._places: list[tuple[Signal, int]] = []  # for each later cycle, a register and its first bit
+
+    def extend(self, cycles: int, name: str) -> Iterator[Any]:
+        """Gives the registers' assignments."""
+        width, self._signed = self._width, cycles > 0 and self._taps[0].shape().signed
+        while (count := min(cycles - len(self._places), max(64 // width, 1))) > 0:
+            line, source = Signal(count * width, name=name, reset_less=True), self.after(len(self._places))
+            yield line.eq(Cat(source, line[:-width]) if count > 1 else source)
+            self._places += [(line, start) for start in range(0, count * width, width)]
+
+    def after(self, cycles: int) -> Value:
+        if cycles not in self._taps:
+            line, start = self._places[cycles - 1]
+            tap = line if len(line) == self._width else line[start : start + self._width]
+            self._taps[cycles] = tap.as_signed() if self._signed else tap
+        return self._taps[cycles]
 
 
 def cheapest(*results: Wire) -> Wire:

@@ -17,7 +17,9 @@ from fanfold.errors import DeviceError
 
 _HERE = Path(__file__).parent
 _FLAGS = (
-    "-std=gnu++17",
+    # With C++17, every model would instantiate the special functions of <cmath> again.
+    "-std=gnu++14",
+    "-faligned-new",
     "-fPIC",
     "-pipe",
     "-w",
@@ -36,6 +38,9 @@ _ZEROING = re.compile(
     r"(?m)^ *\w+___ctor_var_reset\(this\);$"
     r"|^VL_ATTR_COLD void \w+___ctor_var_reset\(.*\{\n(?s:.*?)\n\}\n(?=\n|//|\Z)"
 )
+_FUNCTION = r"(?m)^\w+ void (\w+)___{}_sequent__\w+\(.*\{{\n(?s:.*?)\n\}}\n(?=\n|//|\Z)"
+_SETTLING, _CLOCKED = (re.compile(_FUNCTION.format(region)) for region in ("stl", "nba"))
+_ASSIGNMENT = re.compile(r"(?m)^vlSelf->\w+ = (?!.*__Vtemp).*;\n")
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,13 @@ def _find_tools(path: str) -> Tools:
     return Tools(program, version, root, compiler)
 
 
-def compile_model(verilog: str, top: str, glue: str, *, optimize: bool = False) -> ctypes.CDLL:
-    """The module `top` as the C++ class `Model`, with the `extern "C"` functions that `glue` defines."""
+def compile_model(
+    verilog: str, top: str, glue: str, *, optimize: bool = False, starts_in_reset: bool = False
+) -> ctypes.CDLL:
+    """The module `top` as the C++ class `Model`, with the `extern "C"` functions that `glue` defines.
+
+    If it `starts_in_reset` for some cycles, its logic need not have settled before the first of them.
+    """
     tools = find_tools()
     runtime = _runtime(tools)
 
@@ -91,6 +101,8 @@ def compile_model(verilog: str, top: str, glue: str, *, optimize: bool = False) 
         parts = "".join(source.read_text() for source in sorted(work.glob("Model*.cpp")))
         if _ALLOCATION in parts:
             parts = _ZEROING.sub("", parts).replace(_ALLOCATION, "{new (Zeroed()) Model__Syms(")
+        if starts_in_reset:
+            parts = _unsettled(parts)
         (work / "whole.cxx").write_text(f'#include "common.h"\n{parts}{glue}', encoding="utf-8")
         level = _OPTIMIZED if optimize else "-O0"
         tools.compile(
@@ -100,8 +112,18 @@ def compile_model(verilog: str, top: str, glue: str, *, optimize: bool = False) 
         )
         shutil.rmtree(work)
 
-    key = digest(runtime.name, verilog, top, glue, str(optimize))
+    key = digest(runtime.name, verilog, top, glue, str(optimize), str(starts_in_reset))
     return ctypes.CDLL(str(cached("models", key, make) / "model.so"))
+
+
+def _unsettled(source: str) -> str:
+    """Without the start-up's copy of the logic that each clock edge computes again."""
+    clocked = {(each[1], line) for each in _CLOCKED.finditer(source) for line in _ASSIGNMENT.findall(each[0])}
+
+    def shortened(function: re.Match[str]) -> str:
+        return _ASSIGNMENT.sub(lambda line: "" if (function[1], line[0]) in clocked else line[0], function[0])
+
+    return _SETTLING.sub(shortened, source)
 
 
 def runtime_library() -> ctypes.CDLL:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Signal, Value
+from amaranth.hdl import Module, Signal, Value
 from amaranth.hdl._ast import Assign, Concat, Operator, Part, Slice, Switch, SwitchValue
 
 from fanfold.devices.fpga.verilog.expressions import Expressions, literal
@@ -22,6 +22,13 @@ class Assignment(NamedTuple):
     width: int
     source: Value
     offset: int
+
+
+def add_unchecked(m: Module, domain: str, statements: Sequence[Assign]) -> None:
+    """As `m.d[domain] += statements`, for new signals. That looks for other drivers a bit at a time."""
+    if statements:
+        m.d[domain] += statements[0]
+        m._statements[domain].extend(statements[1:])
 
 
 def assignments(statements: Iterable[Any], terms: Expressions, when: str = ALWAYS) -> Iterator[Assignment]:
