@@ -111,8 +111,8 @@ def _device(choice: Any) -> Device | Python:
     if isinstance(choice, str):
         if gpu := re.fullmatch("(cuda|opencl)(?::([0-9]{1,9}))?", choice):
             return (cuda if gpu[1] == "cuda" else opencl)(int(gpu[2] or 0))
-        if choice.partition(":")[0] == "fpga":
-            return fpga(choice.partition(":")[2] or None)
+        if board := re.fullmatch("fpga(?::(.+))?", choice):
+            return fpga(board[1])
         raise DeviceError(f"unknown device {choice!r}. {_KNOWN}")
     if isinstance(choice, type) or not (hasattr(choice, "load") and hasattr(choice, "name")):
         raise ArgumentError(f'on= takes a device, such as "cpu" or ff.cpu(threads=2), not {choice!r}.')

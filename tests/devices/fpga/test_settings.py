@@ -25,6 +25,11 @@ def test_bad_settings(settings, cause):
         ff.fpga(**settings)
 
 
+def test_an_empty_port_is_not_taken_for_a_simulation():
+    with pytest.raises(ff.DeviceError, match="unknown device 'fpga:'"):
+        ff.mapreduce(abs, ff.sum, range(3), on="fpga:")
+
+
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "amaranth" else find(name))
