@@ -108,6 +108,21 @@ def test_a_search_ignores_all_that_lies_beyond_its_answer():
         search(answer=500, fails=(499, 501))
 
 
+def test_a_few_long_records_move_to_an_optimised_model_and_are_counted_once(monkeypatch):
+    from fanfold.devices.fpga.host import links
+
+    def steps(n):
+        yield from range(n)
+
+    built, axi_model = [], links.axi_model
+    monkeypatch.setattr(links, "axi_model", lambda *a, **k: built.append(k) or axi_model(*a, **k))
+    monkeypatch.setattr(links, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(links, "_PATIENCE_A_CHARACTER", 0)
+    counts = range(100_000, 100_003)
+    assert ff.mapreduce(steps, ff.sum, counts, on="fpga") == sum(sum(range(n)) for n in counts)
+    assert built == [{}, {"optimize": True}]
+
+
 def test_an_endless_record_is_cancelled_from_another_thread():
     job = ff.Job(endless_or_failing, ff.first)
     plan = plan_of(job, [range(10)], {"answer": 99, "fails": (-1, -1), "hangs": 0})

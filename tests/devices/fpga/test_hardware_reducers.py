@@ -85,6 +85,19 @@ def test_an_inner_sum_is_exact_in_hardware():
     assert got.tolist() == [math.fsum(row) for row in rows]
 
 
+def test_an_inner_sum_of_too_many_values_raises_and_does_not_wrap(monkeypatch):
+    from fanfold.devices.fpga.accumulators import spread
+
+    # As if it had had 2**31 - 3 of these already.
+    largest = 2**32 - 1
+    monkeypatch.setattr(spread._Lowering, "_begin", lambda *_: (spread._i64((2**31 - 3) * largest),))
+    job = ff.Job(lambda n: ff.mapreduce(lambda k: np.uint32(largest), ff.sum, range(n)), ff.collect)
+    assert job(range(3, 4), on="fpga").tolist() == [2**31 * largest]
+    with pytest.raises(OverflowError, match=r"at most 2\*\*31 values") as caught:
+        job(range(9), on="fpga")
+    assert "record 4" in "".join(caught.value.__notes__)
+
+
 class Looping(Interpreter):
     def load(self, plan):
         from fanfold.devices.fpga.accumulators import lower_spreads

@@ -8,6 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+class Outgrown(Exception):
+    """A quicker simulation is now worth its build. Connect again, and repeat the run."""
+
+
 class Bus(Protocol):
     """Any method may raise DeviceError."""
 
@@ -24,7 +28,7 @@ class Bus(Protocol):
         """Rows for the input stream, in place of any that it has not taken. They go as time passes."""
 
     def wait(self) -> None:
-        """Lets the design run, until it needs attention or for some milliseconds."""
+        """Lets the design run, until it needs attention or for some milliseconds. May raise Outgrown."""
 
     def receive(self) -> NDArray[np.uint32]:
         """The whole beats that have come by the output stream since the last call."""

@@ -15,6 +15,8 @@ from fanfold.devices.protocol import Plan
 
 # Past this many records, an optimised model pays for the time that it takes to compile.
 _SHORT_JOB, _SHORT_JOB_WITH_LOOPS = 200_000, 2_000
+# A few records may have long loops. They get the optimised model after about half the time that it takes.
+_PATIENCE_SECONDS, _PATIENCE_A_CHARACTER = 0.5, 1e-5
 
 
 class Link(Protocol):
@@ -23,7 +25,8 @@ class Link(Protocol):
     grain: int
     simulated: bool
 
-    def connect(self) -> Driver: ...
+    def connect(self, *, impatient: bool = False) -> Driver:
+        """If `impatient`, its runs may raise Outgrown."""
 
 
 class SimulationLink:
@@ -40,9 +43,16 @@ class SimulationLink:
         short = _SHORT_JOB_WITH_LOOPS if self.design.blueprint.loops else _SHORT_JOB
         self._optimize = plan.positions is None or plan.positions > short
         self._model = axi_model(self.design, cores, self._optimize)
+        self._slow_bus: SimulatedBus | None = None
 
-    def connect(self) -> Driver:
+    def connect(self, *, impatient: bool = False) -> Driver:
+        if self._slow_bus is not None and self._slow_bus.patience <= 0:
+            self._model, self._optimize = axi_model(self.design, self.cores, optimize=True), True
         bus = SimulatedBus(self._model, self.design, self.cores, self._stalls, self._seed)
+        self._slow_bus = bus if impatient and not self._optimize else None
+        if self._slow_bus is not None:
+            size = len(self.design.lane_verilog) * self.cores
+            bus.patience = _PATIENCE_SECONDS + _PATIENCE_A_CHARACTER * size
         return Driver(self.design, bus, threading.Lock())
 
 
@@ -70,5 +80,5 @@ class BoardLink:
             self._port = _PORTS[path] = _PORTS.get(path) or _Port(port, timeout)
         self.cores = self.connect().cores
 
-    def connect(self) -> Driver:
+    def connect(self, *, impatient: bool = False) -> Driver:
         return Driver(self.design, self._port.bus, self._port.lock)

@@ -14,6 +14,8 @@ from fanfold import partials
 from fanfold.compiler import ir
 from fanfold.compiler.interpreter import CheckFailed, Machine
 from fanfold.compiler.printer import format_kernel
+from fanfold.devices.fpga.accumulators import lower_spreads
+from fanfold.devices.fpga.host.bus import Outgrown
 from fanfold.devices.fpga.host.driver import EPOCH, Outcome
 from fanfold.devices.fpga.host.links import Link
 from fanfold.devices.fpga.registers import FIRST_ACCUMULATOR_SOURCE
@@ -68,7 +70,7 @@ class FpgaProgram:
 class _Accumulator:
     def __init__(self, program: FpgaProgram, cancel: CancelFlag) -> None:
         self._program, self._design, self._cancel = program, program.design, cancel
-        self._driver = program.link.connect()
+        self._driver = program.link.connect(impatient=True)
         self._held: list[Partial] = []
 
     def feed(self, span: Span) -> None:
@@ -121,7 +123,11 @@ class _Accumulator:
             start, stop = pending.pop()
 
     def _run(self, arguments: Arguments, start: int, stop: int) -> Outcome:
-        outcome = self._driver.run(arguments, start, stop, self._poll, hasty=stop - start > 1)
+        try:
+            outcome = self._driver.run(arguments, start, stop, self._poll, hasty=stop - start > 1)
+        except Outgrown:
+            self._driver = self._program.link.connect(impatient=True)
+            return self._run(arguments, start, stop)
         self._program.cycles += outcome.cycles
         return outcome
 
@@ -166,8 +172,10 @@ class _Accumulator:
 
     def _replayed(self, arguments: Arguments, position: int) -> Exception:
         """The hardware keeps no message, so the reference interpreter runs the record again."""
+        # As loops, inner sums have the hardware's limit, and hold no rows in memory.
+        kernel = lower_spreads(self._program.plan.kernel)
         try:
-            Machine(self._program.plan.kernel, arguments, self._poll).record(position)
+            Machine(kernel, arguments, self._poll).record(position)
         except CheckFailed as failed:
             return RecordFailed(position, failed.exception, failed.location)
         return DeviceError(

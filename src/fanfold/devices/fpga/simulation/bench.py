@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import math
+import time
 import weakref
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.devices.fpga.design import Design
+from fanfold.devices.fpga.host.bus import Outgrown
 from fanfold.devices.fpga.simulation.verilator import compile_model, runtime_library
 from fanfold.errors import DeviceError
 
@@ -45,7 +48,8 @@ def axi_model(design: Design, cores: int, optimize: bool) -> ctypes.CDLL:
     streams = {"out": "m_axis", "in": "s_axis"} if design.record_bytes else {"out": "m_axis"}
     for ours, theirs in streams.items():
         pins |= {f"{ours}_{pin}": f"{theirs}_t{pin}" for pin in ("valid", "ready", "data")}
-    return compile_model(design.axi_verilog(cores), design.name, _glue(pins), optimize=optimize)
+    verilog = design.axi_verilog(cores)
+    return compile_model(verilog, design.name, _glue(pins), optimize=optimize, starts_in_reset=True)
 
 
 def _glue(pins: dict[str, str]) -> str:
@@ -73,6 +77,7 @@ class SimulatedBus(_Bench):
 
     name = "the simulation"
     user: object = None
+    patience = math.inf  # the seconds of simulating that are left before it is outgrown
 
     def __init__(self, model: ctypes.CDLL, design: Design, cores: int, stalls: float, seed: int) -> None:
         super().__init__(model, cores * design.record_bytes, 4 * design.beat_words, int(stalls * 2**32), seed)
@@ -96,7 +101,11 @@ class SimulatedBus(_Bench):
         self._library.bench_send(self._bench, self._sending.ctypes.data, len(beats))
 
     def wait(self) -> None:
+        if self.patience <= 0:
+            raise Outgrown
+        began = time.thread_time()
         self._library.bench_wait(self._bench, _SLICE_SECONDS)
+        self.patience -= time.thread_time() - began
 
     def receive(self) -> NDArray[np.uint32]:
         return self._take().view(np.uint32)
