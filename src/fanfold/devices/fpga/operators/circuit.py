@@ -109,7 +109,8 @@ class Circuit:
         """`inputs` has a value for each input wire's `amount`."""
         uses = Counter(source for wire in self.wires for source in wire.inputs)
         lines: dict[Wire, _DelayLine] = {}
-        assignments, updates = [], []
+        assignments: list[Any] = []
+        updates: list[Any] = []
 
         def value_in(stage: int, wire: Wire) -> Value:
             return Const(wire.low) if wire.is_constant else lines[wire].after(stage - self.stage[wire])
