@@ -49,6 +49,10 @@ def is_alive(pid):
         return False
 
 
+def parent_of(pid):
+    return int(_status(pid)[1])
+
+
 def cpu_seconds(pid):
     return sum(map(int, _status(pid)[11:13])) / os.sysconf("SC_CLK_TCK")
 

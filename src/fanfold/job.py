@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from fanfold.cluster.target import On, cluster_of
 from fanfold.errors import ArgumentError
@@ -113,7 +113,7 @@ class Job:
             from fanfold.cluster.run import run_on  # most jobs have no use for all that this loads
 
             return run_on(cluster, call, inputs, until, progress, checkpoint)
-        return Run(call, inputs, on, until, progress, checkpoint)
+        return Run(call, inputs, cast(Any, on), until, progress, checkpoint)
 
     def __repr__(self) -> str:
         return f"ff.Job({getattr(self.mapper, '__name__', self.mapper)}, {self.reducer!r})"

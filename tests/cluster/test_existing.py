@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from ranks import is_alive, pids_of, soon, under_mpiexec
+from ranks import is_alive, parent_of, pids_of, soon, under_mpiexec
 from scripts import output_of
 
 import fanfold as ff
@@ -101,18 +101,23 @@ def test_a_stopped_rank_does_not_hold_up_the_exit():
 
 
 @pytest.mark.suite("mpi", "mpich")
-def test_ranks_on_one_host_open_no_port_to_others_and_leave_no_memory():
-    on = ff.mpi(2)
-    with on:
+def test_ranks_on_one_host_open_no_port_to_others_and_leave_nothing(capsys):
+    with ff.mpi(2) as on:
         pids = pids_of(on)
         maps = "".join(Path(f"/proc/{pid}/maps").read_text() for pid in pids)
         shared = re.findall(r"/dev/shm/\S+", maps)
         assert shared and listening_addresses(pids) <= {"0100007F"}
+    assert capsys.readouterr() == ("", "")
     assert soon(lambda: not any(map(is_alive, pids))) and not any(map(os.path.exists, shared))
 
 
 def listening_addresses(pids):
-    sockets = {path.resolve().name for pid in pids for path in Path(f"/proc/{pid}/fd").iterdir()}
+    """MPICH's ranks inherit the socket of its mpiexec, which is not theirs."""
+
+    def files_of(pid):
+        return {path.resolve().name for path in Path(f"/proc/{pid}/fd").iterdir()}
+
+    sockets = set().union(*(files_of(pid) - files_of(parent_of(pid)) for pid in pids))
     rows = [row.split() for table in Path("/proc/net").glob("tcp*") for row in table.read_text().splitlines()]
     return {row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
 

@@ -69,7 +69,8 @@ class Existing(Link):
                 pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
             except (pickle.PicklingError, AttributeError):
                 pickled = cloudpickle.dumps(value, 5, buffer_callback=(buffers := []).append)
-            parts = [np.frombuffer(part, np.uint8) for part in (pickled, *(each.raw() for each in buffers))]
+            views = [memoryview(pickled), *(each.raw() for each in buffers)]
+            parts = [np.frombuffer(view, np.uint8) for view in views]
             self._announce(Outcome("value", parts))
 
     @contextlib.contextmanager

@@ -54,7 +54,8 @@ class Head:
 
     def sizing_for(self, round: said.Round) -> Sizing:
         key = (round.kind, round.job if round.kind is None else None)
-        sizing = self.sizings[key] = self.sizings.pop(key, None) or Sizing()
+        known = self.sizings.pop(key, None)
+        sizing = self.sizings[key] = known or Sizing()
         if len(self.sizings) > _KEPT_SIZINGS:
             del self.sizings[next(iter(self.sizings))]
         return sizing

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from fanfold.cluster.messages import Known, Listed, Measured, Pieced
 from fanfold.cluster.shipment import Shipment
@@ -78,7 +79,8 @@ class Listing:
         """All the records before `end` have run."""
         supply = self.supply
         for each in measured:
-            records, error = Elements(range(each.length)), None
+            records = Elements(range(each.length))
+            error: Any = None
             if each.unreadable is not None:
                 error = Unreadable(records, *each.unreadable)
             elif each.error is not None:

@@ -172,7 +172,8 @@ class Master:
         bounds = bounds_of([lead.offers[rank].sample for rank in senders], count)
         lead.send(senders, Split(self._round, bounds, count))
         lots: list[Lot] = [("share", share) for share in range(count)]
-        waiting, merging = list(range(count)), {}
+        waiting = list(range(count))
+        merging: dict[int, int] = {}
 
         def has_ended() -> bool:
             if lead.is_void or not all(map(lead.roster.is_well, senders)):

@@ -56,7 +56,7 @@ def _read(module: ModuleType) -> Module:
     return Module(file, source, "__path__" in vars(module))
 
 
-class _Fallback(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class _Fallback(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
     """It is asked last, so a rank's own file goes first."""
 
     modules = Modules({}, {})

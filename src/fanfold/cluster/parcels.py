@@ -184,7 +184,8 @@ class _ExactPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             offset = _address(value) - byte_bounds(value)[0] if value.nbytes else 0
-            memory = pickle.PickleBuffer(_memory_of(value)) if value.nbytes else None
+            whole: Any = _memory_of(value)  # the buffer must be the array itself, for its owner
+            memory = pickle.PickleBuffer(whole) if value.nbytes else None
             cls = np.ndarray if isinstance(value, np.memmap) else type(value)
             dtype = value.dtype.str if value.dtype.kind in "biuf" else value.dtype
             return _view, (cls, value.shape, dtype, memory, offset, value.strides)

@@ -80,7 +80,7 @@ class Post:
     def poll(self) -> list[tuple[int, Any]]:
         """What has arrived, and from whom."""
         self.has_moved = False
-        arrived = []
+        arrived: list[tuple[int, Any]] = []
         while self._own and len(arrived) < _MOST_IN_FLIGHT:
             if (message := next(self._own[0], None)) is None:
                 self._own.popleft()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from fanfold.cluster.mpiexec import Launcher, Layout
 _END_SECONDS = 5.0
 _LONGEST_FOLDER = 60  # a socket's path must be short
 _KEPT_TEXT = 4000
+_OBITUARY = r"\n?=+\n= +BAD TERMINATION"  # which MPICH prints even of ranks that it was asked to end
 
 
 class Processes:
@@ -75,12 +77,15 @@ class Processes:
 
     def _relay(self, pipe: IO[bytes], name: str) -> None:
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        is_over = False
         with pipe:
             while data := pipe.read(1 << 16):
                 text = decode(data).replace("\0", "")
                 if name == "stderr":
                     self.latest = (self.latest + text)[-_KEPT_TEXT:]
-                if self.is_heard or name == "stdout":
+                if not is_over and (self.is_heard or name == "stdout"):
+                    if not self.is_heard and (obituary := re.search(_OBITUARY, text)):
+                        text, is_over = text[: obituary.start()], True
                     with contextlib.suppress(AttributeError, OSError, ValueError):
                         print(text, end="", file=getattr(sys, name), flush=True)
 

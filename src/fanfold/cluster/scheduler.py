@@ -51,7 +51,7 @@ class ClusterScheduler:
         self._findings: Any = None  # for a job that stops early: the total, with this round's lots so far
         self._is_cut = False
         self._records: collections.Counter[int] = collections.Counter()
-        self._busy: collections.Counter[int] = collections.Counter()
+        self._busy: dict[int, float] = collections.defaultdict(float)
         self._troubles: dict[int, str] = {}
         self._log = Log()
 
@@ -143,7 +143,7 @@ class ClusterScheduler:
                 elif self._work.stops:
                     self._look_at(number, self._lots[lot].take())
             case said.Progress(_, records, weight):
-                supply = self._listing and self._listing.supply
+                supply = None if self._listing is None else self._listing.supply
                 is_weighed = supply is not None and supply.weighed
                 self._on_tick(
                     int(supply.progress() + weight) if supply and is_weighed else self.ledger.end + records

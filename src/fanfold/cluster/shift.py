@@ -88,7 +88,8 @@ class Shift:
         self._running = 0  # the start of the span that is
         self._mapping_thread: int | None = None
         self.is_over = False
-        self.ready = self._latest = self.later(self._prepare)
+        self._latest: Future[Any]
+        self.ready = self.later(self._prepare)
 
     @property
     def is_busy(self) -> bool:
@@ -224,7 +225,7 @@ class Shift:
             assert piece is not None and source is not None
             return self.job.arguments_of_piece(piece, source, first)
 
-        self._run_span(task, start, stop, arguments, lambda: piece and piece.check(source))
+        self._run_span(task, start, stop, arguments, lambda: None if piece is None else piece.check(source))
 
     def _run_span(
         self, task: Task, start: int, stop: int, arguments: Callable[[], Any], check: Any = lambda: None

@@ -126,7 +126,7 @@ class CompiledShipment(Shipment):
         error = super().exception_from(data)
         if isinstance(error, StandIn):
             classes = _exceptions_of(self._work.entry)
-            return classes[error.args[0]](*error.args[1:])
+            return classes[int(error.args[0])](*error.args[1:])
         return error
 
 
