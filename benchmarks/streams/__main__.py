@@ -64,12 +64,15 @@ def main(arguments=None):
     parser.add_argument("--runners", nargs="+", choices=RUNNERS, default=list(RUNNERS))
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 4, 16, 64, 128, 256, 512])
     parser.add_argument("--rows", type=int, default=4 * last_level_cache() // ROW_BYTES, help="of the table")
+    parser.add_argument("--pairs", type=int, default=4096, help="of matrices, at most, for each trial")
     parser.add_argument("--seconds", type=float, default=0.8, help="at full load, for each trial")
     parser.add_argument("--plots", type=Path, help="a folder to draw them in")
     options = parser.parse_args(arguments)
 
     with tempfile.TemporaryDirectory() as folder, redis_server(folder) as url:
-        settings = {name: vars(options)[name] for name in ("applications", "batches", "rows", "seconds")}
+        settings = {
+            name: vars(options)[name] for name in ("applications", "batches", "rows", "pairs", "seconds")
+        }
         figures = {runner: measure(runner, {**settings, "url": url}, folder) for runner in options.runners}
     print(f"The table has {options.rows:,} rows, {options.rows * ROW_BYTES >> 20} MiB.\n")
     report.print_tables(figures)

@@ -1,13 +1,28 @@
 """Tables and plots of `figures[runner][application, label]`."""
 
-from benchmarks.streams.labels import ARRAYS, AUTOMATIC, MATRICES, NUMPY, OBJECTS, PLATES, SCAN, SMALL
+from benchmarks.streams.labels import (
+    ARRAYS,
+    AUTOMATIC,
+    MATRICES,
+    NUMPY,
+    NUMPY_IN_CHUNKS,
+    OBJECTS,
+    PLATES,
+    PYTHON,
+    SCAN,
+    SMALL,
+)
 from benchmarks.tables import print_heading, print_row, verdict
 
 TITLES = {SMALL: "Small tuples", PLATES: "Plate query", MATRICES: "Matrix product"}
 MOST_LATENCY = 0.010
 # The runner, the application, the trial, and its least rate; or its peer, and the least gain over that.
 RATES = [("embedded", OBJECTS, 1e6), ("embedded", ARRAYS, 50e6), ("Storm", OBJECTS, 200e3)]
-GAINS = [("embedded", PLATES, SCAN, 7), ("Storm", PLATES, SCAN, 7), ("Storm", MATRICES, NUMPY, 2.3)]
+GAINS = [
+    ("embedded", PLATES, SCAN, 7),
+    ("Storm", PLATES, SCAN, 7),
+    *[("Storm", MATRICES, peer, 2.3) for peer in (PYTHON, NUMPY, NUMPY_IN_CHUNKS)],
+]
 
 
 def labels_of(figures, application):

@@ -19,8 +19,10 @@ from benchmarks.streams.labels import (
     MATRICES,
     NO_PRODUCT,
     NUMPY,
+    NUMPY_IN_CHUNKS,
     OBJECTS,
     PLATES,
+    PYTHON,
     SCAN,
     SMALL,
 )
@@ -30,7 +32,7 @@ from fanfold import stream
 
 SETTINGS = json.loads(sys.argv[1])
 FILL_SECONDS = 2.0  # so that every batch fills
-PAIRS = 2048  # in the queues, for each stage
+PAIRS = SETTINGS["pairs"]
 
 
 def batch_trials(application, source, kernel, sink, **options):
@@ -114,9 +116,9 @@ def matrix_trials():
 
     kernel = functools.partial(stream.kernel, matrix_stream.multiply)
     yield from batch_trials(MATRICES, source, kernel, sink, refill=refill)
-    yield peer("Python, a tuple a message", in_plain_python, True)
+    yield peer(PYTHON, in_plain_python, True)
     yield peer(NUMPY, lambda pair: pair[0] @ pair[1], True)
-    yield peer("NumPy, in fanfold's messages", lambda pair: pair[0] @ pair[1], False)
+    yield peer(NUMPY_IN_CHUNKS, lambda pair: pair[0] @ pair[1], False)
     yield peer(NO_PRODUCT, operator.itemgetter(0), False)
 
 

@@ -66,7 +66,17 @@ def test_the_matrix_stream(redis, capsys):
 def test_the_benchmark_reports_every_trial(capsys):
     from benchmarks.streams.__main__ import main
 
-    main(["--runners=embedded", "--applications", "small", "matrices", "--batches=16", "--seconds=0.02"])
+    main(
+        [
+            "--runners=embedded",
+            "--applications",
+            "small",
+            "matrices",
+            "--batches=16",
+            "--pairs=32",
+            "--seconds=0.02",
+        ]
+    )
     rows = re.findall(
         r"^\| ([^|]+) \| [1-9][\d,]* \| [\d.]+ \| [\d.]+ \|$", capsys.readouterr().out, re.MULTILINE
     )
