@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.streams import report
-from benchmarks.streams.labels import MATRICES, PLATES, SMALL
+from benchmarks.streams.names import MATRICES, PLATES, SMALL
 
 RUNNERS = {"embedded": [], "Storm": ["--storm", "local"]}
 ROW_BYTES = 64

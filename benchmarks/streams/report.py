@@ -1,27 +1,16 @@
 """Tables and plots of `figures[runner][application, label]`."""
 
-from benchmarks.streams.labels import (
-    ARRAYS,
-    AUTOMATIC,
-    MATRICES,
-    NUMPY,
-    NUMPY_IN_CHUNKS,
-    OBJECTS,
-    PLATES,
-    PYTHON,
-    SCAN,
-    SMALL,
-)
+from benchmarks.streams import names
 from benchmarks.tables import print_heading, print_row, verdict
 
-TITLES = {SMALL: "Small tuples", PLATES: "Plate query", MATRICES: "Matrix product"}
+TITLES = {names.SMALL: "Small tuples", names.PLATES: "Plate query", names.MATRICES: "Matrix product"}
 MOST_LATENCY = 0.010
 # The runner, the application, the trial, and its least rate; or its peer, and the least gain over that.
-RATES = [("embedded", OBJECTS, 1e6), ("embedded", ARRAYS, 50e6), ("Storm", OBJECTS, 200e3)]
+RATES = [("embedded", names.OBJECTS, 1e6), ("embedded", names.ARRAYS, 50e6), ("Storm", names.OBJECTS, 200e3)]
 GAINS = [
-    ("embedded", PLATES, SCAN, 7),
-    ("Storm", PLATES, SCAN, 7),
-    *[("Storm", MATRICES, peer, 2.3) for peer in (PYTHON, NUMPY, NUMPY_IN_CHUNKS)],
+    ("embedded", names.PLATES, names.SCAN, 7),
+    ("Storm", names.PLATES, names.SCAN, 7),
+    *[("Storm", names.MATRICES, peer, 2.3) for peer in (names.PYTHON, names.NUMPY, names.NUMPY_IN_CHUNKS)],
 ]
 
 
@@ -41,7 +30,7 @@ def print_tables(figures):
             print()
     print_heading("Target", "Wanted", "Measured", "")
     for runner, label, least in RATES:
-        if trial := figures.get(runner, {}).get((SMALL, label)):
+        if trial := figures.get(runner, {}).get((names.SMALL, label)):
             print_row(
                 f"{label}, {runner}",
                 f"{least:,.0f}/s",
@@ -53,7 +42,7 @@ def print_tables(figures):
                 print_row("its p99 at half load", wanted, f"{p99 * 1e3:.1f} ms", verdict(p99 < MOST_LATENCY))
     for runner, application, peer, least in GAINS:
         if (application, peer) in (trials := figures.get(runner, {})):
-            gain = trials[application, AUTOMATIC]["rate"] / trials[application, peer]["rate"]
+            gain = trials[application, names.AUTOMATIC]["rate"] / trials[application, peer]["rate"]
             name = f"{TITLES[application]}, {runner}: automatic batches over {peer}"
             print_row(name, f"{least}x", f"{gain:.1f}x", verdict(gain >= least))
 
@@ -66,7 +55,7 @@ def draw(figures, folder):
     import matplotlib
     from matplotlib.figure import Figure
 
-    for application, peer in (PLATES, SCAN), (MATRICES, NUMPY):
+    for application, peer in (names.PLATES, names.SCAN), (names.MATRICES, names.NUMPY):
         if not (sizes := [int(label) for label in labels_of(figures, application) if label.isdigit()]):
             continue
         figure, beyond = Figure(figsize=(10, 3.8), layout="constrained"), 3 * max(sizes)
@@ -81,7 +70,7 @@ def draw(figures, folder):
                 label = runner if axes is rates else f"{runner}, {name}"
                 style = {"color": f"C{number}", "markerfacecolor": "white" if name == "p99" else None}
                 axes.loglog(sizes, points, f"o{line}", label=label, **style)
-                axes.loglog(beyond, trials[application, AUTOMATIC][name] * scale, "D", **style)
+                axes.loglog(beyond, trials[application, names.AUTOMATIC][name] * scale, "D", **style)
             rates.axhline(
                 trials[application, peer]["rate"],
                 color=f"C{number}",

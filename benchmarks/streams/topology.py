@@ -13,19 +13,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import fanfold as ff
-from benchmarks.streams.labels import (
-    ARRAYS,
-    AUTOMATIC,
-    MATRICES,
-    NO_PRODUCT,
-    NUMPY,
-    NUMPY_IN_CHUNKS,
-    OBJECTS,
-    PLATES,
-    PYTHON,
-    SCAN,
-    SMALL,
-)
+from benchmarks.streams import names
 from benchmarks.streams.trials import Trial, topology_of
 from examples import matrix_stream, plate_query
 from fanfold import stream
@@ -39,7 +27,7 @@ def batch_trials(application, source, kernel, sink, **options):
     for batch in SETTINGS["batches"]:
         bolt = functools.partial(kernel, batch=batch, batch_bytes=1 << 30, deadline=FILL_SECONDS)
         yield Trial(application, str(batch), source, bolt, sink, batch, **options)
-    yield Trial(application, AUTOMATIC, source, kernel, sink, **options)
+    yield Trial(application, names.AUTOMATIC, source, kernel, sink, **options)
 
 
 def discard():
@@ -73,9 +61,17 @@ def compiled_scan():
 
 def plate_trials():
     source = functools.partial(plate_query.random_sightings, SETTINGS["rows"])
-    yield from batch_trials(PLATES, source, lambda **options: plate_query.query(owners(), **options), discard)
+    yield from batch_trials(
+        names.PLATES, source, lambda **options: plate_query.query(owners(), **options), discard
+    )
     yield Trial(
-        PLATES, SCAN, source, compiled_scan, discard, alone=True, threads=len(os.sched_getaffinity(0))
+        names.PLATES,
+        names.SCAN,
+        source,
+        compiled_scan,
+        discard,
+        alone=True,
+        threads=len(os.sched_getaffinity(0)),
     )
 
 
@@ -112,14 +108,14 @@ def matrix_trials():
         return stream.to_redis_list(matrix_stream.PRODUCTS, url=SETTINGS["url"], format=matrix_stream.encode)
 
     def peer(label, function, alone):
-        return Trial(MATRICES, label, source, lambda: function, sink, alone=alone, refill=refill)
+        return Trial(names.MATRICES, label, source, lambda: function, sink, alone=alone, refill=refill)
 
     kernel = functools.partial(stream.kernel, matrix_stream.multiply)
-    yield from batch_trials(MATRICES, source, kernel, sink, refill=refill)
-    yield peer(PYTHON, in_plain_python, True)
-    yield peer(NUMPY, lambda pair: pair[0] @ pair[1], True)
-    yield peer(NUMPY_IN_CHUNKS, lambda pair: pair[0] @ pair[1], False)
-    yield peer(NO_PRODUCT, operator.itemgetter(0), False)
+    yield from batch_trials(names.MATRICES, source, kernel, sink, refill=refill)
+    yield peer(names.PYTHON, in_plain_python, True)
+    yield peer(names.NUMPY, lambda pair: pair[0] @ pair[1], True)
+    yield peer(names.NUMPY_IN_CHUNKS, lambda pair: pair[0] @ pair[1], False)
+    yield peer(names.NO_PRODUCT, operator.itemgetter(0), False)
 
 
 def to_celsius(reading):
@@ -142,12 +138,16 @@ def small_trials():
             for sensors, degrees in itertools.repeat([each.tolist() for each in columns])
         )
 
-    yield Trial(SMALL, OBJECTS, objects, lambda: stream.kernel(to_celsius), discard)
+    yield Trial(names.SMALL, names.OBJECTS, objects, lambda: stream.kernel(to_celsius), discard)
     yield Trial(
-        SMALL, ARRAYS, lambda: ff.batches(itertools.repeat(columns)), lambda: stream.kernel(alarm), discard
+        names.SMALL,
+        names.ARRAYS,
+        lambda: ff.batches(itertools.repeat(columns)),
+        lambda: stream.kernel(alarm),
+        discard,
     )
 
 
-TRIALS = {SMALL: small_trials, PLATES: plate_trials, MATRICES: matrix_trials}
+TRIALS = {names.SMALL: small_trials, names.PLATES: plate_trials, names.MATRICES: matrix_trials}
 trials = [trial for application in SETTINGS["applications"] for trial in TRIALS[application]()]
 topology = topology_of(trials, SETTINGS["seconds"], SETTINGS["results"])

@@ -45,7 +45,7 @@ def native(
     if language == "ptx" and "(" not in function:
         raise InputError(f'PTX has no types to read, so declare the function in C: "void {function}(...)".')
     signature = signature_in(function) if "(" in function else signature_in(source, re.escape(function))
-    for name, size in ("threads=", threads), ("emits=", emits), ("length=", length or 1):
+    for name, size in ("threads=", threads), ("emits=", emits), ("length=", 1 if length is None else length):
         if not callable(size):
             positive_integer(size, name, MOST)
     return Native(source, signature, language, threads, emits, length)
