@@ -17,7 +17,7 @@ COMMAND = [sys.executable, "-m", "fanfold", "stream"]
 TOPOLOGIES = Path(__file__).with_name("topologies")
 PATIENCE = 180
 # Executors poll their queues, and dozens of them would take much of a core.
-SLEEPY = [f"-ctopology.{kind}.wait.progressive.level3.sleep.millis=10" for kind in ("bolt", "spout")]
+SLEEPY = [f"-ctopology.{kind}.wait.progressive.level3.sleep.millis=25" for kind in ("bolt", "spout")]
 
 
 def eventually(condition, check=lambda: None):
@@ -25,7 +25,7 @@ def eventually(condition, check=lambda: None):
     while not (result := condition()):
         check()
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return result
 
 
@@ -74,7 +74,7 @@ class Run:
             self.process = subprocess.Popen(
                 [*COMMAND, "run", file, "--page", "0", *storm, *(["--", *arguments] if arguments else [])],
                 cwd=folder,
-                env={**environ, self._mark: "1", "TMPDIR": str(self.scratch)},
+                env={**environ, self._mark: "1", "OPENBLAS_NUM_THREADS": "1", "TMPDIR": str(self.scratch)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

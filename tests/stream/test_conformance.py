@@ -16,7 +16,7 @@ from servers import Redis
 pytestmark = pytest.mark.suite("storm")
 
 RUNNERS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("embedded", "storm")]
-TIMEOUT = 3  # Storm fails a tuple after between one and two of these
+TIMEOUT = 5  # Storm fails a tuple after between one and two of these
 RNG = random.Random(0)
 EVENTS = [
     {"at": at, "key": "abcd"[at % 4], "value": RNG.random() * 10 ** RNG.randrange(9)} for at in range(95)

@@ -35,7 +35,9 @@ SETTINGS = {
 }
 QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Dzookeeper.admin.enableServer=false"
 LOG = """<Configuration>
-  <Appenders><File name="log" fileName="${sys:storm.home}/log"><PatternLayout pattern="%d %c{1} %m%n"/></File></Appenders>
+  <Appenders>
+    <File name="log" fileName="${sys:storm.home}/log"><PatternLayout pattern="%d %c{1} %m%n"/></File>
+  </Appenders>
   <Loggers><Root level="warn"><AppenderRef ref="log"/></Root><Logger name="STDERR" level="info"/></Loggers>
 </Configuration>"""
 PAGE = "http://127.0.0.1:8080/"

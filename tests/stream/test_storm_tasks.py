@@ -154,9 +154,9 @@ def test_a_bolt_drops_what_is_not_signed_and_emits_before_it_acks(tmp_path):
     with child(tmp_path) as process:
         send(1, bytes(32) + pickle.dumps(Makes(tmp_path / "made")))
         assert next_frame(process) == Frame(frames.ACK, 1, [])
-        send(2, signed(unreadable := pickle.dumps(OneWayError(1, 2))))
+        send(2, signed(unreadable := b"cnowhere\nThing\n."))
         [letter] = emitted(2)
-        assert letter.value == unreadable and letter.error.startswith("TypeError")
+        assert letter.value == unreadable and "No module named 'nowhere'" in letter.error
         send(3, Seal(KEY).sealed((Batch([1, 2], "lane", range(2)), "tuples")))
         assert emitted(3) == [2, 4]
         FrameWriter(process.stdin).write(Frame(frames.STOP))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fanfold.devices import disk_cache
-from suites.stream import devices, redis  # noqa: F401
+from suites.stream import redis  # noqa: F401
 
 _ADAPTERS = disk_cache.folder_for("storm")  # before the tests are given a cache of their own
 

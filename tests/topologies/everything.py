@@ -1,4 +1,4 @@
-"""Every kind of spout, bolt and sink in one topology. Its arguments are Redis's URL, and seconds to be slow."""
+"""Every kind of spout, bolt and sink at once. Its arguments are Redis's URL, and the seconds to be slow."""
 
 import itertools
 import json
@@ -57,7 +57,7 @@ def dawdle(number):
 
 def ticks():
     for tick in itertools.count():
-        time.sleep(0.01)
+        time.sleep(0.1)
         yield "tick", tick
 
 

@@ -52,7 +52,8 @@ def _build(folder: Path) -> None:
         if build.returncode:
             cause = "\n".join((build.stdout or build.stderr).splitlines()[:6])
             raise ServerError(
-                f"Maven could not build the Storm adapter. It needs a JDK, 17 or later, and a way to its repository:\n{cause}"
+                "Maven could not build the Storm adapter. It needs a JDK, 17 or later, and a way to its "
+                f"repository:\n{cause}"
             )
         (project / "target").rename(folder)
 

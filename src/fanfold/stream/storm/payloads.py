@@ -1,4 +1,4 @@
-"""What Storm carries: pickles, each with its signature, since anyone who can reach a worker can send it one."""
+"""What Storm carries: signed pickles, since anyone who can reach a worker can send it one."""
 
 from __future__ import annotations
 

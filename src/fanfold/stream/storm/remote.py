@@ -88,14 +88,15 @@ def _check_stateless(graph: Graph) -> None:
     for name, component in graph.components.items():
         has_windows = isinstance(component.step, Bolt) and component.step.stateful
         if has_windows or any(each.role == "params" for each in component.inputs):
+            kept = "windows" if has_windows else "params"
             raise InputError(
-                f"Storm may move {name!r} to another worker, and its {'windows' if has_windows else 'params'} "
-                "would be lost. Give them a folder that every worker can reach: Topology(name, state=...)."
+                f"Storm may move {name!r} to another worker, and its {kept} would be lost. Give them a "
+                "folder that every worker can reach: Topology(name, state=...)."
             )
 
 
 def _own_modules(folder: Path) -> Iterator[tuple[Path, str]]:
-    """Those whose names spell their paths from the folder, unlike the packages of an environment inside it."""
+    """Those whose names spell their paths from the folder, unlike those of an environment inside it."""
     for name, module in list(sys.modules.items()):
         for relative in f"{name.replace('.', '/')}.py", f"{name.replace('.', '/')}/__init__.py":
             if getattr(module, "__file__", None) == str(folder / relative):
