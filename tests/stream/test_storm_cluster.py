@@ -16,7 +16,12 @@ from commands import COMMAND, PATIENCE, SLEEPY, TOPOLOGIES, Ledger, eventually, 
 from fanfold.stream.storm.building import built
 
 DAEMONS = {
-    2181: ["org.apache.storm.shade.org.apache.zookeeper.server.ZooKeeperServerMain", "2181", "zookeeper"],
+    2181: [
+        "-Dzookeeper.admin.enableServer=false",
+        "org.apache.storm.shade.org.apache.zookeeper.server.ZooKeeperServerMain",
+        "2181",
+        "zookeeper",
+    ],
     6627: ["org.apache.storm.daemon.nimbus.Nimbus"],
     6628: ["org.apache.storm.daemon.supervisor.Supervisor"],
 }
@@ -33,7 +38,7 @@ SETTINGS = {
     "supervisor.worker.shutdown.sleep.secs": 1,
     "task.refresh.poll.secs": 1,
 }
-QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Dzookeeper.admin.enableServer=false"
+QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -XX:-BytecodeVerificationRemote"
 LOG = """<Configuration>
   <Appenders>
     <File name="log" fileName="${sys:storm.home}/log"><PatternLayout pattern="%d %c{1} %m%n"/></File>
@@ -113,7 +118,7 @@ def run_in_a_namespace(request, folder):
             "pytest",
             *test,
         ],
-        env={**os.environ, "IN_NAMESPACE": "1"},
+        env={**os.environ, "IN_NAMESPACE": "1", "JAVA_TOOL_OPTIONS": QUICK, "OPENBLAS_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
         timeout=3 * PATIENCE,
@@ -143,9 +148,7 @@ def cluster(home):
 
     try:
         for main in DAEMONS.values():
-            daemons.append(
-                subprocess.Popen([*java, *main], cwd=home, env={**os.environ, "JAVA_TOOL_OPTIONS": QUICK})
-            )
+            daemons.append(subprocess.Popen([*java, *main], cwd=home))
         eventually(lambda: all(map(is_listening, DAEMONS)), check)
         yield
     finally:

@@ -25,7 +25,7 @@ import org.apache.storm.shade.org.apache.zookeeper.server.ZooKeeperServer;
 public final class Local {
     private static final long ABORT_MILLIS = 2_000;
 
-    /** The one argument is a folder that has spec.json. It is deleted at the end. */
+    /** The one argument is a folder that has spec.json. */
     public static void main(String[] arguments) {
         File folder = new File(arguments[0]);
         DataOutputStream out = new DataOutputStream(new BufferedOutputStream(System.out));
@@ -42,11 +42,13 @@ public final class Local {
                 if (order.kind() == Frame.DRAIN) {
                     Child.drainAll();
                 } else {
-                    Child.daemon(() -> end(folder, order.id() == 1, Integer.MAX_VALUE)).start();
+                    Child.daemon(() -> finish(order.id() == 1)).start();
                 }
             }
         } catch (IOException ended) {
-            end(folder, false, ABORT_MILLIS);
+            Child.stopAll(false, ABORT_MILLIS);
+            FileUtils.deleteQuietly(folder); // the caller may have been killed
+            Runtime.getRuntime().halt(0);
         }
     }
 
@@ -89,9 +91,8 @@ public final class Local {
     }
 
     /** Closing the cluster would take seconds, and nothing of it is kept. */
-    private static void end(File folder, boolean completed, long millis) {
-        Child.stopAll(completed, millis);
-        FileUtils.deleteQuietly(folder);
+    private static void finish(boolean completed) {
+        Child.stopAll(completed, Integer.MAX_VALUE);
         Runtime.getRuntime().halt(0);
     }
 }
