@@ -31,7 +31,7 @@ def eventually(condition, check=lambda: None):
 
 def written(path):
     lines = path.read_text().splitlines(keepends=True) if path.exists() else []
-    return json.loads(f"[{','.join(line for line in lines if line.endswith(chr(10)))}]")
+    return [json.loads(line) for line in lines if line.endswith("\n")]
 
 
 def processes(part="cmdline"):

@@ -1,6 +1,5 @@
 """The embedded runner: killed, interrupted, and started on state that was stored before."""
 
-import json
 import random
 import shutil
 import signal
@@ -11,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from commands import written
 from live import PATIENCE, until
 
 import fanfold as ff
@@ -38,11 +38,6 @@ topology.sink("out", stream.to_jsonl("sums.jsonl"), sums)
 def launch(folder):
     command = [sys.executable, "-m", "fanfold", "stream", "run", "topology.py"]
     return subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
-
-
-def written(path):
-    lines = path.read_text().splitlines(keepends=True) if path.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("\n")]
 
 
 def interrupt_then_finish(folder, spout, signals):
