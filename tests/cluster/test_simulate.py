@@ -1,7 +1,6 @@
 """`fanfold simulate`, and its model."""
 
 import pytest
-from scripts import output_of
 
 from fanfold.cli import main
 from fanfold.cluster.projection import Costs, Measurement, free_seconds
@@ -33,7 +32,7 @@ def test_bad_options(capsys):
 
 
 @pytest.mark.suite("mpi")
-def test_on_real_ranks(tmp_path):
+def test_on_real_ranks(tmp_path, capsys):
     words = [
         "simulate",
         "--ranks",
@@ -44,7 +43,8 @@ def test_on_real_ranks(tmp_path):
         "--longest=0.01",
         f"--plot={tmp_path}/plot.svg",
     ]
-    lines = output_of(f"from fanfold.cli import main; assert main({words}) == 0").splitlines()
+    assert main(words) == 0
+    lines = capsys.readouterr().out.splitlines()
     rows = [line.split(" | ") for line in lines[2:] if line.startswith("|")]
     assert [row[-1] for row in rows] == ["measured |"] * 18 + ["projected |"] * 12
     assert all(float(row[3].replace(",", "")) >= 11 for row in rows if row[0] == "| static")

@@ -33,3 +33,4 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+    items.sort(key=lambda item: item.path.name == "test_simulate.py")  # last: it ends the kept ranks
