@@ -20,10 +20,12 @@ from fanfold.stream.protocol import CHUNK_BYTES, Chunk, Context, Reader, Spout
 from fanfold.stream.redis.link import DEFAULT_URL, POLL_SECONDS, Link, Unreachable, checked_key
 
 VERSION = 1
-_MOST_ITEMS = 4096  # Lua cannot unpack many more
+_MOST_ITEMS = 4096
 
 # KEYS: the task's ledger, then the queues. ARGV: the most to take, the least next offset, the lane, VERSION.
 # The ledger is a hash of "next", "lane", "version", and each chunk's first offset with its length.
+# A chunk has a list for each queue, each named with one more "+". SORT only copies here: it spares the items
+# a slow trip through Lua.
 _TAKE = """
 local count = tonumber(ARGV[1])
 for i = 2, #KEYS do count = math.min(count, redis.call('LLEN', KEYS[i])) end
@@ -33,14 +35,17 @@ local name = string.format('%d', first)
 redis.call('HSET', KEYS[1], 'next', string.format('%d', first + count), 'lane', ARGV[3], 'version', ARGV[4],
            name, count)
 for i = 2, #KEYS do
-    redis.call('RPUSH', KEYS[1] .. ':' .. name, unpack(redis.call('LPOP', KEYS[i], count)))
+    local list = KEYS[1] .. ':' .. name .. string.rep('+', i - 2)
+    redis.call('SORT', KEYS[i], 'BY', 'nosort', 'LIMIT', 0, count, 'STORE', list)
+    redis.call('LTRIM', KEYS[i], count, -1)
 end
-return {first, redis.call('LRANGE', KEYS[1] .. ':' .. name, 0, -1)}
+return {first, count}
 """
 _ACK = """
 for _, name in ipairs(ARGV) do
     redis.call('HDEL', KEYS[1], name)
-    redis.call('DEL', KEYS[1] .. ':' .. name)
+    local list = KEYS[1] .. ':' .. name
+    while redis.call('DEL', list) == 1 do list = list .. '+' end
 end
 """
 
@@ -97,19 +102,19 @@ class _ListReader(Reader):
             self._send_acks()
             for ledger in self._ledgers.values():
                 if ledger.unread:
-                    items = self._link.call("LRANGE", f"{ledger.key}:{ledger.unread[0]}", 0, -1)
-                    return self._chunk(ledger, ledger.unread.pop(0), items)
+                    return self._next_unread(ledger)
             ledger = self._ledgers[self._context.task]
             most = min(most, _MOST_ITEMS, CHUNK_BYTES // self._item_bytes or 1)
             keys = ledger.key, *self._spout.keys
             taken = self._link.call("EVAL", _TAKE, len(keys), *keys, most, ledger.next, ledger.lane, VERSION)
+            if taken:
+                first, ledger.unacked[first] = taken
+                ledger.next = sum(taken)
+                ledger.unread.append(first)
+                return self._next_unread(ledger)
         except Unreachable:
             self._is_known = False  # items may have been taken, and the reply lost
             return None
-        if taken:
-            ledger.unacked[taken[0]] = count = len(taken[1]) // len(self._spout.keys)
-            ledger.next = taken[0] + count
-            return self._chunk(ledger, *taken)
         time.sleep(min(timeout, POLL_SECONDS))
         return None
 
@@ -156,6 +161,12 @@ class _ListReader(Reader):
                 ledger.unread += sorted(chunks.keys() - ledger.unacked.keys())
                 ledger.unacked |= chunks
         self._is_known = True
+
+    def _next_unread(self, ledger: _Ledger) -> Chunk:
+        """One list more than there should be is asked for, to show if an earlier run had more queues."""
+        key, queues = f"{ledger.key}:{ledger.unread[0]}", range(len(self._spout.keys) + 1)
+        lists = self._link.pipeline([("LRANGE", key + "+" * queue, 0, -1) for queue in queues])
+        return self._chunk(ledger, ledger.unread.pop(0), [item for items in lists for item in items])
 
     def _chunk(self, ledger: _Ledger, first: int, items: list[Any]) -> Chunk:
         width, parse = len(self._spout.keys), self._spout.parse
