@@ -117,7 +117,7 @@ def test_keys_past_the_budget_go_in_bounded_steps(name, monkeypatch):
 @pytest.mark.parametrize(
     ("reducer", "operations"),
     [(ff.stats, {"sum", "min", "or"}), (ff.by_key(ff.max), {"min", "or"}), (ff.top(2), {"user's"})],
-    ids=repr,
+    ids=["stats", "keyed max", "top"],
 )
 def test_operations_are_built_in_where_the_partial_allows(reducer, operations):
     job, network = Planned(lambda i: (i % 5, i / 3), reducer, "cpu"), Network(2)

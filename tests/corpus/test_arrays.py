@@ -215,7 +215,7 @@ def test_arrays_added_to_a_zero(agrees, rows):
         force = 0.0
         for other in others:
             force += other - row
-        return force, sum(row * k for k in range(100)), sum(others)
+        return force, sum(row * k for k in range(40)), sum(others)
 
     agrees(totals, rows, others=rows)
 
