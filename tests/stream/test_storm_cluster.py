@@ -38,7 +38,7 @@ SETTINGS = {
     "supervisor.worker.shutdown.sleep.secs": 1,
     "task.refresh.poll.secs": 1,
 }
-QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -XX:-BytecodeVerificationRemote"
+QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 LOG = """<Configuration>
   <Appenders>
     <File name="log" fileName="${sys:storm.home}/log"><PatternLayout pattern="%d %c{1} %m%n"/></File>

@@ -55,7 +55,7 @@ class Store:
             execute("CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
             if (before := self.get("definition")) is None:
                 self.put("definition", before := definition)
-        for name in {*before, *definition}:
+        for name in definition | before:
             if before.get(name) != definition.get(name):
                 raise CheckpointError(
                     f"{self.path} was made with {name} {before.get(name)}, not {definition.get(name)}. "

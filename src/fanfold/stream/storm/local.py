@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,6 +23,8 @@ from fanfold.stream.storm.statuses import Status, Statuses
 from fanfold.stream.topology import Topology
 
 _STOPPING_SECONDS = 15.0
+# Deletes the folder once the JVM has ended, even if this process was killed.
+_THEN_SWEEP = ("/bin/sh", "-c", '"$@" "$0"; status=$?; rm -rf -- "$0"; exit $status')
 
 
 class LocalRun:
@@ -47,7 +51,10 @@ class LocalRun:
             self._seal = Seal(files[specs.KEY])
             # In a session of its own, so that Ctrl-C comes only here.
             self._java = subprocess.Popen(
-                [*command, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                [*_THEN_SWEEP, folder, *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
             )
             stack.callback(self._stop)
             self._cleanup = stack.pop_all()
@@ -99,5 +106,5 @@ class LocalRun:
         try:
             self._java.communicate(timeout=_STOPPING_SECONDS)
         except subprocess.TimeoutExpired:
-            self._java.kill()
+            os.killpg(self._java.pid, signal.SIGKILL)
             self._java.communicate()

@@ -11,7 +11,6 @@ import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import org.apache.commons.io.FileUtils;
 import org.apache.storm.Config;
 import org.apache.storm.DaemonConfig;
 import org.apache.storm.LocalCluster;
@@ -47,7 +46,6 @@ public final class Local {
             }
         } catch (IOException ended) {
             Child.stopAll(false, ABORT_MILLIS);
-            FileUtils.deleteQuietly(folder); // the caller may have been killed
             Runtime.getRuntime().halt(0);
         }
     }
