@@ -176,6 +176,11 @@ def test_it_listens_only_on_loopback_and_leaves_nothing_behind(ran):
     assert not ran.left and not list(ran.run.scratch.iterdir())
 
 
+def is_all_acked(redis):
+    taken = [key for key in redis.client.keys("fanfold:*") if redis.client.type(key) == b"list"]
+    return not taken and not redis.client.xpending("odds", "ledger:odds")["pending"]
+
+
 def ledger_run(folder, redis, runner, *config):
     return Run(folder, TOPOLOGIES / "ledger.py", redis.url, runner=runner, config=config)
 
@@ -200,13 +205,12 @@ def test_faults_in_mid_stream_lose_nothing_and_count_nothing_twice(runner, redis
                 with ledger.in_flight(run.until):
                     for pid in map(tasks_among(run.pids).__getitem__, victims):
                         os.kill(pid, signal.SIGKILL)
-            run.until(ledger.is_written)
+            run.until(lambda: ledger.is_written() and is_all_acked(redis))
         with ledger.in_flight(run.until):
             run.process.terminate()
             run.until(lambda: "finishing the tuples in flight" in run.said)
         assert run.wait() == 0 and not run.pids
-    assert redis.client.xpending("odds", "ledger:odds")["pending"] == 0
-    assert not [key for key in redis.client.keys("fanfold:*") if redis.client.type(key) == b"list"]
+    assert is_all_acked(redis)
 
     with ledger_run(tmp_path, redis, runner) as run, ledger.in_flight(run.until):
         run.process.kill()
