@@ -8,6 +8,7 @@ In a suite, a skip is a failure.
 import functools
 import importlib
 import os
+import signal
 
 import pytest
 
@@ -17,6 +18,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "suite(*names): needs a real component, and runs only under --suite")
     if name := config.getoption("suite"):
         config.pluginmanager.register(importlib.import_module(f"suites.{name}"), "suite")

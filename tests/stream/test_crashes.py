@@ -66,7 +66,7 @@ def interrupt_then_finish(folder, spout, signals):
 def has_reached(folder, goal, before):
     time.sleep(0.02)
     lines = path.read_bytes().split(b"\n")[:-1] if (path := folder / "each.jsonl").exists() else []
-    return len(set(lines)) >= goal and len(lines) > before
+    return len(set(lines)) >= goal and (len(lines) > before or len(set(lines)) > COUNT)
 
 
 @pytest.fixture
