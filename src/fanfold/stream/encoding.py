@@ -80,7 +80,7 @@ def plain(value: Any) -> Any:
             return list(map(plain, value))
         case np.void() if value.dtype.names:
             return {name: plain(value[name]) for name in value.dtype.names}
-        case np.datetime64() | np.longdouble():
+        case np.generic() if value.dtype.char in "Mg":  # a date, or a float that Python has no type for
             return str(value)
         case np.ndarray() | np.generic():
             is_plain = value.dtype.kind in "biu" or (value.dtype.kind == "f" and np.isfinite(value).all())

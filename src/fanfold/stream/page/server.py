@@ -44,7 +44,7 @@ class Page:
             )
         except OSError as error:
             raise ServerError(f"cannot serve the page at {host}:{port}: {error.strerror}.") from None
-        self.is_private = ipaddress.ip_address(self._server.server_address[0]).is_loopback
+        self.is_private = ipaddress.ip_address(str(self._server.server_address[0])).is_loopback
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.server_address[1]}/"
         for loop in functools.partial(self._server.serve_forever, _POLL_SECONDS), self._sample:
             threading.Thread(target=loop, name="fanfold page", daemon=True).start()
