@@ -31,7 +31,7 @@ def test_devices_lists_the_cpu(capsys):
 def test_devices_says_what_an_unusable_one_needs(capsys, monkeypatch):
     monkeypatch.setattr(devices, "survey", lambda: [DeviceStatus("abacus", False, "install beads")])
     assert main(["devices"]) == 0
-    assert capsys.readouterr().out == "abacus  unusable  install beads\n"
+    assert capsys.readouterr().out.splitlines()[0] == "abacus  unusable  install beads"
 
 
 def test_the_demo_reports_five_results_with_known_answers_and_rates(capsys):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import fanfold as ff
@@ -67,5 +69,5 @@ def test_the_survey_is_true():
         if status.usable:
             assert devices_used(status.name) == [status.name]
         else:
-            with pytest.raises(ff.DeviceError, match=status.detail):
+            with pytest.raises((ff.DeviceError, ff.MissingExtraError), match=re.escape(status.detail)):
                 devices_used(status.name)

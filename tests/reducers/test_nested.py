@@ -89,7 +89,6 @@ def test_errors(compiled):
 @pytest.mark.parametrize(
     "mapper",
     [
-        lambda n: ff.mapreduce(same, ff.collect, range(n)),
         lambda n: ff.mapreduce(same, ff.top(2), range(n)),
         lambda n: ff.mapreduce(same, ff.histogram(2, (0, 1)), range(n)),
         lambda n: ff.mapreduce(same, ff.by_key(ff.sum, keys=2), range(n)),
@@ -98,3 +97,8 @@ def test_errors(compiled):
 def test_what_cannot_be_nested(mapper):
     with pytest.raises(ff.CompileError, match="Fill a local array"):
         ff.mapreduce(mapper, ff.count, range(3))
+
+
+def test_a_nested_collect_needs_a_length_that_is_known():
+    with pytest.raises(ff.CompileError, match="size that is not known"):
+        ff.mapreduce(lambda n: ff.mapreduce(same, ff.collect, range(n)), ff.count, range(3))
