@@ -80,6 +80,11 @@ def test_a_dead_letter_has_the_error_and_its_line():
     assert "record" not in dead[0].error and "64 bits" in dead[1].error
 
 
+def test_a_dict_with_a_key_that_is_not_text_is_a_dead_letter():
+    out, dead, _ = through([{"a": 1}, {"a": 1, 2: 3}, {"a": 1, "b": 2}], stream.kernel(lambda x: len(x)))
+    assert out == [1, 2] and [each.offset for each in dead] == [1] and "keys are strings" in dead[0].error
+
+
 def test_a_mapper_that_cannot_be_compiled_ends_the_run_and_drops_nothing():
     with pytest.raises(ff.CompileError, match="open"):
         through(range(10), stream.kernel(lambda x: open(x)))

@@ -138,7 +138,8 @@ def _packed(values: Values, ragged: bool, depth: int) -> Source:
         return Tuples(fields, kind if hasattr(kind, "_fields") else tuple, len(values))
     if kind is dict:
         names = _the_one(set(map(tuple, values)))
-        names = tuple([name for name in names if isinstance(name, str)])
+        if not all(isinstance(name, str) for name in names):
+            raise ArgumentError("a kernel takes a dict only if its keys are strings. Make it a tuple.")
         return Dicts(names, _fields(values, names, ragged, depth), len(values))
     if kind is np.ndarray or kind is list:
         return _arrays(values if kind is np.ndarray else list(map(_array, values)), ragged)
