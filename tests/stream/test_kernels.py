@@ -142,3 +142,8 @@ def test_params_are_replaced_while_it_runs_and_survive_a_restart(tmp_path):
         until(lambda: out)
     updates.put(None)
     assert set(out) == {21}
+
+
+def test_an_integer_in_a_list_is_not_rounded():
+    out, dead, _ = through([[1.0, 1e30], [-1, 2**63 + 1]], stream.kernel(lambda items: items[1]))
+    assert out == [1e30] and "64 bits" in dead[0].error

@@ -164,6 +164,10 @@ def _array(items: list[Any]) -> NDArray[Any]:
         array = np.array(items)
     except ValueError:
         raise ArgumentError("a kernel takes a list as an array, so its rows must have one length.") from None
+    # NumPy would make floats of integers that are past int64.
+    is_rounded = array.dtype.kind == "f" and np.abs(array).max(initial=0) >= 2.0**63
+    if is_rounded and any(type(item) is int and item >> 63 > 0 for item in np.array(items, object).flat):
+        raise ArgumentError("an integer does not fit in 64 bits.")
     if array.dtype.kind not in "bif":
         raise ArgumentError(
             "a kernel takes a list as an array, so it must hold only numbers. Make it a tuple."
