@@ -63,6 +63,14 @@ def test_lines_come_as_they_are_finished_through_rotation_and_truncation(tmp_pat
     assert out == ["one", "two", "x" * 100_000, "unfinished", "new file", "truncated and longer"]
 
 
+def test_a_last_line_with_no_ending_is_left_with_a_word(tmp_path, capsys):
+    (tmp_path / "log").write_bytes(b"one\ntwo")
+    reader = stream.follow(tmp_path / "log").open(stream.Context("test", "in", 0, 1))
+    assert reader.read(9, 0).values == ["one"] and reader.read(9, 0) is None
+    reader.close(False)
+    assert "has no ending, so it was not read" in capsys.readouterr().err
+
+
 def test_a_restart_goes_on_where_it_left_off_though_the_file_was_rotated(tmp_path):
     log, seen = tmp_path / "log", []
     log.write_bytes(b"1\n2\n")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import sys
 import time
 import zlib
 from collections.abc import Mapping, Sequence
@@ -79,6 +80,7 @@ class _Follower(Reader):
         self._descriptor: int | None = None
         self._lane = f"{context.component}:{spout.path.name}"
         self._line_bytes = 128  # on average
+        self._is_mid_line = False
 
     def read(self, most: int, timeout: float) -> Chunk | None:
         if self._descriptor is None:
@@ -103,6 +105,10 @@ class _Follower(Reader):
         return {self._lane: self._base + self._floor.value}
 
     def close(self, completed: bool) -> None:
+        if self._is_mid_line:
+            print(
+                f"fanfold: the last line of {self._path} has no ending, so it was not read.", file=sys.stderr
+            )
         if self._descriptor is not None:
             os.close(self._descriptor)
         if self._store is not None:
@@ -183,6 +189,7 @@ class _Follower(Reader):
         while True:
             *lines, rest = _split(data := os.pread(descriptor, size, first), newline)
             if lines or len(data) < size:
+                self._is_mid_line = bool(rest) and not lines and not is_final
                 return lines[:most] or ([rest] if rest and is_final else [])
             if size > MAX_LINE_BYTES:
                 raise InputError(
