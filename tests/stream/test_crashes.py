@@ -40,18 +40,17 @@ def launch(folder):
     return subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
 
 
-def interrupt_then_finish(folder, spout, signals):
-    """Gives what each run said. The last is drained once all is done."""
+def interrupt_then_finish(folder, spout, feed, signals):
+    """Gives what each run said. Each is fed more, so none finds all done. The last is drained at the end."""
     (folder / "topology.py").write_text(TOPOLOGY.format(spout=spout))
-    rng, said = random.Random(0), []
+    rng, said, fed = random.Random(0), [], 0
     for place, number in enumerate([*signals, signal.SIGTERM], 1):
-        goal = (
-            place * COUNT // (len(signals) + 1) - rng.randrange(500) if place <= len(signals) else COUNT + 1
-        )
-        before = len(written(folder / "each.jsonl"))
+        more = range(fed, fed := place * COUNT // (len(signals) + 1) + 1)
+        feed(more)
+        goal = fed - rng.randrange(len(more) * 3 // 4) if place <= len(signals) else fed
         with launch(folder) as process:
             try:
-                until(lambda goal=goal, before=before: has_reached(folder, goal, before))
+                until(lambda goal=goal: has_reached(folder, goal) and catches_sigterm(process))
                 process.send_signal(number)
                 said.append(process.communicate(timeout=PATIENCE)[1])
             finally:
@@ -63,24 +62,27 @@ def interrupt_then_finish(folder, spout, signals):
     return said
 
 
-def has_reached(folder, goal, before):
+def has_reached(folder, goal):
     time.sleep(0.02)
     lines = path.read_bytes().split(b"\n")[:-1] if (path := folder / "each.jsonl").exists() else []
-    return len(set(lines)) >= goal and (len(lines) > before or len(set(lines)) > COUNT)
+    return len(set(lines)) >= goal
 
 
 @pytest.fixture
 def followed(tmp_path):
-    (tmp_path / "numbers").write_text("".join(f"{number}\n" for number in range(COUNT + 1)))
-    return 'stream.follow("numbers", parse=int)'
+    def feed(numbers):
+        with (tmp_path / "numbers").open("a") as file:
+            file.writelines(f"{number}\n" for number in numbers)
+
+    return 'stream.follow("numbers", parse=int)', feed
 
 
 def test_kill_9_loses_nothing_and_counts_nothing_twice(tmp_path, followed):
-    interrupt_then_finish(tmp_path, followed, [signal.SIGKILL] * 3)
+    interrupt_then_finish(tmp_path, *followed, [signal.SIGKILL] * 3)
 
 
 def test_ctrl_c_and_sigterm_drain_so_that_nothing_is_even_repeated(tmp_path, followed):
-    said = interrupt_then_finish(tmp_path, followed, [signal.SIGINT])
+    said = interrupt_then_finish(tmp_path, *followed, [signal.SIGINT])
     assert len(written(tmp_path / "each.jsonl")) == COUNT + 1
     assert len(written(tmp_path / "sums.jsonl")) == COUNT // 100
     assert all("finishing the tuples in flight" in text and "dawdle" in text for text in said)
@@ -89,13 +91,14 @@ def test_ctrl_c_and_sigterm_drain_so_that_nothing_is_even_repeated(tmp_path, fol
 @pytest.mark.suite("stream")
 @pytest.mark.parametrize("kind", ["list", "stream"])
 def test_kill_9_loses_nothing_from_redis(kind, redis, tmp_path):
-    with redis.client.pipeline() as pipeline:
-        for number in range(COUNT + 1):
-            pipeline.rpush("in", number) if kind == "list" else pipeline.xadd("in", {"data": number})
-        pipeline.execute()
-    interrupt_then_finish(
-        tmp_path, f'stream.from_redis_{kind}("in", url="{redis.url}")', [signal.SIGKILL] * 3
-    )
+    def feed(numbers):
+        with redis.client.pipeline() as pipeline:
+            for number in numbers:
+                pipeline.rpush("in", number) if kind == "list" else pipeline.xadd("in", {"data": number})
+            pipeline.execute()
+
+    spout = f'stream.from_redis_{kind}("in", url="{redis.url}")'
+    interrupt_then_finish(tmp_path, spout, feed, [signal.SIGKILL] * 3)
 
 
 def test_a_second_ctrl_c_gives_up(tmp_path):
