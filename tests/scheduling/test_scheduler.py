@@ -222,7 +222,7 @@ def test_several_devices_share_a_job():
     meeting = threading.Barrier(4, timeout=PATIENCE)
     script = Script(workers=2, devices=("a", "b"), before_feed=lambda span: meeting.wait())
     scheduler = run(script, 4)
-    assert scheduler.shares() == {"a": 0.5, "b": 0.5}
+    assert {name: device.share for name, device in scheduler.devices().items()} == {"a": 0.5, "b": 0.5}
     script.before_feed = None
     scheduler.advance(10**6)
     assert covered_prefix(scheduler.partial()) == 10**6

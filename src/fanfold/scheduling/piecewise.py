@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from fanfold.devices.protocol import RecordFailed, Span
 from fanfold.scheduling.pace import SPAN_SECONDS
@@ -36,11 +35,8 @@ class PiecewiseScheduler(Scheduler[P]):
         self._stop = 0
         self._listing = False
 
-    def advance(self, stop: int, arguments: Any = None) -> None:
-        """As for any scheduler, but `ledger.end` falls short of `stop` if the input ends first."""
-        super().advance(stop)
-
     def _enter_stretch(self, stop: int) -> None:
+        """`ledger.end` falls short of `stop` if the input ends first."""
         self._stop = stop
         with self._lock:
             self._enter()
@@ -92,9 +88,8 @@ class PiecewiseScheduler(Scheduler[P]):
     def _may_load(self) -> bool:
         supply, ledger = self.supply, self.ledger
         pieces = supply.live
-        if (
-            self._team is not None
-        ):  # it keeps those that are fed until they are drained, and bounds them itself
+        # A team keeps those that are fed until they are drained, and bounds them itself.
+        if self._team is not None:
             unclaimed = ledger.waiting[0][0] if ledger.waiting else ledger.end
             pieces = [live for live in pieces if live.stop > unclaimed]
         has_room = len(pieces) + supply.unplaced < _PIECES_PER_WORKER * self._crew_size()

@@ -159,10 +159,6 @@ class Scheduler(Generic[P]):
             if self.ledger.held_by(worker):
                 self.ledger.commit(worker, worker.opened().drain())
 
-    def shares(self) -> dict[str, float]:
-        """The fraction of the records that each device ran."""
-        return {name: device.share for name, device in self.devices().items()}
-
     def devices(self) -> dict[str, DeviceReport]:
         """Each device that was asked to run the job."""
         work, roster = self._work, self._team and self._team.roster
