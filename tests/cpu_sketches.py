@@ -133,6 +133,17 @@ def assert_agree(sketch, *runs, targets=SHAPES, positions=None):
     return expected
 
 
+def assert_agree_around_failures(program, reference, records):
+    """On each failing record, and on the records between them."""
+    start = 0
+    while start < records:
+        expected = run(reference, [(start, records)])
+        assert run(program, [(start, records)]) == expected
+        failing = expected[0] if isinstance(expected, tuple) else records
+        assert run(program, [(start, failing)]) == run(reference, [(start, failing)])
+        start = failing + 1
+
+
 def _exact(number):
     return ("nan" if math.isnan(number) else number.hex()) if isinstance(number, float) else number
 

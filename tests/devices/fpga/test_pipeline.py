@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from bits import assert_same_bits
-from cpu_sketches import on_cpu, run
+from cpu_sketches import assert_agree_around_failures, on_cpu, run
 from random_programs.comparison import find_difference, report
 from random_programs.kernels import RECORDS, random_kernel
 from random_programs.mappers import random_program
@@ -263,13 +263,7 @@ def test_what_cannot_be_hardware_is_refused(mapper, reducer, what, source):
 def test_random_kernels_agree_with_the_interpreter(seed):
     plan = Plan(*random_kernel(seed), RECORDS)
     reference, program = Interpreter().load(plan), ff.fpga(stalls=0.3).load(plan)
-    start = 0
-    while start < RECORDS:
-        expected = run(reference, [(start, RECORDS)])
-        assert run(program, [(start, RECORDS)]) == expected
-        failing = expected[0] if isinstance(expected, tuple) else RECORDS
-        assert run(program, [(start, failing)]) == run(reference, [(start, failing)])
-        start = failing + 1
+    assert_agree_around_failures(program, reference, RECORDS)
 
 
 @pytest.mark.parametrize("seed", [1, 6, 9, 13, 15])  # whose hardware is small, and so quick to build
