@@ -181,3 +181,107 @@ def histogram(values, bins, low, high):
             if low <= value <= high:
                 counts[chunk, min(int((value - low) * scale), bins - 1)] += 1
     return counts.sum(axis=0)
+
+
+def bootstrap(resamples, sample):
+    means = np.empty(resamples)
+    for i in prange(resamples):
+        total = 0.0
+        for _ in range(len(sample)):
+            total += sample[int(np.random.random() * len(sample))]  # quicker than its randint
+        means[i] = total / len(sample)
+    return means
+
+
+def likelihood(age, income, debt, defaulted, weights):
+    total = 0.0
+    for i in prange(len(age)):
+        odds = weights[0] + weights[1] * age[i] + weights[2] * income[i] + weights[3] * debt[i]
+        total -= math.log1p(math.exp(-odds if defaulted[i] else odds))
+    return total
+
+
+def stencil(image):
+    """Its indexes count up from 0, so that no check for a negative one keeps the loop from vectorising."""
+    result = np.empty((image.shape[0] - 2, image.shape[1] - 2), np.float32)
+    two = np.float32(2)
+    for y in prange(len(result)):
+        top, middle, bottom, row = image[y], image[y + 1], image[y + 2], result[y]
+        for x in range(len(row)):
+            left = top[x] + two * middle[x] + bottom[x]
+            right = top[x + 2] + two * middle[x + 2] + bottom[x + 2]
+            above = top[x] + two * top[x + 1] + top[x + 2]
+            below = bottom[x] + two * bottom[x + 1] + bottom[x + 2]
+            row[x] = np.sqrt((right - left) * (right - left) + (below - above) * (below - above))
+    return result
+
+
+def rejection(count, concentration):
+    angles = np.empty(count)
+    for i in prange(count):
+        while True:
+            angle = np.random.uniform(-math.pi, math.pi)
+            if np.random.random() < math.exp(concentration * (math.cos(angle) - 1)):
+                break
+        angles[i] = angle
+    return angles
+
+
+NEWLINE, SPACE, ZERO = b"\n 0"
+
+
+@numba.njit(inline="always")
+def _after(text, at, byte):
+    while text[at] != byte:
+        at += np.uint64(1)
+    return at + np.uint64(1)
+
+
+@numba.njit(inline="always")
+def _number(text, start, after):
+    value = 0
+    for digit in text[start : after - np.uint64(1)]:
+        value = 10 * value + digit - ZERO
+    return value
+
+
+@numba.njit(inline="always")
+def _starts_with(text, at, prefix):
+    for k in range(len(prefix)):
+        if text[at + np.uint64(k)] != prefix[k]:
+            return False
+    return True
+
+
+def log_filter(text, service, slower_than):
+    """Numba has no quick split, so this walks the bytes, and trusts every line to be well formed.
+
+    Gives the wanted lines, end to end.
+    """
+    cuts = np.zeros(CHUNKS + 1, np.uint64)
+    for chunk in range(CHUNKS):
+        cuts[chunk + 1] = _after(text, np.uint64((len(text) - 1) * (chunk + 1) // CHUNKS), NEWLINE)
+    kept, ends = np.empty_like(text), cuts[:-1].copy()
+    for chunk in prange(CHUNKS):
+        start, end = cuts[chunk], cuts[chunk]
+        while start < cuts[chunk + 1]:
+            path = _after(text, _after(text, _after(text, start, SPACE), SPACE), SPACE)
+            status = _after(text, path, SPACE)
+            milliseconds = _after(text, status, SPACE)
+            stop = _after(text, milliseconds, NEWLINE)
+            if (
+                _number(text, status, milliseconds) >= 500
+                and _starts_with(text, path, service)
+                and _number(text, milliseconds, stop) > slower_than
+            ):
+                for at in range(start, stop):
+                    kept[end] = text[at]
+                    end += np.uint64(1)
+            start = stop
+        ends[chunk] = end
+    length = 0
+    for chunk in range(CHUNKS):
+        for at in range(cuts[chunk], ends[chunk]):
+            kept[length] = kept[at]
+            length += 1
+    return kept[:length]

@@ -10,11 +10,13 @@ NAMES = sorted({path.stem for path in (Path(__file__).parents[1] / "examples").g
 _SIZES = {
     "asian_option": (2**13, 2**13),
     "bellman_ford": (300,),
+    "bootstrap": (500, 100),
     "dot": (2**16,),
     "european_option": (2**16,),
     "graph_transpose": (1000,),
     "histogram": (2**16,),
     "kmeans": (20_000,),
+    "likelihood": (20_000,),
     "matrix_matrix": (80,),
     "matrix_vector": (20, 4096),
     "nbody": (1024,),
@@ -22,6 +24,8 @@ _SIZES = {
     "pi": (2**16,),
     "random_dot": (2**16,),
     "rc4_search": (2**13,),
+    "rejection_sampler": (2**13,),
+    "stencil": (82,),
     "tpch": (20_000,),
 }
 
