@@ -256,7 +256,7 @@ class TestReportAndExplain:
             "  params     weights: float32[2]\n"
             "  emits      tuple[float32, int]\n"
             "  reducer    ff.sum\n\n"
-            "On cpu:\n"
+            "What may be slow:\n"
         )
         assert "ratio" in text
 

@@ -16,7 +16,6 @@ from fanfold.errors import InputError
 from fanfold.inputs.source import Source
 from fanfold.partials.formats import Columns
 from fanfold.planning.call import Call
-from fanfold.planning.explanation import describe_types
 from fanfold.planning.translations import Translated, translated
 from fanfold.scheduling.latecomers import Latecomers
 from fanfold.scheduling.work import Loaded
@@ -99,10 +98,10 @@ class CompiledWork(KernelWork):
         return reducers.finish(self.roots.reducer, self.outline, partial, self.combine)
 
     def explain(self) -> str:
-        sections = [describe_types(self.roots, self.entry.translation.emitted)]
-        for device in self._devices:
-            sections.append(f"On {device.name}:\n{device.load(self._plan).explain()}")
-        return "\n\n".join(sections)
+        from fanfold.planning.explanation import explain  # few jobs have a use for all that this loads
+
+        programs = {device.name: device.load(self._plan) for device in self._devices}
+        return explain(self.roots, self.entry.translation, programs)
 
 
 def _loaders(plan: Plan, devices: Callable[[], Sequence[Device]]) -> dict[str, Callable[[], Program]]:

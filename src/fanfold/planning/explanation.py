@@ -1,12 +1,17 @@
-"""The types of a job's arguments and values, as `Job.explain` shows them."""
+"""The text of `Job.explain`: a job's types, what may be slow in it, and each device's code."""
 
 from __future__ import annotations
 
+import os
+import textwrap
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.frontend import Roots
+from fanfold.compiler.frontend import Roots, Translation
+from fanfold.compiler.frontend.diagnostics import excerpt
+from fanfold.compiler.hints import Hint, widenings
 from fanfold.compiler.snapshot import Snapshot
 from fanfold.compiler.types import (
     ArrayLayout,
@@ -18,11 +23,50 @@ from fanfold.compiler.types import (
     TupleLayout,
     Type,
 )
+from fanfold.devices.cpu.hints import hints_for
+from fanfold.devices.cpu.program import CpuProgram
+from fanfold.devices.protocol import Program
 
 _PYTHON_NAMES = {Type.BOOL: "bool", Type.I64: "int", Type.F64: "float"}
+_SHOWN_HINTS = 10
 
 
-def describe_types(roots: Roots, emitted: Layout | None) -> str:
+def explain(roots: Roots, translation: Translation, programs: Mapping[str, Program]) -> str:
+    hints = list(widenings(translation.kernel, _has_f64(translation.emitted)))
+    for program in programs.values():
+        if isinstance(program, CpuProgram):
+            hints += hints_for(program.blueprint())
+    code = (f"On {name}:\n{program.explain()}" for name, program in programs.items())
+    return "\n\n".join([_describe_types(roots, translation.emitted), _describe_hints(hints), *code])
+
+
+def _describe_hints(hints: Iterable[Hint]) -> str:
+    """The most frequent first. A cause is given once for a line, and advice once in all."""
+    by_line: dict[tuple[str, str], Hint] = {}
+    for hint in sorted(hints, key=lambda hint: -hint.frequency):
+        place = hint.location and f"{os.path.basename(hint.location.file)}:{hint.location.line}: "
+        by_line.setdefault((place or "", hint.cause), hint)
+    lines, advised = [], set()
+    for (place, cause), hint in list(by_line.items())[:_SHOWN_HINTS]:
+        lines += [f"{place}{cause}", *(excerpt(hint.location) if hint.location else ())]
+        if hint.advice not in advised:
+            lines += textwrap.wrap(hint.advice, 100, initial_indent="  ", subsequent_indent="  ")
+            advised.add(hint.advice)
+    if len(by_line) > _SHOWN_HINTS:
+        lines.append(f"and {len(by_line) - _SHOWN_HINTS} more")
+    return "What may be slow:\n" + textwrap.indent("\n".join(lines or ["nothing was noticed"]), "  ")
+
+
+def _has_f64(layout: Layout | None) -> bool:
+    match layout:
+        case ScalarLayout(type) | ArrayLayout(type):
+            return type is Type.F64
+        case TupleLayout(items) | DictLayout(_, items):
+            return any(map(_has_f64, items))
+    return False
+
+
+def _describe_types(roots: Roots, emitted: Layout | None) -> str:
     rows = [("arguments", ", ".join(roots.source.types))]
     if roots.params:
         rows.append(("params", ", ".join(f"{name}: {_type_of(each)}" for name, each in roots.params.items())))

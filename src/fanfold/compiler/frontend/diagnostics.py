@@ -38,7 +38,7 @@ def compile_error(refusal: Refusal, location: Location | None) -> CompileError:
         inside = "" if is_clause else f" in {_function_name(location)}"
         lines = [
             f"{os.path.basename(location.file)}:{location.line}: {headline}{inside}",
-            *_excerpt(location),
+            *excerpt(location),
         ]
     if not is_clause:
         advice = f"{refusal.advice} Or {_WAY_OUT}" if refusal.advice else f"Rewrite it, or {_WAY_OUT}"
@@ -55,7 +55,7 @@ def _function_name(location: Location) -> str:
     return anonymous.get(location.function, f"{location.function}()")
 
 
-def _excerpt(location: Location) -> list[str]:
+def excerpt(location: Location) -> list[str]:
     line = linecache.getline(location.file, location.line).rstrip()
     text = line.lstrip()
     if not text:

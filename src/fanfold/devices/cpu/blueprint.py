@@ -20,6 +20,7 @@ from fanfold.devices.cpu.codegen.entry import write_entry
 from fanfold.devices.cpu.codegen.function import Module
 from fanfold.devices.cpu.codegen.gang import ArrayWords, Routine, from_memory
 from fanfold.devices.cpu.codegen.memory import allocate
+from fanfold.devices.cpu.codegen.remarks import Remarks
 from fanfold.devices.cpu.codegen.sweep import Sweep, find_rows
 from fanfold.devices.cpu.codegen.words import Word, stored_element
 from fanfold.devices.cpu.targets import Target
@@ -59,6 +60,7 @@ class Blueprint:
             for place, each in enumerate(kernel.accumulators)
             if isinstance(each, ir.Dictionary)
         }
+        self.remarks = Remarks()  # filled in by `source`
         self._banks = find_banks(kernel)
         self._banked: dict[int, KeyedFloats] = {}
         self.feeders = [self._feeder(place, each) for place, each in enumerate(kernel.accumulators)]
@@ -142,7 +144,7 @@ class Blueprint:
 
     def _write_feed(self, routine: Routine, start: Word, stop: Word) -> None:
         code, kernel, width = routine.code, self.kernel, self.variant.width
-        routine.watcher = self.watcher
+        routine.watcher, routine.remarks = self.watcher, self.remarks
         routine.shared_loops = loops_to_share(kernel) if self.variant.shares_loops else frozenset()
         routine.sinks.update(zip(kernel.accumulators, self.feeders, strict=True))
         routine.numberings.update((each.dictionary, each) for each in self._interners.values())

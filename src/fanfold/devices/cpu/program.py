@@ -12,6 +12,7 @@ from fanfold.compiler.printer import format_kernel
 from fanfold.devices.cpu import frame, stalls
 from fanfold.devices.cpu.accumulators.fillings import open_tallies
 from fanfold.devices.cpu.accumulators.folds import CHUNK
+from fanfold.devices.cpu.blueprint import Blueprint
 from fanfold.devices.cpu.kernels import Native, prepare
 from fanfold.devices.cpu.targets import Target, is_runnable
 from fanfold.devices.protocol import Arguments, CancelFlag, Cancelled, Partial, Plan, RecordFailed, Span
@@ -65,6 +66,10 @@ class CpuProgram:
             for result, column in zip(results, columns, strict=True):
                 result[start : start + size] = column[:size]
         return results
+
+    def blueprint(self) -> Blueprint:
+        """A fresh one, of which no code has been written."""
+        return Blueprint(self._prepared.kernel, self._variant, self._prepared.target)
 
     def explain(self) -> str:
         prepared, variant = self._prepared, self._variant

@@ -12,6 +12,7 @@ from fanfold.compiler.types import Type
 from fanfold.devices.cpu.codegen.arithmetic import compute
 from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.lines import Line
+from fanfold.devices.cpu.codegen.remarks import Remarks
 from fanfold.devices.cpu.codegen.words import Word, element_of
 from fanfold.devices.cpu.frame import Layout, Status
 
@@ -61,6 +62,7 @@ class Routine:
     sinks: dict[ir.Accumulator, Sink] = field(default_factory=dict)
     numberings: dict[ir.Dictionary, Numbering] = field(default_factory=dict)
     hoisted: dict[object, list[Word]] = field(default_factory=dict)
+    remarks: Remarks = field(default_factory=Remarks)
 
     def scratch(self, size: int) -> Word:
         return self.frame.slot(self.layout.reserve_bytes(size))

@@ -8,6 +8,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu.codegen.gang import Gang, Routine, Storage, from_memory, to_memory
 from fanfold.devices.cpu.codegen.lines import Line
+from fanfold.devices.cpu.codegen.remarks import Cost
 from fanfold.devices.cpu.codegen.text import SHUFFLED_BYTES, load_at, load_overlapping, pointer_to
 from fanfold.devices.cpu.codegen.words import BITS, Word, stored_element
 from fanfold.devices.cpu.frame import CACHE_LINE
@@ -62,6 +63,7 @@ def run_store(gang: Gang, store: ir.Store) -> None:
         word = word.broadcast(gang.width)
         address.store(gang.masked(word, address.load(word.element, gang.width)) if gang.diverged else word)
     else:
+        gang.routine.remarks.note(Cost.SCATTER)
         if gang.diverged or not _stays_inside(gang, store.index, local.size):
             index = gang.masked(index, local.size)
         target, read = _lane_addresses(gang, local, index), gang.by_lane(word)
@@ -113,8 +115,9 @@ def _load_own_lanes(gang: Gang, local: ir.Local, index: ir.Value) -> Word:
     return _assemble(gang, element, _lane_addresses(gang, local, safe))
 
 
-def _assemble(gang: Gang, element: str, address: Callable[[int], Word]) -> Word:
+def _assemble(gang: Gang, element: str, address: Callable[[int], Word], cost: Cost = Cost.GATHER) -> Word:
     """Scalar loads and inserts are no slower than a gather instruction, and on Zen they are faster."""
+    gang.routine.remarks.note(cost)
     word = gang.code.poison(element, gang.width)
     for lane in range(gang.width):
         word = word.with_lane(lane, address(lane).load(element, aligned=False))
@@ -230,7 +233,7 @@ def _load_line(gang: Gang, buffer: _Memory, place: ir.Value, offsets: Line) -> W
         return code.choose(
             stride.eq(size),
             lambda: first.load(element, width, aligned=False),
-            lambda: _assemble(gang, element, lambda lane: first.at(stride * lane)),
+            lambda: _assemble(gang, element, lambda lane: first.at(stride * lane), Cost.STRIDE),
         )
 
     def one_by_one() -> Word:
@@ -257,7 +260,7 @@ def _load_strided(gang: Gang, first: Word, element: str, stride: int) -> Word:
     if stride == 0:
         return first.load(element, aligned=False).broadcast(width)
     if remainder or step > _SHUFFLED_STRIDE:
-        return _assemble(gang, element, lambda lane: first.at(lane * stride))
+        return _assemble(gang, element, lambda lane: first.at(lane * stride), Cost.STRIDE)
     if stride < 0:
         ascending = _load_strided(gang, first.at(stride * (width - 1)), element, -stride)
         return ascending.shuffle(range(width - 1, -1, -1))

@@ -14,6 +14,7 @@ from fanfold.devices.cpu.codegen.gang import Collector, Gang, to_memory
 from fanfold.devices.cpu.codegen.memory import run_load, run_store
 from fanfold.devices.cpu.codegen.operations import run_op
 from fanfold.devices.cpu.codegen.ordering import in_order_of_need
+from fanfold.devices.cpu.codegen.remarks import Cost
 from fanfold.devices.cpu.codegen.words import Word, element_of
 
 # An arm of at most this many operations runs without asking whether any lane wants it.
@@ -38,6 +39,7 @@ def run_block(gang: Gang, block: ir.Block) -> list[Word]:
 
 
 def _run(gang: Gang, statement: ir.Statement) -> None:
+    gang.routine.remarks.writing = statement
     match statement:
         case ir.Load():
             run_load(gang, statement)
@@ -107,6 +109,8 @@ def _run_check(gang: Gang, check: ir.Check) -> None:
                 record.slot(slot).store(to_memory(gang.word(operand), operand.type))
             code.escape(gang.escape.label)
         return
+    if line is None or gang.in_loop:
+        gang.routine.remarks.note(Cost.CHECK)
     suspect = gang.active(~condition).any() if line is None else ~(line.holds & line.base)
     with code.when(suspect, likely=False), gang.serially((check.condition, *check.operands)) as (single, _):
         _run_check(single, check)
@@ -211,6 +215,7 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
     is_search = diverges and _is_search(gang, loop)
     running = code.constant("i1", True) if count is None else count.gt(0)
     if diverges:
+        gang.routine.remarks.note(Cost.DIVERGENT_LOOP)
         running = gang.active(running)
         active = code.variable(code.mask_element(gang.mask_bits, gang.width), gang.width, running)
     with code.when(running.any(), likely=True), code.loop() as steps:

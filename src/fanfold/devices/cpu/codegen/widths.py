@@ -22,7 +22,7 @@ _INSTRUCTIONS = 3000
 _TINY_BODY = 6
 # A gang waits about as long for a large dictionary however many keys it seeks, so a light body goes wide.
 _LOOKUP_BODY, _LOOKUP_FACTOR = 32, 4
-_LOCAL_BYTES = 1 << 20
+LOCAL_BYTES = 1 << 20
 _CACHED_BYTES = 4 << 20
 _LIGHT_SPREAD = 32  # statements
 _BYTES_IN_A_STEP = 128  # that memory delivers while a gang takes one light step
@@ -61,7 +61,7 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
         registers *= 2
     width = min(target.register_bits // bits * registers, _WIDEST)
     local_bytes = sum(local.size * local.type.bits // 8 for local in survey.locals_of(body))
-    while width > 1 and width * local_bytes > _LOCAL_BYTES:
+    while width > 1 and width * local_bytes > LOCAL_BYTES:
         width //= 2
     return width
 
