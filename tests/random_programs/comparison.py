@@ -1,12 +1,14 @@
 """Compares plain Python, the interpreter and the devices on a random mapper, and shrinks one that differs."""
 
 import ast
+import contextlib
 import random
 import re
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
+from guard_pages import beside_guard_page
 
 import fanfold as ff
 from fanfold.devices.interpreter import Interpreter
@@ -67,7 +69,7 @@ class _Countdown:
         return 0
 
 
-def _datasets(program):
+def datasets(program):
     """Records with Python's verdict: some that all succeed, some that may raise, some with no verdict."""
     rng, mapper = random.Random(program.seed), define(program.source, watched=True)
     x, y, row = program.inputs
@@ -104,11 +106,19 @@ def _columns(columns, types):
     return [(array.dtype.name, *map(repr, array.tolist())) for array in arrays]
 
 
+def arguments(program, records):
+    """The inputs and params of a job. Each array starts or ends at a guard page."""
+    side = ("start", "end")[program.seed % 2]
+    columns = (beside_guard_page(np.array(column), side) for column in zip(*records, strict=True))
+    trials = [ff.trials(seed=SEED, generator=program.generator)] if program.generator else []
+    params = program.params | {"table": beside_guard_page(program.params["table"], side)}
+    return [range(len(records)), *columns, *trials], params
+
+
 def _run(job, program, records, device):
-    inputs = [range(len(records)), *(np.array(column) for column in zip(*records, strict=True))]
-    inputs += [ff.trials(seed=SEED, generator=program.generator)] if program.generator else []
+    inputs, params = arguments(program, records)
     try:
-        columns = job(*inputs, params=program.params, on=device, progress=False)
+        columns = job(*inputs, params=params, on=device, progress=False)
     except Exception as exception:
         note = re.match(
             rf"in record (\d+)\D.*{FILE}\D+(\d+)", "".join(getattr(exception, "__notes__", [])), re.S
@@ -139,14 +149,22 @@ def _describe(found, expected):
     return f"gave {found}, not {expected}"
 
 
-def find_difference(program, devices):
+def is_refusal(exception):
+    return isinstance(exception, ff.CompileError) and "cannot make hardware" in str(exception)
+
+
+def find_difference(program, devices, turn=contextlib.nullcontext):
+    """Each run on a device is inside `turn(name)`."""
     job = ff.Job(define(program.source), ff.collect)
-    for records, verdict in list(_datasets(program)):
+    for records, verdict in list(datasets(program)):
         judged = None
         for name, device in devices.items():
             try:
-                found = _run(job, program, records, device)
+                with turn(name):
+                    found = _run(job, program, records, device)
             except Exception as exception:
+                if is_refusal(exception):
+                    continue
                 return Difference(f"{name}: {type(exception).__name__}", str(exception))
             if judged is None and verdict is not None and not _agrees_with_python(found, verdict):
                 return Difference(f"{name} differs from Python", _describe(found, verdict))
@@ -170,7 +188,7 @@ def _smaller_sources(source):
             yield "".join([*before, *(line[4:] for line in body), *after])
 
 
-def shrink(program, devices, difference):
+def shrink(program, devices, difference, find=find_difference):
     """A shorter program with the same kind of difference, and that difference."""
     tried = set()
     while True:
@@ -179,7 +197,7 @@ def shrink(program, devices, difference):
             if change in tried:
                 continue
             try:
-                found = find_difference(replace(program, source=source), devices)
+                found = find(replace(program, source=source), devices)
             except (SyntaxError, NameError, TypeError, KeyError, AssertionError):
                 continue  # no longer a valid program
             if found and found.kind == difference.kind:

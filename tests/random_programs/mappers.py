@@ -23,6 +23,7 @@ class Program:
     generator: str | None
     params: dict
     emitted: tuple
+    yields: bool
 
 
 def random_number(rng, cls):
@@ -95,7 +96,8 @@ class _Writer(Expressions):
             )
             self.statements(rng.randint(2, 6))
             self.line(f"{'yield' if self.yields else 'return'} {', '.join(kept)}")
-        return Program(seed, "\n".join(self.lines) + "\n", (x, y, row), generator, params, emitted)
+        source = "\n".join(self.lines) + "\n"
+        return Program(seed, source, (x, y, row), generator, params, emitted, self.yields)
 
     def helper(self):
         name, result = self.fresh("helper"), self.rng.choice(TYPES)

@@ -1,9 +1,7 @@
-import ctypes
-import mmap
-
 import numpy as np
 import pytest
 from cpu_sketches import Sketch, assert_agree, awkward
+from guard_pages import beside_guard_page
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import TRUE, constant
@@ -11,20 +9,6 @@ from fanfold.compiler.types import Type
 
 COUNT = 131
 SPANS = [(0, 1), (1, 64), (64, COUNT)]
-
-
-def beside_guard_page(data, side):
-    """A copy that starts or ends at memory which cannot be read."""
-    page = mmap.PAGESIZE
-    size = -(-data.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for offset in 0, page + size:
-        address = ctypes.c_void_p(memory.ctypes.data + offset)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-    start = page if side == "start" else page + size - data.nbytes
-    copy = memory[start : start + data.nbytes].view(data.dtype)
-    copy[:] = data
-    return copy
 
 
 @pytest.mark.parametrize("side", ["start", "end"])
