@@ -1,4 +1,4 @@
-"""The process that tries mappers, and that may crash. It tells its supervisor of each step before taking it."""
+"""The process that tries mappers, and may crash. It tells its supervisor of each step beforehand."""
 
 import contextlib
 import faulthandler

@@ -15,8 +15,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fanfold.errors import DeviceError, MissingExtraError
+from fanfold.extras import install_command
 
-_INSTALL = 'pip install "fanfold[mpi]"'
+_INSTALL = install_command("mpi")
 _VERSION_SECONDS = 30
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from fanfold.errors import ArgumentError, MissingExtraError
+from fanfold.extras import install_command
 from fanfold.results.columns import Column, Fields, Numbers, Ragged, StandIns, Strings
 from fanfold.results.mapping import as_mapping
 
 try:
     import pyarrow as pa
 except ImportError as error:
-    raise MissingExtraError("to_arrow() needs pyarrow: pip install 'fanfold[tables]'") from error
+    raise MissingExtraError(f"to_arrow() needs pyarrow: {install_command('tables')}") from error
 
 
 def table_of(keys: Column, values: Column) -> Any:

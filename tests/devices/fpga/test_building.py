@@ -96,7 +96,7 @@ def test_a_missing_tool_names_its_install_command_and_verilog_needs_none(build, 
     monkeypatch.setenv("NEXTPNR_ECP5", str(tmp_path / "absent"))
     status, _, message = build("jobs.py:counted", "range(9)")
     assert status == 1
-    assert "pip install 'fanfold[fpga]'" in message
+    assert "pip install 'amaranth>=" in message
     assert build("jobs.py:counted", "range(9)", "--until", "verilog")[0] == 0
     assert "module fanfold_lambda (" in (tmp_path / "build" / "fanfold_lambda.v").read_text()
 

@@ -33,7 +33,7 @@ def test_an_empty_port_is_not_taken_for_a_simulation():
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "amaranth" else find(name))
-    with pytest.raises(ff.MissingExtraError, match=r"needs amaranth: pip install 'fanfold\[fpga\]'"):
+    with pytest.raises(ff.MissingExtraError, match="needs amaranth: pip install 'amaranth>="):
         ff.mapreduce(abs, ff.sum, range(3), on="fpga")
 
 

@@ -6,6 +6,7 @@ import pytest
 from scripts import output_of
 
 import fanfold as ff
+from fanfold.extras import install_command
 
 ATTEMPT = """
 def attempt(on):
@@ -28,8 +29,8 @@ def test_cpu_jobs_load_no_gpu_library():
 def test_a_missing_extra_is_named():
     script = "import sys; sys.modules['pyopencl'] = sys.modules['cuda.bindings'] = None\n"
     assert output_of(script + ATTEMPT + "attempt('cuda'); attempt('opencl')").splitlines() == [
-        "MissingExtraError CUDA needs cuda-bindings: pip install 'fanfold[cuda]'",
-        "MissingExtraError OpenCL needs pyopencl: pip install 'fanfold[opencl]'",
+        f"MissingExtraError CUDA needs cuda-bindings: {install_command('cuda')}",
+        f"MissingExtraError OpenCL needs pyopencl: {install_command('opencl')}",
     ]
 
 

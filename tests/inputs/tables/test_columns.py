@@ -309,5 +309,5 @@ def test_zoned_values_equal_pyarrows():
 
 def test_pyarrow_is_named_when_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(ff.MissingExtraError, match=r"pip install 'fanfold\[tables\]'"):
+    with pytest.raises(ff.MissingExtraError, match="pip install 'pyarrow>="):
         ff.table("t.csv")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from fanfold.devices.protocol import Plan, Program
 from fanfold.errors import ArgumentError, DeviceError, InputError, MissingExtraError
+from fanfold.extras import install_command
 from fanfold.reducers.base import positive_integer
 
 MOST_CORES = 256
@@ -19,7 +20,7 @@ def require(purpose: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             package = {"serial": "pyserial"}.get(module, module.replace("_", "-"))
-            raise MissingExtraError(f"{purpose} needs {package}: pip install 'fanfold[fpga]'")
+            raise MissingExtraError(f"{purpose} needs {package}: {install_command('fpga')}")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from fanfold.errors import InputError
+from fanfold.extras import install_command
 
 _OUTPUT_BYTES = 1 << 20
 _ZSTD_WINDOW_BITS = 31  # the most that `zstd --long` writes
@@ -122,7 +123,5 @@ def _new_member(format: Format, name: str) -> _Member:
     try:
         return format.member()
     except ImportError as error:
-        remedy = (
-            'Run: pip install "fanfold[zstd]"' if format is _ZSTD else "This Python was built without it."
-        )
+        remedy = f"Run: {install_command('zstd')}" if format is _ZSTD else "This Python was built without it."
         raise InputError(f"{name} is {format.name} data, which needs {error.name}. {remedy}") from None

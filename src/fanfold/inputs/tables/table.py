@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold.errors import ArgumentError, InputError, MissingExtraError
+from fanfold.extras import install_command
 from fanfold.inputs.files.encodings import checked_encoding
 from fanfold.inputs.files.paths import names_in
 from fanfold.inputs.pieces import InPieces, Pieces
@@ -60,7 +61,7 @@ def table(
     try:
         importlib.import_module("pyarrow")
     except ImportError:
-        raise MissingExtraError("ff.table needs pyarrow: pip install 'fanfold[tables]'") from None
+        raise MissingExtraError(f"ff.table needs pyarrow: {install_command('tables')}") from None
     if not isinstance(types, Mapping | None):
         raise ArgumentError(f'types is a dict such as {{"price": float}}, not {type(types).__name__}.')
     if separator is not None and not _can_separate(separator):

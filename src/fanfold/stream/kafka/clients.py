@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fanfold.errors import InputError, MissingExtraError, ServerError
+from fanfold.extras import install_command
 
 DEFAULT_SERVERS = "localhost:9092"
 ANSWER_SECONDS = 10.0
@@ -16,7 +17,7 @@ def library() -> Any:
     try:
         import confluent_kafka
     except ImportError:
-        raise MissingExtraError("Kafka needs confluent-kafka: pip install 'fanfold[stream]'") from None
+        raise MissingExtraError(f"Kafka needs confluent-kafka: {install_command('stream')}") from None
     return confluent_kafka
 
 

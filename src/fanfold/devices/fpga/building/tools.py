@@ -14,6 +14,7 @@ from pathlib import Path
 
 from fanfold.devices.fpga.device import require
 from fanfold.errors import DeviceError
+from fanfold.extras import install_command
 
 _GLANCE_SECONDS = 0.25
 
@@ -40,7 +41,7 @@ class Tool:
             if (program := shutil.which(chosen)) is None:
                 raise DeviceError(
                     f"{self.variable}={chosen} is not a program. Unset it to use the {self.name} that comes "
-                    "with pip install 'fanfold[fpga]'"
+                    f"with {install_command('fpga')}"
                 )
             return [os.path.abspath(program)]
         require("building a bitstream", self.package)

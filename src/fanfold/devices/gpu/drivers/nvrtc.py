@@ -11,8 +11,9 @@ from typing import Any
 from fanfold.devices import disk_cache
 from fanfold.devices.gpu.drivers.protocol import build_error
 from fanfold.errors import DeviceError, MissingExtraError
+from fanfold.extras import install_command
 
-INSTALL = "pip install 'fanfold[cuda]'"
+INSTALL = install_command("cuda")
 
 try:
     from cuda.bindings import nvrtc

@@ -23,11 +23,12 @@ from fanfold.devices.gpu.drivers.protocol import (
     build_error,
 )
 from fanfold.errors import DeviceError, MissingExtraError
+from fanfold.extras import install_command
 
 try:
     import pyopencl
 except ImportError:
-    raise MissingExtraError("OpenCL needs pyopencl: pip install 'fanfold[opencl]'") from None
+    raise MissingExtraError(f"OpenCL needs pyopencl: {install_command('opencl')}") from None
 
 cl: Any = pyopencl
 
