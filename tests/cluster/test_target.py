@@ -47,7 +47,7 @@ def test_bad_patience(setting, monkeypatch):
 def test_a_missing_extra_is_named(monkeypatch):
     mpiexec._launcher.cache_clear()
     monkeypatch.setattr(mpiexec.importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(ff.MissingExtraError, match="pip install .mpi4py"):
+    with pytest.raises(ff.MissingExtraError, match="pip install 'mpi4py"):
         ff.mapreduce(abs, ff.sum, range(3), on="mpi")
 
 

@@ -120,7 +120,7 @@ def _run(job, program, records, device):
     try:
         columns = job(*inputs, params=params, on=device, progress=False)
     except Exception as exception:
-        note = re.match(
+        note = re.search(
             rf"in record (\d+)\D.*{FILE}\D+(\d+)", "".join(getattr(exception, "__notes__", [])), re.S
         )
         if note is None:
