@@ -45,6 +45,11 @@ def at(array: Any, index: Any) -> Any:
     return array[index]
 
 
+def detached(iterable: Any) -> Any:
+    """Its items as they are now, for any number of passes. What cannot change is not copied."""
+    return tuple(iterable)
+
+
 def truncate(x: Any, integer_type: Callable[[int], T]) -> T:
     """A float rounded toward zero, with no check. The result is unspecified if the type cannot hold it."""
     try:

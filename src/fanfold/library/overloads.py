@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler.intrinsics import Converted
-from fanfold.library import arrays, builtins, dates, math_module, operators, patterns, text, ufuncs
+from fanfold.library import arrays, builtins, dates, iterators, math_module, operators, patterns, text, ufuncs
 from fanfold.library import math as elementary
 from fanfold.library.lookup import conversion
 
@@ -27,6 +28,10 @@ _ARRAY_FUNCTIONS = (
     "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all", "count_nonzero",
     "matmul", "dot", "outer", "cross", "ravel", "flatten", "tolist", "fill", "zeros_like", "ones_like",
     "full_like", "arange", "eye", "concatenate", "cumsum", "searchsorted", "array_equal",
+)  # fmt: skip
+_ITERTOOLS = (
+    "combinations", "combinations_with_replacement", "permutations", "product", "pairwise", "chain",
+    "accumulate", "count",
 )  # fmt: skip
 _BUILTINS = (list, enumerate, zip, reversed, map, filter, sum, any, all, min, max, sorted, divmod, pow, round)
 
@@ -80,6 +85,8 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((float.is_integer, np.float32.is_integer, np.float64.is_integer), operators.is_integer),
     **dict.fromkeys((list.index, tuple.index), operators.index_of),
     **dict.fromkeys((list.count, tuple.count), operators.count_of),
+    **{getattr(itertools, name): getattr(iterators, name) for name in _ITERTOOLS},
+    itertools.chain.from_iterable: iterators.chain_from_iterable,
     # math
     **_of_math(elementary, (*_ELEMENTARY, "pow", "sqrt", "erf", "erfc", "fma"), math_module.on_floats),
     **_of_math(np, ("copysign", "fabs", "degrees", "radians"), math_module.on_floats),

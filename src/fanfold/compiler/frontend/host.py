@@ -47,7 +47,9 @@ _BY_IDENTITY = (
     type(None), type(...), type, ModuleType, type(len), type(str.upper), np.ufunc, type(np.sum),
     FloatFunction, Enum, type(dataclasses._HAS_DEFAULT_FACTORY),  # type: ignore[attr-defined]
 )  # fmt: skip
-_UNCHANGING_PACKAGES = {"builtins", "math", "operator", "_operator", "numpy", "functools", "datetime"}
+_UNCHANGING_PACKAGES = {
+    "builtins", "math", "operator", "_operator", "numpy", "functools", "itertools", "datetime",
+}  # fmt: skip
 
 
 def is_library(module_name: str | None) -> bool:

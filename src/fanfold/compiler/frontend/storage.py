@@ -148,6 +148,15 @@ def in_memory(trace: Trace, address: Address, layout: ScalarLayout | None = None
     return memory
 
 
+def duplicate(trace: Trace, address: Address) -> Address:
+    contents = trace.contents(address)
+    copy = trace.allocate(contents)
+    if isinstance(contents, Memory):
+        memory = trace.state[copy] = memory_for(trace, copy, element_layout(contents), contents.local.size)
+        copy_contents(trace, contents, memory)
+    return copy
+
+
 def select_number(trace: Trace, items: Tuple, index: ir.Value) -> Scalar | None:
     """A run-time choice among numbers, if there are few or they are all constants."""
     layout = element_layout(items)

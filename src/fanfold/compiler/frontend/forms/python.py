@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 import typing
@@ -17,7 +18,10 @@ from fanfold.compiler.frontend.host import from_constant
 from fanfold.compiler.frontend.scalars import as_index, present
 from fanfold.compiler.frontend.symbols import (
     NONE,
+    Address,
+    Array,
     Dict,
+    Generator,
     Known,
     Maybe,
     Range,
@@ -218,6 +222,18 @@ def _static(trace: Trace, symbol: Symbol) -> Symbol:
             f"{describe(symbol)} that has to be known before the record runs", "Use a constant or a param."
         )
     return fixed
+
+
+@FORMS.of(intrinsics.detached)
+def _detached(trace: Trace, iterable: Symbol) -> Symbol:
+    match iterable := present(trace, iterable):
+        case Generator() | Tuple():  # a list goes to memory once, and a tuple at each run-time index
+            return sequences.new_list(trace, sequences.items_of(trace, iterable))
+        case Ref(address) if sequences.is_list(iterable):
+            return Ref(storage.duplicate(trace, address), list)
+        case Array(Address() as address, shape=(_,)):  # with more axes, the items are views
+            return dataclasses.replace(iterable, storage=storage.duplicate(trace, address))
+    return iterable
 
 
 @FORMS.of(intrinsics.rarely)
