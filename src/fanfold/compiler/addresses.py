@@ -6,12 +6,12 @@ Addresses and lengths are np.int64. See `ir.TEXT_PADDING` for how far past a tex
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fanfold.compiler.intrinsics import StandIn
+from fanfold.compiler.intrinsics import StandIn, compiled_only
 from fanfold.compiler.ir import TEXT_PADDING
 
 SCRATCH_BYTES = 1 << 26
@@ -42,23 +42,19 @@ def padded(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return copy[: data.size]
 
 
-def _compiled_only() -> NoReturn:
-    raise NotImplementedError("addresses exist in compiled code only")
-
-
 def address_of(data: Any, offset: Any = 0) -> Any:
     """Of a byte of constant `bytes`, of a contiguous uint8 argument with padding, or of `scratch`."""
-    _compiled_only()
+    compiled_only()
 
 
 def load(address: Any, cls: Any = np.uint8) -> Any:
     """The little-endian np.uint8, np.uint16, np.uint32 or np.uint64 at an address."""
-    _compiled_only()
+    compiled_only()
 
 
 def matches(address: Any, ranges: tuple[tuple[int, int], ...]) -> Any:
     """An np.uint32 with a bit for each of 32 bytes, set if it is in any of these constant closed ranges."""
-    _compiled_only()
+    compiled_only()
 
 
 def scratch(size: Any) -> Any:
@@ -66,7 +62,7 @@ def scratch(size: Any) -> Any:
 
     Raises MemoryError once a record has taken SCRATCH_BYTES in all.
     """
-    _compiled_only()
+    compiled_only()
 
 
 def store(data: Any, offset: Any, word: Any) -> None:
@@ -74,4 +70,4 @@ def store(data: Any, offset: Any, word: Any) -> None:
 
     It may start anywhere up to the end of the newest scratch, and so write past that end.
     """
-    _compiled_only()
+    compiled_only()

@@ -6,7 +6,9 @@ An accumulator is made by the first call that names its path, and found by that 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+from fanfold.compiler.intrinsics import compiled_only
 
 Path: TypeAlias = tuple[str | int, ...]
 
@@ -25,23 +27,19 @@ class Slot(NamedTuple):
         return Slot((*self.path, name), self.keys, self.key, self.position, self.ordinal, self.interned)
 
 
-def _compiled_only() -> NoReturn:
-    raise NotImplementedError("accumulators are reached from compiled code only")
-
-
 def add(slot: Slot, number: Any) -> None:
     """Emit to an `ir.Sum` of the number's type."""
-    _compiled_only()
+    compiled_only()
 
 
 def keep_least(slot: Slot, row: tuple[Any, ...], keep: int = 1, stops: bool = False) -> None:
     """Emit a row of signed integers to an `ir.Least`."""
-    _compiled_only()
+    compiled_only()
 
 
 def append(slot: Slot, row: tuple[Any, ...], cells: int = 1, keep: int = 0, descending: bool = False) -> None:
     """Emit a row of scalars and texts to an `ir.Append`. That has no keys: put the slot's key in the row."""
-    _compiled_only()
+    compiled_only()
 
 
 def intern(slot: Slot, key: tuple[Any, ...], capacity: int) -> Any:
@@ -49,17 +47,17 @@ def intern(slot: Slot, key: tuple[Any, ...], capacity: int) -> Any:
 
     The dictionary owns the accumulators whose paths start with its own. Dictionaries do not nest.
     """
-    _compiled_only()
+    compiled_only()
 
 
 def fold(slot: Slot, value: Any, combine: Callable[[Any, Any], Any], identity: Any) -> None:
     """Emit to an `ir.Fold`, whose layout is the join of the value's, the identity's and `combine`'s."""
-    _compiled_only()
+    compiled_only()
 
 
 def spread(count: int, values_at: Callable[[int], Any], step: Callable[[Slot, Any], Any]) -> Totals:
     """Run an `ir.Spread`: `step` takes what `values_at(index)` returns or yields, as in a whole job."""
-    _compiled_only()
+    compiled_only()
 
 
 class Totals(NamedTuple):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from fanfold.compiler.operations import fused_multiply_add
 from fanfold.compiler.types import Type
 
 T = TypeVar("T")
+
+
+def compiled_only() -> NoReturn:
+    """The body of a function that has no meaning in plain Python."""
+    raise NotImplementedError("this function exists in compiled code only")
 
 
 def static(value: T) -> T:

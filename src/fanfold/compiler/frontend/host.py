@@ -17,6 +17,7 @@ from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA
 from fanfold.compiler.frontend.limits import CONSTANT_TEXT, SHORT_SEQUENCE, SMALL_AXIS
 from fanfold.compiler.frontend.reads import ROOT, Fetch, Guard
+from fanfold.compiler.frontend.storage import packed_strides
 from fanfold.compiler.frontend.symbols import (
     Array,
     Dict,
@@ -104,7 +105,7 @@ def _table(array: Any) -> Symbol:
     if element is None:
         return _unsupported_dtype(array.dtype)
     table = ir.Table(element, "table", np.ascontiguousarray(array, element.dtype).reshape(-1))
-    strides = (math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim))
+    strides = packed_strides(array.shape)
     return Array(table, element, int64(0), tuple(map(int64, array.shape)), tuple(map(int64, strides)))
 
 

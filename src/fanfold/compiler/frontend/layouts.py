@@ -6,6 +6,8 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
 from fanfold.compiler import ir
 from fanfold.compiler.frontend import arrays, sequences, storage
 from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
@@ -62,7 +64,7 @@ def layout_of(trace: Trace, symbol: Symbol) -> Layout:
             return StandInLayout(tuple(layout_of(trace, item) for item in fields.items), cls)
         case Scalar() | Known(int()):
             return layout_of_scalar(as_scalar(trace, symbol))
-        case Array() if symbol.cls.__name__ == "ndarray":
+        case Array(cls=np.ndarray):
             shape = tuple(trace.pinned_size(size, "emitting an array of a length") for size in symbol.shape)
             _require_size(shape, MAX_EMITTED_ELEMENTS, "")
             return ArrayLayout(symbol.type, shape)

@@ -346,7 +346,7 @@ def truth(trace: Trace, symbol: Symbol) -> ir.Value:
             return truth(trace, is_true)
         case Known(value):
             return TRUE if value else FALSE
-        case Array() if symbol.cls.__name__ == "ndarray":
+        case Array(cls=np.ndarray):
             if any(number_of(size) != 1 for size in symbol.shape):
                 raise Refusal("the truth of an array", "It is ambiguous: use any() or all().")
             return truth(trace, storage.load_element(trace, symbol, []))
