@@ -3,17 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Mapping
-from typing import Any, cast
+from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
 
 from fanfold.cluster.target import On, cluster_of
 from fanfold.errors import ArgumentError
 from fanfold.planning import nested
 from fanfold.planning.call import Call, Overloads
 from fanfold.reducers import Reducer, as_reducer
+from fanfold.reducers.groups import Several
+from fanfold.results.typed import Value
 from fanfold.running import Path, Run, Runnable, Until
 from fanfold.scheduling.report import Result
 
+Mapper: TypeAlias = Callable[..., Any]
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
 
+
+class Options(TypedDict, total=False):
+    params: Mapping[str, Any] | None
+    on: On
+    until: Until | None
+    progress: bool | None
+    checkpoint: Path | None
+
+
+@overload
+def mapreduce(mapper: Mapper, reducer: Reducer[A], *inputs: Any, **options: Unpack[Options]) -> A: ...
+@overload
+def mapreduce(
+    mapper: Mapper, reducer: tuple[Reducer[A], Reducer[B]], *inputs: Any, **options: Unpack[Options]
+) -> tuple[A, B]: ...
+@overload
+def mapreduce(
+    mapper: Mapper,
+    reducer: tuple[Reducer[A], Reducer[B], Reducer[C]],
+    *inputs: Any,
+    **options: Unpack[Options],
+) -> tuple[A, B, C]: ...
+@overload
+def mapreduce(mapper: Mapper, reducer: Several, *inputs: Any, **options: Unpack[Options]) -> Any: ...
 def mapreduce(
     mapper: Callable[..., Any],
     reducer: Any,
@@ -39,9 +69,19 @@ def mapreduce(
     return Job(mapper, reducer)._prepare(inputs, params, on, until, progress, checkpoint).to_end()
 
 
-class Job:
+class Job(Generic[Value]):
     """A mapper and a reducer, for any inputs. Its methods take the inputs and options of `mapreduce`."""
 
+    @overload
+    def __init__(self: Job[A], mapper: Mapper, reducer: Reducer[A]) -> None: ...
+    @overload
+    def __init__(self: Job[tuple[A, B]], mapper: Mapper, reducer: tuple[Reducer[A], Reducer[B]]) -> None: ...
+    @overload
+    def __init__(
+        self: Job[tuple[A, B, C]], mapper: Mapper, reducer: tuple[Reducer[A], Reducer[B], Reducer[C]]
+    ) -> None: ...
+    @overload
+    def __init__(self: Job[Any], mapper: Mapper, reducer: Several) -> None: ...
     def __init__(self, mapper: Callable[..., Any], reducer: Any) -> None:
         self.mapper = _checked_mapper(mapper)
         self.reducer = as_reducer(reducer)
@@ -54,9 +94,10 @@ class Job:
         until: Until | None = None,
         progress: bool | None = None,
         checkpoint: Path | None = None,
-    ) -> Any:
+    ) -> Value:
         """The value."""
-        return self._prepare(inputs, params, on, until, progress, checkpoint).to_end()
+        value: Value = self._prepare(inputs, params, on, until, progress, checkpoint).to_end()
+        return value
 
     def run(
         self,
@@ -66,7 +107,7 @@ class Job:
         until: Until | None = None,
         progress: bool | None = None,
         checkpoint: Path | None = None,
-    ) -> Result:
+    ) -> Result[Value]:
         """The `value`, and a `report` of how it was reached."""
         run = self._prepare(inputs, params, on, until, progress, checkpoint)
         value = run.to_end()
@@ -80,7 +121,7 @@ class Job:
         until: Until | None = None,
         progress: bool | None = None,
         checkpoint: Path | None = None,
-    ) -> Generator[Any, None, None]:
+    ) -> Generator[Value, None, None]:
         """The values of ever longer prefixes of the input, which may be endless. The last is the job's.
 
         Records run only while the next value is being waited for. There is no bar unless it is asked for.

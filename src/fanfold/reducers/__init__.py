@@ -6,13 +6,15 @@ from fanfold.reducers.extremes import MAX, MIN, ArgExtreme
 from fanfold.reducers.folds import reducer
 from fanfold.reducers.grouping import group
 from fanfold.reducers.groups import as_reducer
-from fanfold.reducers.histograms import Histogram, histogram
+from fanfold.reducers.histograms import histogram
 from fanfold.reducers.keyed import by_key
 from fanfold.reducers.laws import LawWarning
-from fanfold.reducers.moments import Moments, Stats
+from fanfold.reducers.moments import Moments
 from fanfold.reducers.ranking import top
 from fanfold.reducers.stopping import First, Search
 from fanfold.reducers.sums import Count, Mean, Sum
+from fanfold.results.histogram import Histogram
+from fanfold.results.stats import Stats
 
 sum = Sum()
 count = Count()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fanfold.compiler.emission import Path, Slot
 from fanfold.compiler.types import Layout
 from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.partials.formats import Combine, Part
+from fanfold.results.typed import Value
 
 # The leading shape that the keys around a reducer give its results; () outside `by_key`.
 Shape: TypeAlias = tuple[int, ...]
@@ -121,7 +122,9 @@ class Tally(ABC):
         """The value so far."""
 
 
-class Reducer(ABC):
+class Reducer(ABC, Generic[Value]):
+    """Turns the values that a mapper emits into a `Value`."""
+
     @abstractmethod
     def step(self, slot: Slot, value: Any) -> bool:
         """Kernel language: emit a value. True if the rest of this record cannot matter."""

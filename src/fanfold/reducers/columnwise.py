@@ -37,6 +37,7 @@ from fanfold.reducers.values import (
     rebuild,
     sequences_join,
 )
+from fanfold.results.typed import Value
 
 TAKES_NUMBERS = "takes numbers, and the mapper emits text or a date"
 
@@ -49,7 +50,7 @@ class Cell(Protocol):
     def merge(self, other: Self) -> None: ...
 
 
-class Columnwise(Reducer):
+class Columnwise(Reducer[Value]):
     """A column's result is a number or, under keys, an array. So is `count`, if it is `counted`."""
 
     counted: ClassVar[bool] = False

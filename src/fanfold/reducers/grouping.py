@@ -13,7 +13,7 @@ import numpy as np
 from fanfold.compiler.types import Layout, ScalarLayout
 from fanfold.errors import ArgumentError
 from fanfold.partials import sorting
-from fanfold.reducers.base import Gathered, Tally
+from fanfold.reducers.base import Gathered, Reducer, Tally
 from fanfold.reducers.collection import Collect, CollectTally, collected_rows
 from fanfold.reducers.hashed import Hashed
 from fanfold.reducers.hashed_tallies import HashedTally
@@ -23,6 +23,8 @@ from fanfold.reducers.values import column_of as array_of_items
 from fanfold.reducers.values import conform, fitted
 from fanfold.results import columns
 from fanfold.results.building import column_of
+from fanfold.results.mapping import KeyedResult
+from fanfold.results.typed import Value
 
 # How much is held as Python objects at once, unless one key has more.
 _MOST_KEYS = 4096
@@ -76,7 +78,7 @@ class Grouping(Hashed):
         return f"ff.group({name}{', sort=True' if self.sort else ''})"
 
 
-def group(function: Callable[[Any, Any], Any], sort: bool = False) -> Grouping:
+def group(function: Callable[[Any, Any], Value | None], sort: bool = False) -> Reducer[KeyedResult[Value]]:
     """Calls `function(key, values)` once for each key of the (key, value) pairs, and keeps what it returns.
 
     The values are in record order, or sorted: an array if they are numbers, else a list. Returning None

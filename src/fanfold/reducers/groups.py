@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from fanfold.compiler.emission import Slot
 from fanfold.compiler.intrinsics import static
@@ -13,6 +13,8 @@ from fanfold.compiler.types import DictLayout, Layout
 from fanfold.errors import ArgumentError, CompileError
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.values import sequence
+
+Several: TypeAlias = tuple[Any, ...] | dict[Any, Any]  # reducers that run in one pass
 
 _MISMATCH = "the mapper emits a dict, so its keys must be those of the dict of reducers"
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,24 +24,9 @@ from fanfold.reducers.squares import SquaresCell, add_square, square_terms
 from fanfold.reducers.sums import Count, Sum, SumCell
 from fanfold.reducers.values import AnyLayout, column_layouts, flatten, join, layout_of, per_key
 from fanfold.results.columns import Constant
+from fanfold.results.histogram import Histogram
 
 _SUM = Sum()
-
-
-class Histogram(NamedTuple):
-    """What `ff.histogram` gives. With several axes, `edges` is a tuple of arrays."""
-
-    values: NDArray[Any]  # counts, or sums of weights
-    variances: NDArray[np.float64]  # sums of squared weights
-    edges: Any
-    underflow: Any
-    overflow: Any
-    nan: Any
-
-    def __repr__(self) -> str:
-        with np.printoptions(threshold=12, edgeitems=3):
-            shown = [name for name in self._fields if name != "variances"]
-            return f"Histogram({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
 class _WeightsCell:
@@ -83,7 +68,7 @@ class _Weights(Columnwise):
 
 
 @dataclass(frozen=True, repr=False)
-class Binner(Reducer):
+class Binner(Reducer[Histogram]):
     """Its cells are the bins in C order, then the flows. A weight, if any, is a value's last number."""
 
     axes: tuple[Axis, ...]

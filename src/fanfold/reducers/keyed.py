@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from fanfold.compiler.intrinsics import static
 from fanfold.compiler.types import Layout, TupleLayout
 from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Shape, Tally, keyed_slot, positive_integer
-from fanfold.reducers.groups import as_reducer
+from fanfold.reducers.groups import Several, as_reducer
 from fanfold.reducers.hashed import Hashed
 from fanfold.reducers.hashed_tallies import NOT_A_PAIR
+from fanfold.results.mapping import KeyedResult
+from fanfold.results.typed import Value
 
 _NOT_AN_INTEGER = (
     "a key of ff.by_key(..., keys=...) must be an integer: convert it with int(), or leave out keys="
@@ -74,7 +76,13 @@ class ByKey(Reducer):
         return f"ff.by_key({self.reducer!r}, keys={self.shape[0] if len(self.shape) == 1 else self.shape})"
 
 
-def by_key(reducer: Any, keys: int | tuple[int, ...] | None = None) -> ByKey | Hashed:
+@overload
+def by_key(reducer: Reducer[Value], keys: None = None) -> Reducer[KeyedResult[Value]]: ...
+@overload
+def by_key(reducer: Several, keys: None = None) -> Reducer[KeyedResult]: ...
+@overload
+def by_key(reducer: Reducer | Several, keys: int | tuple[int, ...] | None) -> Reducer: ...
+def by_key(reducer: Any, keys: int | tuple[int, ...] | None = None) -> Reducer:
     """Reduces (key, value) pairs key by key, to a KeyedResult.
 
     With `keys`, the keys are integers below that, or tuples below that shape, and the results are arrays.

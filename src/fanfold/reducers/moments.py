@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 from fanfold.compiler.emission import Slot, add
 from fanfold.compiler.types import ScalarLayout
@@ -16,18 +16,7 @@ from fanfold.reducers.extremes import MAX, MIN
 from fanfold.reducers.squares import SquaresCell, add_square, square_terms
 from fanfold.reducers.sums import SumCell
 from fanfold.reducers.values import AnyLayout, per_key
-
-
-class Stats(NamedTuple):
-    """What `ff.stats` gives. `var` divides by count - 1, and `stderr` is the standard error of the mean."""
-
-    count: Any
-    mean: Any
-    var: Any
-    std: Any
-    stderr: Any
-    min: Any
-    max: Any
+from fanfold.results.stats import Stats
 
 
 class _StatsCell:
@@ -47,7 +36,7 @@ class _StatsCell:
 
 
 @dataclass(frozen=True, repr=False)
-class Moments(Columnwise):
+class Moments(Columnwise[Stats]):
     """Count, mean, variance, standard deviation and error, min and max: each exact, then rounded once."""
 
     counted: ClassVar[bool] = True

@@ -25,7 +25,7 @@ from fanfold.reducers.grouping import group
 from fanfold.reducers.groups import Group
 from fanfold.reducers.histograms import histogram
 from fanfold.reducers.keyed import by_key
-from fanfold.reducers.moments import Moments, Stats
+from fanfold.reducers.moments import Moments
 from fanfold.reducers.multiprecision import Term
 from fanfold.reducers.ordering import is_float, number_of, word_of
 from fanfold.reducers.ranking import top
@@ -33,6 +33,7 @@ from fanfold.reducers.rows import is_object
 from fanfold.reducers.squares import TERMS
 from fanfold.reducers.stopping import First, Search
 from fanfold.reducers.sums import Count, Mean, Sum
+from fanfold.results.stats import Stats
 
 _NO_VALUE = "ff.mapreduce has no value: its input is empty, or its mapper emitted nothing"
 _TREE_DEPTH = 63

@@ -33,7 +33,7 @@ MAX_COLUMNS = 63  # the signs of zeros are the bits of one word
 
 
 @dataclass(frozen=True, repr=False)
-class Top(Reducer):
+class Top(Reducer[list[Any]]):
     """A list of the k largest values, largest first. Under keys, an array of objects holds the lists."""
 
     k: int

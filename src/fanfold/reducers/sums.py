@@ -138,7 +138,7 @@ class Mean(Columnwise):
 
 
 @dataclass(frozen=True, repr=False)
-class Count(Reducer):
+class Count(Reducer[int]):
     """How many values were emitted."""
 
     def step(self, slot: Slot, value: Any) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 
 from fanfold.partials.spilling import release
 from fanfold.results.columns import Column, Fields, Numbers, Objects, pairs_of
+from fanfold.results.typed import Value
 
 if TYPE_CHECKING:
     from fanfold.library.lookup.tables import DictTable
@@ -21,7 +22,7 @@ _CHUNK = 4096  # rows made into Python objects at a time
 _SHOWN = 5
 
 
-class KeyedResult(Mapping[Any, Any]):
+class KeyedResult(Mapping[Any, Value]):
     """A read-only Mapping in key order. Keys and values lie in columns, and become objects when asked for.
 
     It can be the input of another job, whose mapper takes (key, value), or a lookup table in its params.
@@ -44,16 +45,17 @@ class KeyedResult(Mapping[Any, Any]):
     def __contains__(self, key: object) -> bool:
         return self._find(key) is not None
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Value:
         row = self._find(key)
         if row is None:
             raise KeyError(key)
-        return self.value_column.item(row)
+        value: Value = self.value_column.item(row)
+        return value
 
-    def values(self) -> ValuesView[Any]:
+    def values(self) -> ValuesView[Value]:
         return _Values(self)
 
-    def items(self) -> ItemsView[Any, Any]:
+    def items(self) -> ItemsView[Any, Value]:
         return _Items(self)
 
     def __eq__(self, other: object) -> bool:

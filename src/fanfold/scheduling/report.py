@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Generic
 
+from fanfold.results.typed import Value
 from fanfold.scheduling.timeline import Timeline, duration
 
 
@@ -61,6 +62,6 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Result:
-    value: Any
+class Result(Generic[Value]):
+    value: Value
     report: Report
