@@ -11,13 +11,13 @@ import ctypes
 import mmap
 import sys
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.errors import ArgumentError
+from fanfold.structs import dataclass
 
 _TO_HOST = "copy it to the host first: .get() in CuPy, .cpu() in PyTorch, np.asarray() in JAX"
 

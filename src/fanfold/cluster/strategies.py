@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from fanfold.errors import ArgumentError, InputError
+from fanfold.structs import dataclass
 
 NAMES = ("master-worker", "collective", "pipelined", "shuffle")
 

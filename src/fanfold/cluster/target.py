@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 from fanfold.cluster.strategies import check_strategy
@@ -13,6 +12,7 @@ from fanfold.devices import selection
 from fanfold.devices.python import inside_mapper
 from fanfold.errors import ArgumentError, DeviceError, InputError
 from fanfold.reducers.base import positive_integer
+from fanfold.structs import dataclass
 
 MAX_RANKS = 4096
 _HOST = r"(\w[\w.-]*)(?::([1-9][0-9]{0,3}))?"

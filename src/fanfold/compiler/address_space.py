@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from fanfold.compiler import ir
+from fanfold.structs import dataclass
 
 _REGION_BITS = 40
 # What would most mislead code that took the padding for text.

@@ -5,7 +5,6 @@ Addresses and lengths are np.int64. See `ir.TEXT_PADDING` for how far past a tex
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.intrinsics import StandIn, compiled_only
 from fanfold.compiler.ir import TEXT_PADDING
+from fanfold.structs import dataclass
 
 SCRATCH_BYTES = 1 << 26
 _PAGE = 4096

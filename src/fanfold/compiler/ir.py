@@ -7,12 +7,12 @@ and the blocks nested there; it leaves a block only as one of the block's output
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 from fanfold.compiler.types import Number, ScalarLayout, TextLayout, Type
+from fanfold.structs import dataclass
 
 MAX_POSITIONS = 1 << 62
 

@@ -10,12 +10,12 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from fanfold.compiler.types import Number, Type
+from fanfold.structs import dataclass
 
 _F32 = struct.Struct("f")
 

@@ -2,11 +2,13 @@
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fanfold.structs import dataclass
 
 _unchanging: weakref.WeakValueDictionary[int, NDArray[Any]] = weakref.WeakValueDictionary()
 

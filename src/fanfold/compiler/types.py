@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from fanfold.structs import dataclass
 
 Number: TypeAlias = bool | int | float
 

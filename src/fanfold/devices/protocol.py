@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from fanfold.compiler import ir
 from fanfold.compiler.types import Number
 from fanfold.partials.formats import Columns, Part
+from fanfold.structs import dataclass
 
 # One for each of a kernel's arguments. An `ir.Array` is addressed from its NumPy array's first element.
 Arguments: TypeAlias = tuple[Number | NDArray[Any], ...]

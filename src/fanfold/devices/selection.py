@@ -8,7 +8,6 @@ import os
 import platform
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from fanfold import dlpack
@@ -19,6 +18,7 @@ from fanfold.devices.protocol import Arguments, Device
 from fanfold.devices.python import Python, inside_mapper
 from fanfold.errors import ArgumentError, DeviceError
 from fanfold.reducers.base import positive_integer
+from fanfold.structs import dataclass
 
 Choice: TypeAlias = str | Device | Python
 On: TypeAlias = Choice | list[Any] | tuple[Choice, ...] | None

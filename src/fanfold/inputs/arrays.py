@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from fanfold.compiler.types import type_of_dtype
 from fanfold.dlpack import is_on_gpu, to_host
 from fanfold.errors import ArgumentError
 from fanfold.inputs.missing import refuse_masked, refuse_nulls
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from fanfold.inputs.arrays import Elements
 from fanfold.inputs.products import Pairs
 from fanfold.inputs.ranges import Integers
 from fanfold.inputs.source import SideBySide, Source
+from fanfold.structs import dataclass
 
 
 class Batches:

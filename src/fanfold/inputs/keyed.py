@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from fanfold.partials.spilling import is_mapped, release, size_of
 from fanfold.results import KeyedResult
 from fanfold.results.columns import Column, Fields, pairs_of
 from fanfold.results.mapping import chunks_of
+from fanfold.structs import dataclass
 
 _PIECE_BYTES = 1 << 21
 

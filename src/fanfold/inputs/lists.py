@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from fanfold.inputs.arrays import array_source
 from fanfold.inputs.missing import refuse_masked
 from fanfold.inputs.source import UNKNOWN, Source
 from fanfold.inputs.texts import text_source
+from fanfold.structs import dataclass
 
 _WAY_OUT = 'or run with on="python".'
 

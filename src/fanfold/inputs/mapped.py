@@ -6,7 +6,6 @@ import contextlib
 import mmap
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from fanfold.inputs.files.guard import Guard, new_guard
 from fanfold.inputs.files.paths import File
 from fanfold.inputs.pieces import Piece, Pieces
 from fanfold.inputs.source import Source
+from fanfold.structs import dataclass
 
 PIECE_BYTES = 1 << 24  # a smaller array is left alone, and stays resident for the next job
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fanfold.errors import InputError
 from fanfold.inputs.source import Source
+from fanfold.structs import dataclass
 
 if TYPE_CHECKING:
     from fanfold.inputs.files.paths import File

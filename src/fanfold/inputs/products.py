@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.source import Source
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True, eq=False)

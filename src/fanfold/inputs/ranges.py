@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.errors import InputError
 from fanfold.inputs.arrays import Elements
 from fanfold.inputs.source import Source
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from fanfold.errors import InputError
+from fanfold.structs import dataclass
 
 # The type of the records of an empty list.
 UNKNOWN = "unknown"

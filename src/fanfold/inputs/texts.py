@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from fanfold.compiler.addresses import Delimited, address_of, padded
 from fanfold.compiler.intrinsics import at
 from fanfold.errors import InputError
 from fanfold.library.text import Bytes, Str
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.errors import ArgumentError, InputError
 from fanfold.library.random import GENERATORS, new_generator
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import llvmlite
 import llvmlite.binding as llvm
+
+from fanfold.structs import dataclass
 
 VERSION = f"llvmlite {llvmlite.__version__}, LLVM {llvm.llvm_version_info}"
 

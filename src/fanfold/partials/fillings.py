@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +15,7 @@ from fanfold.partials import merging, sorting
 from fanfold.partials.formats import Cells, Combine, Digits, Interned, Part, Rows, Runs
 from fanfold.partials.spilling import size_of
 from fanfold.partials.texts import Column, Integers, Texts, joined, packed, viewed
+from fanfold.structs import dataclass
 
 # A key's columns, as Python compares them.
 Key: TypeAlias = tuple[int | bytes, ...]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Number
+from fanfold.structs import dataclass
 
 if TYPE_CHECKING:
     from fanfold.partials.spilling import Stored

@@ -9,13 +9,13 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.errors import SpillError
+from fanfold.structs import dataclass
 
 T = TypeVar("T")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.ir import TEXT_PADDING
 from fanfold.partials.formats import Columns
+from fanfold.structs import dataclass
 
 Integers: TypeAlias = NDArray[np.int64]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -16,6 +16,7 @@ from fanfold.library.overloads import OVERLOADS
 from fanfold.planning.call import Overloads
 from fanfold.reducers import Outline
 from fanfold.scheduling.pace import cost_of
+from fanfold.structs import dataclass
 
 _Key = tuple[Hashable, type, type]
 

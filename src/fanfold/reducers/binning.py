@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import bisect
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from fanfold.compiler.intrinsics import at, rarely, static, truncate
 from fanfold.errors import CompileError
 from fanfold.reducers.ordering import as_numpy
+from fanfold.structs import dataclass
 
 # Where a number goes that is in no bin, counted from the number of bins.
 UNDERFLOW, OVERFLOW, NAN = 0, 1, 2

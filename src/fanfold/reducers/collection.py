@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, ClassVar, Self
 
@@ -33,6 +32,7 @@ from fanfold.reducers.values import (
 )
 from fanfold.reducers.wide_arrays import WIDE, append_wide, runs_of, with_wide, without_wide
 from fanfold.results.columns import Column, Fields, Ragged, as_array
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from fanfold.reducers.ordering import numbers_of, python_number_of, word_of
 from fanfold.reducers.rows import column_for, keep_rows, kept_rows, no_rows, sortable, unsorted
 from fanfold.reducers.values import OBJECT, AnyLayout, fitted, object_array, per_key, presented, scalar
 from fanfold.results.columns import Numbers
+from fanfold.structs import dataclass
 
 
 class ExtremeCell:

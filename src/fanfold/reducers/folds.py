@@ -8,7 +8,6 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -44,6 +43,7 @@ from fanfold.reducers.values import (
 from fanfold.results.building import column_of, concatenated
 from fanfold.results.columns import Column
 from fanfold.results.mapping import chunks_of
+from fanfold.structs import dataclass
 
 _PENDING_NODES = 1024
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import reprlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from fanfold.results import columns
 from fanfold.results.building import column_of
 from fanfold.results.mapping import KeyedResult
 from fanfold.results.typed import Value
+from fanfold.structs import dataclass
 
 # How much is held as Python objects at once, unless one key has more.
 _MOST_KEYS = 4096

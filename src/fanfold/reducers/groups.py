@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 from fanfold.compiler.emission import Slot
@@ -13,6 +12,7 @@ from fanfold.compiler.types import DictLayout, Layout
 from fanfold.errors import ArgumentError, CompileError
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.values import sequence
+from fanfold.structs import dataclass
 
 Several: TypeAlias = tuple[Any, ...] | dict[Any, Any]  # reducers that run in one pass
 

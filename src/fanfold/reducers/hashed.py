@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from fanfold.reducers.values import UNROLLED_ELEMENTS, object_array
 from fanfold.results.building import column_of, concatenated, on_disk
 from fanfold.results.columns import Column, Constant, Fields, Numbers, Objects, Ragged, pairs_of
 from fanfold.results.mapping import as_mapping
+from fanfold.structs import dataclass
 
 _CAPACITY = 1 << 21
 

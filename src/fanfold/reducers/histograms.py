@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -25,6 +24,7 @@ from fanfold.reducers.sums import Count, Sum, SumCell
 from fanfold.reducers.values import AnyLayout, column_layouts, flatten, join, layout_of, per_key
 from fanfold.results.columns import Constant
 from fanfold.results.histogram import Histogram
+from fanfold.structs import dataclass
 
 _SUM = Sum()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from dataclasses import dataclass
 from typing import Any, Self, overload
 
 import numpy as np
@@ -19,6 +18,7 @@ from fanfold.reducers.hashed import Hashed
 from fanfold.reducers.hashed_tallies import NOT_A_PAIR
 from fanfold.results.mapping import KeyedResult
 from fanfold.results.typed import Value
+from fanfold.structs import dataclass
 
 _NOT_AN_INTEGER = (
     "a key of ff.by_key(..., keys=...) must be an integer: convert it with int(), or leave out keys="

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from fanfold.compiler.emission import Slot, add
@@ -17,6 +16,7 @@ from fanfold.reducers.squares import SquaresCell, add_square, square_terms
 from fanfold.reducers.sums import SumCell
 from fanfold.reducers.values import AnyLayout, per_key
 from fanfold.results.stats import Stats
+from fanfold.structs import dataclass
 
 
 class _StatsCell:

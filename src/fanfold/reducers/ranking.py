@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Self
 
@@ -27,6 +26,7 @@ from fanfold.reducers.values import (
     snapshot,
 )
 from fanfold.results.columns import Ragged, as_list
+from fanfold.structs import dataclass
 
 MAX_KEPT = 1 << 20
 MAX_COLUMNS = 63  # the signs of zeros are the bits of one word

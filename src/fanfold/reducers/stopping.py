@@ -6,7 +6,6 @@ import copy
 import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +31,7 @@ from fanfold.reducers.values import (
     stack,
     value_of,
 )
+from fanfold.structs import dataclass
 
 
 class _SearchCell:

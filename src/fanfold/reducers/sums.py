@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -19,6 +18,7 @@ from fanfold.partials import exact, wide
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.columnwise import Columnwise, integer_sums
 from fanfold.reducers.values import PYTHON_INT, AnyLayout, object_array, per_key
+from fanfold.structs import dataclass
 
 
 class SumCell:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Generic
 
 from fanfold.results.typed import Value
 from fanfold.scheduling.timeline import Timeline, duration
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fanfold.inputs.pieces import Cursor, Piece, Pieces, Unreadable, unreadable_error
 from fanfold.inputs.source import Source
+from fanfold.structs import dataclass
 
 
 class Arrival(NamedTuple):

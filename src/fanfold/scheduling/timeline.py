@@ -5,8 +5,9 @@ from __future__ import annotations
 import html
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from fanfold.structs import dataclass
 
 Activity = Literal["compiling", "running", "lost"]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dis
 import sys
-from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple
 
 from fanfold.compiler.ir import Location
+from fanfold.structs import dataclass
 
 Step = tuple[str, Any]
 

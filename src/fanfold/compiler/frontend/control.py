@@ -10,7 +10,6 @@ import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from fanfold.compiler import ir
@@ -21,6 +20,7 @@ from fanfold.compiler.frontend.limits import MAX_NESTING
 from fanfold.compiler.frontend.symbols import Address, Dict, Scalar, Symbol, Tuple
 from fanfold.compiler.frontend.trace import State, Trace, Unreachable, usable
 from fanfold.compiler.types import Type
+from fanfold.structs import dataclass
 
 _MAX_WIDENINGS = 64
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CodeType
 
 from fanfold.compiler.frontend.bytecode import Instruction, decode
+from fanfold.structs import dataclass
 
 _FALLS_THROUGH = {"jump_if", "for", "yield"}
 _ENDS_BLOCK = _FALLS_THROUGH | {"jump", "return", "raise", "unsupported"}

@@ -6,7 +6,6 @@ import functools
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE
@@ -34,6 +33,7 @@ from fanfold.compiler.frontend.symbols import (
 )
 from fanfold.compiler.frontend.trace import Catcher, Frame, State, Trace, usable
 from fanfold.errors import CompileError
+from fanfold.structs import dataclass
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
@@ -35,6 +35,7 @@ from fanfold.compiler.frontend.symbols import (
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import State, Trace
 from fanfold.compiler.types import ScalarLayout
+from fanfold.structs import dataclass
 
 # Gives the value that stands for one from each path. None is a path on which it does not matter.
 Merge: TypeAlias = Callable[[ir.Value | None, ir.Value | None, str], ir.Value]

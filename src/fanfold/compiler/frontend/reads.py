@@ -7,11 +7,12 @@ Numbers and arrays become the kernel's arguments, so their values are never stal
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from fanfold.compiler import ir
 from fanfold.compiler.frontend.symbols import Symbol
+from fanfold.structs import dataclass
 
 Fetch: TypeAlias = Callable[[Any], Any]
 Guard: TypeAlias = Callable[[Any], Any]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.types import Type, type_of_dtype
+from fanfold.structs import dataclass
 
 Overflow: TypeAlias = tuple[ir.Value, ir.Location | None]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn, TypeAlias
 
 from fanfold.compiler import ir
@@ -27,6 +27,7 @@ from fanfold.compiler.frontend.symbols import (
 )
 from fanfold.compiler.operations import evaluate, fit
 from fanfold.compiler.types import Layout, Number, Type
+from fanfold.structs import dataclass
 
 # Variables of every frame under (frame, name), and the contents of mutable things under their Address.
 State: TypeAlias = dict[Hashable, Symbol]

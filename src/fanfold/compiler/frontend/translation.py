@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fanfold.compiler import ir
@@ -20,6 +19,7 @@ from fanfold.compiler.frontend.symbols import Dict, Scalar
 from fanfold.compiler.frontend.trace import Overloads, Restart, Scope, Trace, Unreachable
 from fanfold.compiler.types import Layout, Type
 from fanfold.errors import ArgumentError
+from fanfold.structs import dataclass
 
 
 class Roots(NamedTuple):

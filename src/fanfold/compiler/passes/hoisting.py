@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.passes.rewriter import always_runs, written_locals
 from fanfold.compiler.types import Type
+from fanfold.structs import dataclass
 
 
 class _Kind(enum.Enum):

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from fanfold.compiler import ir
@@ -18,6 +18,7 @@ from fanfold.compiler.passes import drift, intervals
 from fanfold.compiler.passes.facts import Facts
 from fanfold.compiler.passes.intervals import FALSE, FULL, TRUE, Interval, join
 from fanfold.compiler.types import Type
+from fanfold.structs import dataclass
 
 # No loop lives to take more steps than this, so a counter in a `while` loop needs no overflow check.
 _MAX_STEPS = 1 << 62

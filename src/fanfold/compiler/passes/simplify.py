@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TypeAlias
 
 from fanfold.compiler import ir
@@ -14,6 +14,7 @@ from fanfold.compiler.passes.algebra import RULES
 from fanfold.compiler.passes.memory import Memory
 from fanfold.compiler.passes.rewriter import Rewriter, always_runs, written_locals
 from fanfold.compiler.types import Number, Type
+from fanfold.structs import dataclass
 
 _COMMUTATIVE = {name for name, row in OPERATIONS.items() if row.commutative} | {
     "add_overflows",

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from fanfold.compiler import ir, survey
 from fanfold.compiler.interpreter import all_stop
 from fanfold.compiler.passes.independence import loops_to_share
@@ -24,6 +22,7 @@ from fanfold.devices.cpu.codegen.remarks import Remarks
 from fanfold.devices.cpu.codegen.sweep import Sweep, find_rows
 from fanfold.devices.cpu.codegen.words import Word, stored_element
 from fanfold.devices.cpu.targets import Target
+from fanfold.structs import dataclass
 
 FEED, FRAME_SLOTS = "feed", "frame_slots"
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 
 from fanfold.devices.cpu.cores import usable_cores
 from fanfold.devices.cpu.targets import target_named
 from fanfold.devices.protocol import Plan, Program
 from fanfold.errors import ArgumentError, InputError
+from fanfold.structs import dataclass
 
 MAX_THREADS = 4096
 

@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from fanfold.devices.cpu.targets import Target, is_runnable
 from fanfold.devices.protocol import Arguments
 from fanfold.errors import DeviceError
 from fanfold.native import jit
+from fanfold.structs import dataclass
 
 _KEPT_KERNELS = 256
 # A record that may run this many statements is worth a core of its own.

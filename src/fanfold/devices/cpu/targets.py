@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fanfold.devices.cpu.cores import usable_cores
 from fanfold.errors import DeviceError
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True)

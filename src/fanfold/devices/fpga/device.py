@@ -6,12 +6,12 @@ import importlib.util
 import math
 import numbers
 import os
-from dataclasses import dataclass
 
 from fanfold.devices.protocol import Plan, Program
 from fanfold.errors import ArgumentError, DeviceError, InputError, MissingExtraError
 from fanfold.extras import install_command
 from fanfold.reducers.base import positive_integer
+from fanfold.structs import dataclass
 
 MOST_CORES = 256
 

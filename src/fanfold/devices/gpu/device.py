@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fanfold.devices.protocol import Plan, Program
 from fanfold.errors import ArgumentError, InputError
+from fanfold.structs import dataclass
 
 if TYPE_CHECKING:
     from fanfold.devices.gpu.drivers.protocol import Kind

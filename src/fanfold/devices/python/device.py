@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from fanfold.devices.python.plain import PythonProgram, plain_program
 from fanfold.inputs.source import Source
 from fanfold.reducers import Reducer
+from fanfold.structs import dataclass
 
 if TYPE_CHECKING:
     from fanfold.devices.python.remote import RemoteProgram

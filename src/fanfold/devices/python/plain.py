@@ -8,7 +8,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import GeneratorType
 from typing import Any
 
@@ -21,6 +21,7 @@ from fanfold.errors import ArgumentError
 from fanfold.inputs.arrays import with_attributes
 from fanfold.inputs.source import Source
 from fanfold.reducers import Reducer, Tally
+from fanfold.structs import dataclass
 
 # A job inside a mapper is part of that mapper, so by default it runs as ordinary Python too.
 inside_mapper: ContextVar[bool] = ContextVar("inside_mapper", default=False)

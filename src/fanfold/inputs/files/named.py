@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.files.encodings import checked_encoding
 from fanfold.inputs.files.paths import find, names_in
 from fanfold.inputs.pieces import InPieces, Pieces
+from fanfold.structs import dataclass
 
 MAX_WIDTH = 1 << 20
 

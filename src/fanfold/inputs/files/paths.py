@@ -8,10 +8,11 @@ import os
 import platform
 import stat
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from typing import Any
 
 from fanfold.errors import ArgumentError, InputError, MissingFileError
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True)

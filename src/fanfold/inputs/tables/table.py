@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from fanfold.errors import ArgumentError, InputError, MissingExtraError
@@ -12,6 +11,7 @@ from fanfold.extras import install_command
 from fanfold.inputs.files.encodings import checked_encoding
 from fanfold.inputs.files.paths import names_in
 from fanfold.inputs.pieces import InPieces, Pieces
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True)

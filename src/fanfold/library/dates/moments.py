@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from fanfold.errors import CompileError
 from fanfold.library.dates.calendar import FIRST_DAY, LAST_DAY, days_of, year_month_day
 from fanfold.library.dates.durations import DAY, HOUR, MINUTE, SECOND, Duration, whole
 from fanfold.library.dates.ordering import Counted
+from fanfold.structs import dataclass
 
 
 class _OnCalendar:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from fanfold.compiler.intrinsics import StandIn
 from fanfold.errors import CompileError
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True, eq=False)

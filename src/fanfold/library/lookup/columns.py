@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from fanfold.compiler.intrinsics import StandIn, at, static, truncate
 from fanfold.errors import CompileError
 from fanfold.library.lookup.hashing import Hashes, hash_pair, hash_text, hash_texts, hash_word
 from fanfold.library.text import Bytes, Str
+from fanfold.structs import dataclass
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _FLOATS = (float, np.floating)

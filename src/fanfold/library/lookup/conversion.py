@@ -7,7 +7,6 @@ import itertools
 import operator
 import sys
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from fanfold.library import dates
 from fanfold.library.lookup.gathering import column_of
 from fanfold.library.lookup.tables import DictTable, ListTable, SetTable
+from fanfold.structs import dataclass
 
 _ATOMS: tuple[type, ...] = (int, float, str, bytes, type(None), np.number, np.bool_, *dates.CLASSES)
 _ITEMS = (*_ATOMS, tuple, list, dict, np.ndarray)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from fanfold.compiler.intrinsics import StandIn
@@ -16,6 +15,7 @@ from fanfold.errors import CompileError
 from fanfold.library.lookup.columns import Column, place_of
 from fanfold.library.lookup.gathering import column_of
 from fanfold.library.lookup.index import Index, index_of
+from fanfold.structs import dataclass
 
 
 class MissingKey(KeyError):

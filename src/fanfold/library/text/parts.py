@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fanfold.compiler.intrinsics import StandIn, is_constant, rarely
 from fanfold.errors import CompileError
+from fanfold.structs import dataclass
 
 
 def as_index(index: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from fanfold.library.text import searching, spaces, utf8
 from fanfold.library.text.comparing import size_of
 from fanfold.library.text.parts import Parts
 from fanfold.library.text.scanning import HALF_WINDOW, WINDOW, ByteMarks, byte_at, ones
+from fanfold.structs import dataclass
 
 _UNROLLED = 32  # the most parts that are unpacked in a straight line
 _BYTES_BREAKS = ((10, 10), (13, 13))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import GeneratorType, NoneType
 from typing import Any, ClassVar, Self
 
@@ -20,6 +19,7 @@ from fanfold.library.text.floats import parse_float
 from fanfold.library.text.integers import parse_int
 from fanfold.library.text.parts import Parts, as_index
 from fanfold.library.text.unicode import LOWER, UPPER
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True, eq=False)

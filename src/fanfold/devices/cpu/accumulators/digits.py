@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from fanfold.compiler import ir
 from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.words import Word
+from fanfold.structs import dataclass
 
 DIGIT_MASK = (1 << ir.DIGIT_BITS) - 1
 _DIGIT_SHIFT = ir.DIGIT_BITS.bit_length() - 1

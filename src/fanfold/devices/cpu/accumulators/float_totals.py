@@ -10,13 +10,13 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu.accumulators import digits, queue
 from fanfold.devices.cpu.accumulators.digits import DOUBLE
 from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.words import Word, element_of
+from fanfold.structs import dataclass
 
 # The rest of a queue's state. SCALE is the first scale's exponent field, _PATIENCE the misfits to put up
 # with before that may move, and QUEUES how many have been added.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from fanfold.devices.cpu.codegen.gang import Gang, Routine
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.devices.cpu.frame import Memory
 from fanfold.partials.formats import Part
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from fanfold.devices.cpu.codegen.words import BITS, Word, literal, type_text
 from fanfold.devices.cpu.targets import Target
+from fanfold.structs import dataclass
 
 _WEIGHTS = {None: "", True: ", !prof !0", False: ", !prof !1"}
 _METADATA = '!0 = !{!"branch_weights", i32 2000, i32 1}\n!1 = !{!"branch_weights", i32 1, i32 2000}'

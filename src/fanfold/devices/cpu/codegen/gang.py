@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Protocol
 
 from fanfold.compiler import ir
@@ -15,6 +15,7 @@ from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.remarks import Remarks
 from fanfold.devices.cpu.codegen.words import Word, element_of
 from fanfold.devices.cpu.frame import Layout, Status
+from fanfold.structs import dataclass
 
 
 class Sink(Protocol):

@@ -6,11 +6,11 @@ A load at such an index needs no gather, and a check on one needs only the gang'
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu.codegen.arithmetic import compute
 from fanfold.devices.cpu.codegen.words import Word, element_of
+from fanfold.structs import dataclass
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from fanfold.compiler import ir
+from fanfold.structs import dataclass
 
 
 class Cost(enum.Enum):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from fanfold.compiler import ir
 from fanfold.compiler.passes.uniformity import varying_values
@@ -13,6 +12,7 @@ from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, Storage
 from fanfold.devices.cpu.codegen.hot import usual_bits
 from fanfold.devices.cpu.codegen.statements import run_block
 from fanfold.devices.cpu.codegen.words import Word
+from fanfold.structs import dataclass
 
 # A body of at most this many statements gets a second copy, without masks, for full gangs.
 _COPIED_STATEMENTS = 120

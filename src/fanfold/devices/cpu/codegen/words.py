@@ -10,10 +10,10 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from fanfold.compiler.types import Type
+from fanfold.structs import dataclass
 
 if TYPE_CHECKING:
     from fanfold.devices.cpu.codegen.function import Function
