@@ -30,12 +30,13 @@ def search(data, texts, on, width=None):
     ("alphabet", "count", "lengths"),
     [
         (b"ab", 12, range(1, 5)),
+        (bytes(range(256)), 32, range(1, 9)),
         (b"ab\0", 300, range(1, 20)),
         (b"acgt", 100, range(8, 12)),
         (bytes(range(256)), 400, [2] + [3] * 10 + [9] * 20),
         (b"a", 150, range(1, 140)),
     ],
-    ids=["duplicates", "nested", "long", "a few short", "many lengths"],
+    ids=["duplicates", "sieved", "nested", "long", "a few short", "many lengths"],
 )
 def test_matches_are_those_of_startswith(compiled, alphabet, count, lengths):
     rng = random.Random(count)
@@ -43,7 +44,7 @@ def test_matches_are_those_of_startswith(compiled, alphabet, count, lengths):
     sources = data, bytes(rng.choices(alphabet, k=400))
     texts = [rng.choice(sources)[rng.randrange(len(data)) :][: rng.choice(lengths)] for _ in range(count)]
     expected = by_definition(data, texts, max(map(len, texts)))
-    assert len(expected) > 20
+    assert len(expected) > 10
     assert search(data, texts, compiled) == expected
     patterns = ff.patterns(texts)
     assert [

@@ -49,6 +49,12 @@ class AddressSpace:
         wanted = {byte for byte in set(data) for low, high in buffer.ranges if low <= byte <= high}
         return sum(1 << place for place, byte in enumerate(data) if byte in wanted)
 
+    def sift(self, tables: bytes, depth: int, address: int) -> bool:
+        classes = 0xFF
+        for place, byte in enumerate(self._read(address, depth, ir.TEXT_PADDING)):
+            classes &= tables[32 * place + byte % 16] & tables[32 * place + 16 + byte // 16]
+        return classes != 0
+
     def _read(self, address: int, size: int, slack: int) -> bytes:
         number, start = divmod(address, 1 << _REGION_BITS)
         assert number in self._regions, f"address {address:#x} is in no buffer"

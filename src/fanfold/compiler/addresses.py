@@ -57,6 +57,11 @@ def matches(address: Any, ranges: tuple[tuple[int, int], ...]) -> Any:
     compiled_only()
 
 
+def sieve(address: Any, tables: Any, depth: int) -> Any:
+    """The test of `ir.Sieve`, with a uint8 argument for its tables and a constant depth."""
+    compiled_only()
+
+
 def scratch(size: Any) -> Any:
     """A new uint8 array of a run-time size, to be filled and then viewed. It lasts to the record's end.
 

@@ -161,6 +161,8 @@ class Machine:
                 return cells[index]
             case ir.AddressOf():
                 return self.start_of(buffer.target) + index
+            case ir.Sieve():
+                return self.addresses.sift(self.arrays[buffer.tables].data.tobytes(), buffer.depth, index)
             case ir.Bytes() | ir.Matches():
                 return self.addresses.load(buffer, index)
 

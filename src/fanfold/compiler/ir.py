@@ -111,7 +111,21 @@ class Matches:
     name: str = "matches"
 
 
-Buffer: TypeAlias = Array | Table | Local | AddressOf | Bytes | Matches
+@dataclass(frozen=True, slots=True)
+class Sieve:
+    """Element `index` says whether the `depth` bytes at that address have one of eight classes in common.
+
+    Byte i has the classes that are bits of both tables[32i + byte % 16] and tables[32i + 16 + byte // 16].
+    It serves only to save work, so a device that has no quick way may say true regardless.
+    """
+
+    tables: Array  # contiguous u8
+    depth: int
+    type: Type = Type.BOOL
+    name: str = "sieve"
+
+
+Buffer: TypeAlias = Array | Table | Local | AddressOf | Bytes | Matches | Sieve
 
 
 @dataclass(frozen=True, slots=True)
@@ -390,6 +404,16 @@ def results_of(statement: Statement) -> tuple[Value, ...]:
         case If() | Loop():
             return statement.results
     return ()
+
+
+def memory_behind(buffer: Buffer) -> Buffer:
+    """The array, table or local that a load needs to have at hand, or else the buffer itself."""
+    match buffer:
+        case AddressOf():
+            return buffer.target
+        case Sieve():
+            return buffer.tables
+    return buffer
 
 
 def local_behind(buffer: Buffer) -> Local | None:

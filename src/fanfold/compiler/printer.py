@@ -100,6 +100,8 @@ class _Printer:
                 return f"address of {self.buffer(buffer.target)}"
             case ir.Bytes():
                 return "bytes"
+            case ir.Sieve():
+                return f"sieve({self.buffer(buffer.tables)}, {buffer.depth})"
             case ir.Matches():
                 spans = (f"{low}" if low == high else f"{low}-{high}" for low, high in buffer.ranges)
                 return f"matches({', '.join(spans)})"

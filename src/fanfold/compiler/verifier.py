@@ -206,6 +206,9 @@ class _Verifier:
             self.require(buffer.type is Type.I64, "an address is an i64")
             buffer = buffer.target
             self.require(buffer.type is Type.U8, f"{buffer.name} must be of u8 to have an address")
+        elif isinstance(buffer, ir.Sieve):
+            self.require(buffer.tables.type is Type.U8, "a sieve's tables are of u8")
+            buffer = buffer.tables
         if isinstance(buffer, ir.Bytes):
             self.require(buffer.type.dtype.kind == "u", "bytes are read as an unsigned integer")
         elif isinstance(buffer, ir.Matches):

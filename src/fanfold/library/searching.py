@@ -2,7 +2,8 @@
 
 Most places start no pattern, and Bloom filters of the patterns' first bytes reject those without a branch,
 in SIMD lanes. At the other places, the same hashes give the few lengths that are worth trying, and the
-text of each length is looked up among the patterns.
+text of each length is looked up among the patterns. If the patterns are few, a sieve comes before all that,
+and rejects a whole gang of places in a few byte shuffles.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fanfold.compiler.addresses import address_of, load
+from fanfold.compiler.addresses import address_of, load, sieve
 from fanfold.compiler.intrinsics import at, rarely, static, trailing_zeros
 from fanfold.errors import CompileError
 from fanfold.library.lookup.columns import Texts, place_of
@@ -33,6 +34,8 @@ _HEAD = 16  # bytes of a pattern that are hashed and compared without a loop
 _COST_OF_HIT = 60
 # Real text is no less predictable than if each byte were drawn from this many.
 _ALPHABET = 8.0
+_SIEVE_DEPTH, _SIEVE_CLASSES = 6, 8
+_MOST_SIEVED = 32  # with more patterns, some place in most gangs passes
 
 
 class Searcher:
@@ -44,6 +47,8 @@ class Searcher:
         self._texts = column_of(texts)
         lengths, ranks = np.unique(sizes, return_inverse=True)
         self._chains = _Chains(whole, lengths, ranks)
+        self._is_sieved = len(texts) <= _MOST_SIEVED
+        self._sieve = _sieve_tables(encoded) if self._is_sieved else None
         self._lengths = len(lengths)
         self._group_size = -(-len(lengths) // _GROUPS)
         self._are_grouped = self._group_size > 1
@@ -69,7 +74,9 @@ class Searcher:
         if not isinstance(window, (bytes, str)):
             raise CompileError("patterns are found in bytes or str")
         view: Any = window
-        # Bytes past the window's end affect only the filters of patterns that are too long for it.
+        # Bytes past the window's end affect only the tests for patterns that are too long for it.
+        if static(self._is_sieved) and not sieve(view.address, self._sieve, _SIEVE_DEPTH):
+            return
         hit = np.uint32(0)
         probes = [each.probe(view.address) for each in self._filters]
         for passes, _ in probes:
@@ -89,6 +96,19 @@ class Searcher:
                 yield from range(group * self._group_size, min((group + 1) * self._group_size, self._lengths))
             else:
                 yield group
+
+
+def _sieve_tables(texts: Sequence[bytes]) -> NDArray[np.uint8]:
+    """A class lets through any mixture of its patterns' bytes, so it is given patterns that are alike."""
+    tables = np.zeros((_SIEVE_DEPTH, 2, 16), np.uint8)
+    prefixes = sorted({text[:_SIEVE_DEPTH] for text in texts}, key=lambda prefix: (len(prefix), prefix))
+    for place, prefix in enumerate(prefixes):
+        bit = 1 << place * _SIEVE_CLASSES // len(prefixes)
+        for (low, high), byte in zip(tables, prefix, strict=False):
+            low[byte % 16] |= bit
+            high[byte // 16] |= bit
+        tables[len(prefix) :] |= bit
+    return tables.ravel()
 
 
 def _prefix_lengths(data: NDArray[np.uint8], sizes: NDArray[np.int64]) -> tuple[int, ...]:

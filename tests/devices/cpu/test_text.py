@@ -9,7 +9,7 @@ from fanfold.compiler.builder import TRUE, constant
 from fanfold.compiler.printer import format_kernel
 from fanfold.compiler.types import TextLayout, Type
 from fanfold.devices.cpu.codegen import widths
-from fanfold.devices.cpu.targets import TARGETS
+from fanfold.devices.cpu.targets import TARGETS, is_runnable
 from fanfold.devices.interpreter import Interpreter
 
 DATA = np.random.default_rng(0).permutation(np.arange(300) % 256).astype(np.uint8).tobytes()
@@ -40,6 +40,24 @@ def test_integers_and_matches(any_width):
         masks = [sum(1 << i for i, x in window if any(a <= x <= b for a, b in each)) for each in RANGES]
         assert list(row) == integers + masks
     assert "cmeq" in on_cpu(k.plan(), TARGETS["neon"]).explain()
+
+
+@pytest.mark.parametrize("target", ["avx512", "avx2"])
+def test_a_sieve_is_exact_in_full_gangs_and_loses_nothing_in_others(target):
+    tables, depth = np.random.default_rng(1).integers(0, 256, (2, 2, 16), np.uint8), 2
+    k = Sketch()
+    sieve = ir.Sieve(k.array(tables.ravel(), 1), depth)
+    k.collect(k.load(sieve, start_of(k, DATA, k.position)))
+    data = np.frombuffer(DATA, np.uint8)
+    first, second = (low[data % 16] & high[data // 16] for low, high in tables)
+    expected = [(bool(classes),) for classes in first[:-1] & second[1:]]
+    assert run(Interpreter().load(k.plan()), [(0, len(expected))]) == [expected]
+    program = on_cpu(k.plan(), TARGETS[target])
+    assert "pshufb" in program.explain()
+    if is_runnable(TARGETS[target]):
+        [rows] = run(program, [(0, len(expected))])
+        assert rows[:256] == expected[:256]
+        assert all(row >= wanted for row, wanted in zip(rows, expected, strict=True))
 
 
 def test_an_address_is_not_followed_where_control_does_not_reach(any_width):

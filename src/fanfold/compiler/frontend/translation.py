@@ -121,6 +121,5 @@ def _used(blocks: list[ir.Block]) -> set[object]:
             used.update(ir.operands_of(statement))
             used.update(output for inner in ir.blocks_of(statement) for output in inner.outputs)
             if isinstance(statement, ir.Load):
-                buffer = statement.buffer
-                used.add(buffer.target if isinstance(buffer, ir.AddressOf) else buffer)
+                used.add(ir.memory_behind(statement.buffer))
     return used

@@ -61,7 +61,7 @@ def _pairwise(kernel: ir.Kernel, fold: ir.Fold) -> tuple[ir.Kernel, list[int]]:
     buffers = [each.buffer for each in ir.walk(fold.body) if isinstance(each, ir.Load)]
     read = {
         *survey.free_values(fold.body),
-        *(each.target if isinstance(each, ir.AddressOf) else each for each in buffers),
+        *map(ir.memory_behind, buffers),
     }
     places = [place for place, argument in enumerate(kernel.arguments) if argument in read]
     columns = {

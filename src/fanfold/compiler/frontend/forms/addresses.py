@@ -83,6 +83,14 @@ def _matches(trace: Trace, address: Symbol, ranges: Symbol) -> Symbol:
     return Scalar(trace.builder.load(buffer, as_index(trace, address)))
 
 
+@FORMS.of(addresses.sieve)
+def _sieve(trace: Trace, address: Symbol, tables: Symbol, depth: Symbol) -> Symbol:
+    tables = present(trace, tables)
+    assert isinstance(tables, Array) and isinstance(tables.storage, ir.Array)
+    size: Any = sequences.constant_of(trace, depth, "the depth of a sieve")
+    return Scalar(trace.builder.load(ir.Sieve(tables.storage, size), as_index(trace, address)))
+
+
 @FORMS.of(addresses.store)
 def _store(trace: Trace, data: Symbol, offset: Symbol, word: Symbol) -> Symbol:
     assert isinstance(data, Array) and isinstance(data.storage, Address) and isinstance(word, Scalar)

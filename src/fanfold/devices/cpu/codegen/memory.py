@@ -9,7 +9,14 @@ from fanfold.compiler.types import Type
 from fanfold.devices.cpu.codegen.gang import Gang, Routine, Storage, from_memory, to_memory
 from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.remarks import Cost
-from fanfold.devices.cpu.codegen.text import SHUFFLED_BYTES, load_at, load_overlapping, pointer_to
+from fanfold.devices.cpu.codegen.sieve import sift
+from fanfold.devices.cpu.codegen.text import (
+    SHUFFLED_BYTES,
+    SMALLEST_PAGE,
+    load_at,
+    load_overlapping,
+    pointer_to,
+)
 from fanfold.devices.cpu.codegen.words import BITS, Word, stored_element
 from fanfold.devices.cpu.frame import CACHE_LINE
 
@@ -18,7 +25,6 @@ _SHUFFLED_STRIDE = 4
 _LONGEST_STRIDE = 1 << 40
 _PREFETCH_BYTES = 1024
 _STAGGER_BYTES = 4096
-_SMALLEST_PAGE = 4096
 
 _Memory = ir.Array | ir.Table | ir.Local
 
@@ -35,6 +41,9 @@ def _padding(buffer: ir.Table | ir.Local) -> int:
 
 def run_load(gang: Gang, load: ir.Load) -> None:
     buffer = load.buffer
+    if isinstance(buffer, ir.Sieve):
+        gang.words[load.result] = sift(gang, buffer, load.index)
+        return
     if isinstance(buffer, ir.AddressOf):
         start, unit = _addressing(gang, buffer.target)
         assert unit == 1, "text is contiguous"
@@ -177,7 +186,7 @@ def _load_text(gang: Gang, buffer: ir.Bytes | ir.Matches, address: ir.Value) -> 
     if gang.mask is not None or overlaps:
         # Some lane is active, so all of its page can be read.
         reach = stride * (gang.width - 1) + (SHUFFLED_BYTES if overlaps else size)
-        quick &= (line.base & (_SMALLEST_PAGE - 1)).le(_SMALLEST_PAGE - reach)
+        quick &= (line.base & (SMALLEST_PAGE - 1)).le(SMALLEST_PAGE - reach)
 
     def together() -> Word:
         if overlaps:

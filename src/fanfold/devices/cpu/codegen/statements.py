@@ -81,7 +81,7 @@ def _is_invariant(gang: Gang, statement: ir.Statement) -> bool:
             return False
         if isinstance(inner, ir.Load) and ir.local_behind(inner.buffer):
             return False
-        if isinstance(inner, ir.Load) and isinstance(inner.buffer, ir.Bytes | ir.Matches):
+        if isinstance(inner, ir.Load) and isinstance(inner.buffer, ir.Bytes | ir.Matches | ir.Sieve):
             return False  # an address has no bounds to test
     needs = survey.free_values(whole)
     return survey.work([statement]) <= _BRIEF_WORK and all(gang.word(value).invariant for value in needs)

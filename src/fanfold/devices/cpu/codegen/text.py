@@ -9,6 +9,7 @@ from fanfold.compiler import ir
 from fanfold.devices.cpu.codegen.words import BITS, Word
 
 SHUFFLED_BYTES = 16
+SMALLEST_PAGE = 4096
 
 
 def pointer_to(address: Word) -> Word:

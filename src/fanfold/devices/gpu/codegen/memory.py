@@ -73,6 +73,8 @@ class Memory:
                 return f"(u64){self._names[buffer.target]} + {index}"
             case ir.Bytes():
                 return load_bytes(self._code, str(buffer.type), index)
+            case ir.Sieve():
+                return "true"
             case ir.Matches():
                 return load_matches(self._code, buffer, index)
             case ir.Array() if not self.is_plain(buffer):
