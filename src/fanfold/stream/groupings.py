@@ -56,7 +56,7 @@ def tasks_by_fields(
         digests = (digests ^ latest) * np.uint64(_MIXER)
     places = ((digests >> np.uint64(32)) % np.uint64(tasks)).astype(np.int64)
     places[list(failures)] = -1
-    return places, sorted(failures.items(), key=lambda failure: failure[0])
+    return places, list(failures.items())
 
 
 def _digests(values: list[Any], field: Field, failures: dict[int, BaseException]) -> list[int]:

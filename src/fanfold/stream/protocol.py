@@ -100,7 +100,7 @@ class Collector(Protocol):
         """Outputs of a batch's tuples, as in `Batch.derive`. All of one tuple's must be in one call."""
 
     def reject(self, received: Received, failures: Sequence[tuple[int, BaseException]]) -> None:
-        """Send the batch's tuples at these places, in order, to the dead letters."""
+        """Send the batch's tuples at these places to the dead letters."""
 
     def send(self, received: Received, stream: str, message: Batch | Mark) -> None:
         """For a stateful bolt, which is a source itself: a message of its own, anchored to a mark."""

@@ -51,6 +51,7 @@ class Router:
     ) -> list[Delivery]:
         if not failures:
             return []
+        failures = sorted(failures, key=lambda failure: failure[0])
         if not self.has_readers(DEAD):  # this is the sink of dead letters
             raise failures[0][1]
         places = np.array([place for place, _ in failures], np.intp)

@@ -63,7 +63,7 @@ class _Calls(Processor):
                 results.append(None)
         if self.emits:
             self._emit(received, results, failures)
-        self.collector.reject(received, sorted(failures, key=lambda failure: failure[0]))
+        self.collector.reject(received, failures)
         self.collector.ack(received)
 
     def _emit(

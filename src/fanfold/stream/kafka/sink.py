@@ -68,7 +68,7 @@ class _Producing(Processor):
         while self._unacked and self._producer.flush(_WAIT_SECONDS):
             pass
         for received, failures in self._unacked:
-            self._collector.reject(received, sorted(failures, key=lambda failure: failure[0]))
+            self._collector.reject(received, failures)
             self._collector.ack(received)
         self._unacked.clear()
 

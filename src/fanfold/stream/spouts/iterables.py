@@ -125,7 +125,18 @@ class _SequenceReader(_Counted):
         return self.chunk(list(items[start : start + min(most, _MOST_OBJECTS) * self._step : self._step]))
 
 
-class _ObjectsReader(_Counted):
+class _Fed(_Counted):
+    _feeder: Feeder
+
+    def stop(self) -> None:
+        self._feeder.stop()
+
+    def close(self, completed: bool) -> None:
+        self._feeder.stop()
+        super().close(completed)
+
+
+class _ObjectsReader(_Fed):
     def __init__(self, context: Context, source: Iterable[Any], repeats: bool) -> None:
         super().__init__(context, repeats)
         self._feeder = Feeder(
@@ -140,15 +151,8 @@ class _ObjectsReader(_Counted):
         self._feeder.allow(min(most, _MOST_OBJECTS, CHUNK_BYTES // bytes_each(values) or 1))
         return self.chunk(values)
 
-    def stop(self) -> None:
-        self._feeder.stop()
 
-    def close(self, completed: bool) -> None:
-        self._feeder.stop()
-        super().close(completed)
-
-
-class _ArraysReader(_Counted):
+class _ArraysReader(_Fed):
     def __init__(self, context: Context, source: Batches, repeats: bool) -> None:
         super().__init__(context, repeats)
         self._feeder = Feeder(map(_owned, source.take()), context.name)
@@ -167,13 +171,6 @@ class _ArraysReader(_Counted):
         values = select(self._values, slice(self._start, self._start + most))
         self._start += len(values)
         return self.chunk(values)
-
-    def stop(self) -> None:
-        self._feeder.stop()
-
-    def close(self, completed: bool) -> None:
-        self._feeder.stop()
-        super().close(completed)
 
 
 def _owned(item: Any) -> Values:

@@ -68,7 +68,7 @@ class Blueprint(Generic[Sink_co]):
         threads = self.storage.threads
         taken = self.storage.bytes_at(Home.SHARED) * threads + 8 * shared_words(self.team_spreads)
         dialect = CUDA if capabilities.kind == "cuda" else OPENCL
-        self.hardware = Hardware(dialect, threads, capabilities.shared_bytes - taken, capabilities.float64)
+        self.hardware = Hardware(dialect, threads, capabilities.shared_bytes - taken)
         self.sinks = sinks_for(kernel, self.hardware)
 
         self.is_tiled = any(sink.is_tiled for sink in self.sinks)

@@ -41,7 +41,6 @@ class Hardware:
     dialect: Dialect
     threads: int  # in a group: a power of two, and a multiple of the dialect's warp
     shared_bytes: int  # that the sinks may take between them
-    has_f64: bool
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def extract(tuples: Values, fields: Fields) -> tuple[Extracted, list[tuple[int, 
     if columns[2] is not None:
         times = np.asarray(columns[2])
         columns[2] = times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)
-    return Extracted._make(columns), sorted(failures.items(), key=lambda failure: failure[0])
+    return Extracted._make(columns), list(failures.items())
 
 
 def _column(
