@@ -9,7 +9,7 @@ from bits import assert_same_bits
 from exactly import awkward_floats, fractions_of, nearest, true_moments, true_sum
 
 from fanfold.compiler import ir
-from fanfold.partials import exact, wide
+from fanfold.partials import exact, rounding, wide
 from fanfold.partials.formats import Digits
 from fanfold.reducers import multiprecision
 
@@ -109,3 +109,28 @@ def test_short_sums_around_ties(rows, low, monkeypatch):
     totals = [units * Fraction(2) ** (32 * low) for units in numbers]
     rounded = wide.floats([(digits_of(totals, low, rows, rng), 0)], len(totals))
     assert_same_bits(rounded, np.array([nearest(total) for total in totals]))
+
+
+@pytest.mark.parametrize(("low", "rows"), [(-29, 1), (-29, 58), (-3, 2), (-3, 5), (26, 3), (-30, 3), (27, 3)])
+def test_the_native_loop(low, rows, monkeypatch):
+    monkeypatch.setattr(rounding, "LEAST_KEYS", 8)
+    rng, keys = np.random.default_rng(rows), 403
+    ends = np.array([0, 0, 0, 1, -1, 2**31, 2**32 - 1, -(2**32), 2**53 + 1, 2**63 - 1, -(2**63)])
+    first, second = rng.choice(ends, (2, rows, keys))
+    first[:, ::3] = rng.integers(-(2**63), 2**63, (rows, keys))[:, ::3] >> rng.integers(64, size=(rows, 1))
+    plain = np.zeros(keys, np.uint8)
+
+    def totals(digits):
+        return [
+            sum(d * Fraction(2) ** (32 * at) for at, d in enumerate(key, low)) for key in digits.T.tolist()
+        ]
+
+    terms = [
+        (Digits(low, first, plain), 0),
+        (None, 0),
+        (Digits(low - 1, np.asfortranarray(second), plain), 32),
+    ]
+    assert rounding.is_in_range(terms[0][0]) == (low not in (-30, 27))
+    both = [a + b for a, b in zip(totals(first), totals(second), strict=True)]
+    for chosen, expected in (terms[:1], totals(first)), (terms[2:], totals(second)), (terms, both):
+        assert_same_bits(wide.floats(chosen, keys), np.array([nearest(total) for total in expected]))

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.ir import DIGIT_BITS
-from fanfold.partials import exact
+from fanfold.partials import exact, rounding
 from fanfold.partials.formats import Digits
+from fanfold.partials.merging import merge_digits
 
 Integers: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
@@ -57,6 +59,11 @@ def integers(part: Digits | None, keys: int) -> Integers:
 def floats(terms: exact.Terms, keys: int) -> Floats:
     """Each key's sum, rounded once. Shifts are multiples of DIGIT_BITS."""
     terms = list(terms)
+    if keys >= rounding.LEAST_KEYS:
+        parts = [replace(part, low=part.low + shift // DIGIT_BITS) for part, shift in terms if part]
+        if all(map(rounding.is_in_range, parts)):
+            whole = parts[0] if len(parts) == 1 else merge_digits(parts, keys)
+            return _with_specials(rounding.rounded(whole), whole.specials)
     sums = np.zeros(keys)
     seen = _specials(terms, slice(0, keys)) != 0
     for part, _ in terms:

@@ -10,6 +10,8 @@ from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.types import Type, type_of_dtype
 from fanfold.devices.protocol import Span
+from fanfold.partials import exact
+from fanfold.partials.rounding import LEAST_KEYS
 
 COUNT = 333
 SPANS = [(200, COUNT), (0, 1), (1, 200)]
@@ -78,9 +80,9 @@ def test_float_sums_are_exact_at_every_scale(dtype, keys):
         total = ir.Sum("total", keys, type_of_dtype(data.dtype))
         k.emit(total, k.element(data), key=keys and constant(Type.I32, 0))
         ratios = map(float.as_integer_ratio, data.tolist())
-        exact = Fraction(sum(top << 1075 - bottom.bit_length() for top, bottom in ratios), 1 << 1074)
+        truth = Fraction(sum(top << 1075 - bottom.bit_length() for top, bottom in ratios), 1 << 1074)
         for target in SHAPES:
-            assert run(on_cpu(k.plan(), target), [(0, 777), (777, data.size)]) == [[(exact, 0)]]
+            assert run(on_cpu(k.plan(), target), [(0, 777), (777, data.size)]) == [[(truth, 0)]]
 
 
 def test_a_table_of_many_keys_drains_only_the_digits_in_use():
@@ -201,3 +203,23 @@ def test_a_keyed_fold_of_different_constants():
     for number in range(3):
         k.emit(fold, constant(Type.I64, number), key=constant(Type.I32, 0))
     assert assert_agree(k, [(0, 1)]) == [{0: (3200,)}]
+
+
+@pytest.mark.parametrize(("dtype", "sums"), [(np.float32, 1), (np.float64, 1), (np.float64, 3)])
+def test_large_tables_drain_exactly_at_every_alignment(dtype, sums):
+    keys, rng = LEAST_KEYS + 3, np.random.default_rng(4)
+    chosen = rng.choice([0, 1, 9, keys - 2, keys - 1], 700)
+    columns = rng.normal(size=(sums, 700)).astype(dtype)
+    k = Sketch()
+    key, factor = k.element(chosen), k.array(scale := np.ones(1, dtype), 0)
+    for column in columns:
+        value = k("mul", k.element(column), k.load(factor, constant(Type.I64, 0)))
+        k.emit(ir.Sum("total", keys, type_of_dtype(column.dtype)), value, key=key)
+    accumulator = on_cpu(k.plan()).open(ctypes.c_int32())
+    for exponent in range(32):
+        scale[0] = 2.0**exponent
+        accumulator.feed(Span(0, 700))
+        for part, column in zip(accumulator.drain(), columns, strict=True):
+            assert np.array_equal(np.flatnonzero(part.digits.any(axis=0)), np.unique(chosen))
+            for each in np.unique(chosen):
+                assert exact.read(part, each).rounded() == math.fsum(column[chosen == each] * scale)

@@ -14,11 +14,10 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
-from fanfold.devices.cpu.accumulators import digits, queue
+from fanfold.devices.cpu.accumulators import queue
 from fanfold.devices.cpu.accumulators.digits import DOUBLE
 from fanfold.devices.cpu.accumulators.float_totals import (
     LEAST_SCALE,
-    LEVEL_BITS,
     QUEUES,
     ROWS_FROM_BOTTOM,
     ROWS_FROM_TOP,
@@ -29,6 +28,7 @@ from fanfold.devices.cpu.accumulators.float_totals import (
     add_queued_floats,
 )
 from fanfold.devices.cpu.accumulators.tally import Feeder, Owner, Tally
+from fanfold.devices.cpu.accumulators.total_digits import as_digits
 from fanfold.devices.cpu.codegen.gang import Gang, Routine
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.partials.formats import Digits
@@ -131,26 +131,9 @@ class _FloatsTally(Tally):
         shape, field, rows = self._shape, int(self._state[SCALE]), self._wide_rows()
         (totals, wide, specials), self._tables = self._tables, []
         self._state.fill(0)
-        totals = totals[: keys * shape.cell_slots].reshape(keys, shape.cell_slots)
-        low, found = _as_digits(totals[:, self._number * shape.levels :][:, : shape.levels], field)
+        low, found = as_digits(totals[self._number * shape.levels :], keys, field, shape)
         part = Digits(low, found, specials.view(np.uint8)[:keys].copy())
         if not rows:
             return part
         wide = wide.reshape(DOUBLE.digits, -1)[rows.start : rows.stop, :keys]
         return merge_digits([part, Digits(DOUBLE.low_digit + rows.start, wide, part.specials)], keys)
-
-
-def _as_digits(totals: frame.Memory, field: int) -> tuple[int, frame.Memory]:
-    """The lowest digit and the rows, as few as can be, for a table of totals."""
-    rows: dict[int, frame.Memory] = {}
-    for level, column in enumerate(totals.T):
-        row, shift = divmod(field - level * LEVEL_BITS - DOUBLE.bias - DOUBLE.fraction_bits, ir.DIGIT_BITS)
-        lower, upper = (column << shift) & digits.DIGIT_MASK, column >> ir.DIGIT_BITS - shift
-        for place, amounts in enumerate((lower, upper), row):
-            if amounts.any():
-                rows[place] = np.add(amounts, rows[place], out=amounts) if place in rows else amounts
-    low = min(rows, default=0)
-    found = np.zeros((max(rows, default=-1) + 1 - low, len(totals)), np.int64)
-    for place, amounts in rows.items():
-        found[place - low] = amounts
-    return low, found
