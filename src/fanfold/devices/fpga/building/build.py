@@ -99,6 +99,10 @@ def _summary(design: Design, cores: int) -> str:
         f"Cores: {cores}. Identity: {design.identity_text}.",
         f"A record has {design.record_bytes} bytes of input. A result beat has {design.beat_words} words.",
     ]
+    offset = 0
+    for field in design.blueprint.mapper.fields:
+        lines.append(f"Record byte {offset}: {field.result.type.value} from {field.buffer.name!a}")
+        offset += field.result.type.dtype.itemsize
     address = int(Register.PARAMS)
     for register in design.blueprint.registers:
         lines.append(f"{address:#06x}: {register.name!a}, {register.bits} bits")
