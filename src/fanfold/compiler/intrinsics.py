@@ -22,6 +22,12 @@ def compiled_only() -> NoReturn:
     raise NotImplementedError("this function exists in compiled code only")
 
 
+def host_only(method: T) -> T:
+    """Marks a special method of a NamedTuple that compiled code passes over, to use the tuple's own."""
+    method.is_host_only = True  # type: ignore[attr-defined]
+    return method
+
+
 def static(value: T) -> T:
     """A value that must be known while compiling. A run-time argument joins the kernel's identity."""
     return value

@@ -1,5 +1,6 @@
 """What `ff.const` returns, and how a device can tell that an array is part of one."""
 
+import reprlib
 import weakref
 from collections.abc import Callable
 from dataclasses import field
@@ -25,6 +26,9 @@ class Snapshot:
         if convert not in self._stand_ins:
             self._stand_ins[convert] = convert(self.value)
         return self._stand_ins[convert]
+
+    def __repr__(self) -> str:
+        return f"ff.const({reprlib.repr(self.value)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self.value,)

@@ -16,6 +16,7 @@ from fanfold.inputs.arrays import Elements
 from fanfold.inputs.products import Pairs
 from fanfold.inputs.ranges import Integers
 from fanfold.inputs.source import SideBySide, Source
+from fanfold.results.brief import call
 from fanfold.structs import dataclass
 
 
@@ -25,6 +26,9 @@ class Batches:
     def __init__(self, iterable: Iterable[Any]) -> None:
         self.iterable = iterable
         self._spent = False
+
+    def __repr__(self) -> str:
+        return call("batches", self.iterable)
 
     def take(self) -> Iterator[Any]:
         if self._spent:

@@ -9,6 +9,7 @@ from typing import Any
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.source import Source
+from fanfold.results.brief import call
 from fanfold.structs import dataclass
 
 
@@ -17,6 +18,9 @@ class Product:
     """The inputs as they were given: like any others, they are read when a job runs."""
 
     inputs: tuple[Any, ...]
+
+    def __repr__(self) -> str:
+        return call("product", *self.inputs)
 
 
 def product(*inputs: Any) -> Product:

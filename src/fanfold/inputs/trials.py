@@ -10,6 +10,7 @@ import numpy as np
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.errors import ArgumentError, InputError
 from fanfold.library.random import GENERATORS, new_generator
+from fanfold.results.brief import call
 from fanfold.structs import dataclass
 
 
@@ -19,6 +20,11 @@ class Trials:
     seed: np.uint64
     generator: str
     types = ("Generator",)
+
+    def __repr__(self) -> str:
+        length = [] if self.length is None else [self.length]
+        generator = None if self.generator == "threefry" else self.generator
+        return call("trials", *length, seed=self.seed, generator=generator)
 
     def record(self, position: int) -> tuple[Any, ...]:
         return (new_generator(self.generator, self.seed, position),)

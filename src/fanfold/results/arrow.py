@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from fanfold.results.mapping import as_mapping
 try:
     import pyarrow as pa
 except ImportError as error:
-    raise MissingExtraError(f"to_arrow() needs pyarrow: {install_command('tables')}") from error
+    raise MissingExtraError(
+        f"a keyed result's table or frame needs pyarrow: {install_command('tables')}"
+    ) from error
 
 
 def table_of(keys: Column, values: Column) -> Any:
@@ -22,6 +25,20 @@ def table_of(keys: Column, values: Column) -> Any:
     for name, array in _spread(values, "value").items():
         columns[f"value_{name}" if name in columns else name] = array
     return pa.table(columns)
+
+
+def flattened(table: Any) -> Any:
+    """With a column for each field of a struct, at any depth."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def imported(library: str) -> Any:
+    try:
+        return importlib.import_module(library)
+    except ImportError as error:
+        raise MissingExtraError(f"to_{library}() needs {library}: pip install {library}") from error
 
 
 def _spread(column: Column, name: str) -> dict[str, Any]:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
-import reprlib
 from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fanfold.partials.spilling import release
+from fanfold.results.brief import brief
 from fanfold.results.columns import Column, Fields, Numbers, Objects, pairs_of
+from fanfold.results.comparing import same
 from fanfold.results.typed import Value
 
 if TYPE_CHECKING:
@@ -65,16 +66,27 @@ class KeyedResult(Mapping[Any, Value]):
         if len(self) != len(other):
             return False
         if isinstance(other, KeyedResult) and self.ordered and other.ordered:
-            return all(map(_same, self.items(), other.items()))
-        return all(key in other and _same(value, other[key]) for key, value in self.items())
+            return all(map(same, self.items(), other.items()))
+        return all(key in other and same(value, other[key]) for key, value in self.items())
 
     def __repr__(self) -> str:
-        brief = reprlib.Repr()
-        brief.maxstring = brief.maxother = 60
+        return f"KeyedResult({brief(self)})"
+
+    def __str__(self) -> str:
+        from fanfold.results.showing import keyed_sheet
+
+        return keyed_sheet(self).text()
+
+    def _repr_html_(self) -> str:
+        from fanfold.results.showing import keyed_sheet
+
+        return keyed_sheet(self).html()
+
+    def _brief(self) -> str:
         head = pairs_of(self.key_column, self.value_column).cut(0, min(len(self), _SHOWN))
-        shown = ", ".join(f"{brief.repr(key)}: {brief.repr(value)}" for key, value in head.items())
-        rest = f", ... {len(self) - _SHOWN:,} more" if len(self) > _SHOWN else ""
-        return f"KeyedResult({{{shown}{rest}}})"
+        shown = [f"{brief(key, exact=True)}: {brief(value, exact=True)}" for key, value in head.items()]
+        rest = [f"... {len(self) - _SHOWN:,} more"] * (len(self) > _SHOWN)
+        return f"{{{', '.join(shown + rest)}}}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyedResult, (self.key_column, self.value_column, self.ordered)
@@ -84,6 +96,19 @@ class KeyedResult(Mapping[Any, Value]):
         from fanfold.results.arrow import table_of
 
         return table_of(self.key_column, self.value_column)
+
+    def to_pandas(self) -> Any:
+        """A pandas DataFrame with the columns of `to_arrow`, and those inside them named as `of.mean`."""
+        from fanfold.results.arrow import flattened, imported
+
+        imported("pandas")
+        return flattened(self.to_arrow()).to_pandas()
+
+    def to_polars(self) -> Any:
+        """A Polars DataFrame with the columns of `to_pandas`."""
+        from fanfold.results.arrow import flattened, imported
+
+        return imported("polars").from_arrow(flattened(self.to_arrow()))
 
     @functools.cached_property
     def lookup_table(self) -> DictTable:
@@ -138,13 +163,3 @@ class _Items(ItemsView[Any, Any]):
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         return _rows(pairs_of(self._mapping.key_column, self._mapping.value_column))
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return _same(*(each.tolist() if isinstance(each, np.ndarray) else each for each in (a, b)))
-    if (isinstance(a, tuple) and isinstance(b, tuple)) or (isinstance(a, list) and isinstance(b, list)):
-        return len(a) == len(b) and all(map(_same, a, b))
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_same(item, b[name]) for name, item in a.items())
-    return bool(a == b or (a != a and b != b))

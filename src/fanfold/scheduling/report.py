@@ -47,16 +47,35 @@ class Report:
         return (self.records - self.resumed) / max(self.seconds - self.compile_seconds, 1e-9)
 
     def __repr__(self) -> str:
+        shares = [f"{share:.0%} on {device}{self._remark(device)}" for device, share in self.shares.items()]
+        return f"<Report: {self._summary(shares)}>"
+
+    def _repr_html_(self) -> str:
+        from fanfold.results.sheets import Sheet, paragraph, shown_rows
+
+        if len(self.devices) < 2:
+            return paragraph(repr(self)[1:-1])
+        rows = [
+            [name + each.remark(), f"{each.share:.0%}", f"{each.rate:,.0f}" if each.rate else ""]
+            for name, each in self.devices.items()
+        ]
+        shown = [None if number is None else rows[number] for number in shown_rows(len(rows))]
+        sheet = Sheet(
+            f"Report: {self._summary([])}", ["device", "share", "records a second"], shown, labels=1
+        )
+        return sheet.html() + (self.timeline._repr_svg_() if None not in shown else "")
+
+    def _summary(self, shares: list[str]) -> str:
         parts = [
             f"{self.records:,} records in {duration(self.seconds)}",
             f"{duration(self.compile_seconds)} compiling",
-            *(f"{share:.0%} on {device}{self._remark(device)}" for device, share in self.shares.items()),
+            *shares,
         ]
         if self.resumed:
             parts.append(f"{self.resumed:,} resumed")
         if self.stopped:
             parts.append("stopped early")
-        return f"<Report: {', '.join(parts)}>"
+        return ", ".join(parts)
 
     def _remark(self, device: str) -> str:
         return self.devices[device].remark() if device in self.devices else ""
@@ -66,3 +85,13 @@ class Report:
 class Result(Generic[Value]):
     value: Value
     report: Report
+
+    def __str__(self) -> str:
+        from fanfold.results.showing import value_text
+
+        return f"{value_text(self.value)}\n{self.report}"
+
+    def _repr_html_(self) -> str:
+        from fanfold.results.showing import value_html
+
+        return value_html(self.value) + self.report._repr_html_()

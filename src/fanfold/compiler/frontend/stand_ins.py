@@ -35,7 +35,10 @@ def special_method(trace: Trace, symbol: Symbol, name: str) -> Method | None:
     """The method of that name, if the symbol's class has one that is written in Python."""
     if isinstance(symbol, Struct | Ref | Live | Tuple | Known):
         cls = class_of(symbol)
-        if isinstance(getattr(cls, name, None), FunctionType) and not issubclass(cls, type):
+        method = getattr(cls, name, None)
+        if isinstance(method, FunctionType) and not (
+            issubclass(cls, type) or hasattr(method, "is_host_only")
+        ):
             return Method(host.member(trace, Known(cls), name, lambda owner: getattr(owner, name)), symbol)
     return None
 

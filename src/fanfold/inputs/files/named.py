@@ -9,6 +9,7 @@ from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.files.encodings import checked_encoding
 from fanfold.inputs.files.paths import find, names_in
 from fanfold.inputs.pieces import InPieces, Pieces
+from fanfold.results.brief import call
 from fanfold.structs import dataclass
 
 MAX_WIDTH = 1 << 20
@@ -19,10 +20,17 @@ class Lines(InPieces):
     paths: tuple[str, ...]
     encoding: str | None
 
+    def __repr__(self) -> str:
+        return call("lines", as_given(self.paths), encoding=self.encoding)
+
     def open(self, *, compiled: bool) -> Pieces:
         from fanfold.inputs.files.lines import lines_of
 
         return lines_of(find(self.paths, "ff.lines"), self.encoding, compiled=compiled)
+
+
+def as_given(paths: tuple[str, ...]) -> str | list[str]:
+    return paths[0] if len(paths) == 1 else list(paths)
 
 
 def lines(paths: Any, encoding: str | None = None) -> Lines:
@@ -38,6 +46,9 @@ class Text(InPieces):
     paths: tuple[str, ...]
     data: Any  # in place of paths
     width: int
+
+    def __repr__(self) -> str:
+        return call("text", as_given(self.paths) if self.data is None else self.data, self.width)
 
     def open(self, *, compiled: bool) -> Pieces:
         from fanfold.inputs.files.text import windows_of_bytes, windows_of_files

@@ -15,6 +15,7 @@ from fanfold.inputs.tables.passes import PlainRows, TablePieces
 from fanfold.inputs.tables.protocol import Array, Kind
 from fanfold.inputs.tables.table import Table
 from fanfold.inputs.windows import Cuttable
+from fanfold.results.brief import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,9 @@ class HeldTable(Whole):
     arrays: tuple[Array, ...]
     kinds: tuple[Kind, ...]
     length: int
+
+    def __repr__(self) -> str:
+        return f"<{self.title}: {counted(self.length, 'row')}>"
 
     def source(self, compiled: bool) -> Source:
         described = list(zip(self.arrays, self.kinds, self.names, strict=True))

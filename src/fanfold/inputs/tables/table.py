@@ -9,8 +9,10 @@ from typing import Any
 from fanfold.errors import ArgumentError, InputError, MissingExtraError
 from fanfold.extras import install_command
 from fanfold.inputs.files.encodings import checked_encoding
+from fanfold.inputs.files.named import as_given
 from fanfold.inputs.files.paths import names_in
 from fanfold.inputs.pieces import InPieces, Pieces
+from fanfold.results.brief import call
 from fanfold.structs import dataclass
 
 
@@ -32,10 +34,25 @@ class Table(InPieces):
     types: Mapping[str, Any]
     options: CsvOptions
 
+    def __repr__(self) -> str:
+        source = as_given(self.source) if isinstance(self.source, tuple) else _Frame(self.source)
+        return call("table", source, columns=self.columns, types=self.types or None, **vars(self.options))
+
     def open(self, *, compiled: bool) -> Pieces:
         from fanfold.inputs.tables.opening import opened  # loads pyarrow
 
         return opened(self.source, self.columns, self.types, self.options, compiled=compiled)
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """Stands for a table in memory, whose own `repr` would fill the screen."""
+
+    table: Any
+
+    def __repr__(self) -> str:
+        shape = getattr(type(self.table), "shape", None) and self.table.shape
+        return f"<{type(self.table).__name__}{f' of shape {shape}' * bool(shape)}>"
 
 
 def table(
