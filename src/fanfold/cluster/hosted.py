@@ -14,6 +14,7 @@ from fanfold.cluster.modules import provide
 from fanfold.cluster.parcels import Parcel, readable, unpack
 from fanfold.cluster.seats import Seat
 from fanfold.cluster.wire import CompiledWire, PlainWire, Wire
+from fanfold.compiler.binding import Roots
 from fanfold.compiler.snapshot import Snapshot, unchanging
 from fanfold.devices.cpu import Cpu
 from fanfold.devices.cpu.targets import target_named
@@ -178,8 +179,6 @@ class Hosted:
             source = SideBySide(tuple(source if part is None else part for part in parts), source.length)
         if self._is_plain:
             return source
-        from fanfold.compiler.frontend import Roots
-
         absent: Any = None
         arguments = self.work.entry.translation.rebind(
             Roots(source, absent, absent, absent), self.work.arguments

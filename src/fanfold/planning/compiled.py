@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from fanfold import dlpack, partials, reducers
 from fanfold.compiler import ir
-from fanfold.compiler.frontend import Roots
+from fanfold.compiler.binding import Roots
 from fanfold.devices.cpu import Cpu
 from fanfold.devices.protocol import Arguments, Device, Partial, Plan, Program
 from fanfold.devices.selection import Reinforced, near

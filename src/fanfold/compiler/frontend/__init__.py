@@ -1,5 +1,6 @@
 """Turns Python functions into IR, by running their bytecode on symbolic values."""
 
-from fanfold.compiler.frontend.translation import Roots, Translation, translate
+from fanfold.compiler.binding import Roots, Translation
+from fanfold.compiler.frontend.translation import translate
 
 __all__ = ["Roots", "Translation", "translate"]

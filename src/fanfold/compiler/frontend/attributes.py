@@ -60,9 +60,7 @@ def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
             return usable(getattr(owner, name))
         case Known() | Live():
             try:
-                # attrgetter is quicker, but would follow the dots in a name given to getattr().
-                fetch = (lambda holder: getattr(holder, name)) if "." in name else operator.attrgetter(name)
-                return usable(host.member(trace, owner, name, fetch))
+                return usable(host.member(trace, owner, name, host.attribute(name)))
             except AttributeError:
                 raise NoAttribute(owner, name) from None
         case Ref(address) if (

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler import ir
+from fanfold.compiler.binding import Fetch, Formula, SameCode
 from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA
 from fanfold.compiler.frontend.limits import CONSTANT_TEXT, SHORT_SEQUENCE, SMALL_AXIS
-from fanfold.compiler.frontend.reads import ROOT, Fetch, Guard
+from fanfold.compiler.frontend.reads import ROOT
 from fanfold.compiler.frontend.storage import packed_strides
 from fanfold.compiler.frontend.symbols import (
     Array,
@@ -48,6 +49,7 @@ _BY_IDENTITY = (
     type(None), type(...), type, ModuleType, type(len), type(str.upper), np.ufunc, type(np.sum),
     FloatFunction, Enum, type(dataclasses._HAS_DEFAULT_FACTORY),  # type: ignore[attr-defined]
 )  # fmt: skip
+_AS_BYTES = Formula("{1}({0}, {2})", np.frombuffer, np.uint8)
 _UNCHANGING_PACKAGES = {
     "builtins", "math", "operator", "_operator", "numpy", "functools", "itertools", "datetime",
 }  # fmt: skip
@@ -115,6 +117,11 @@ def _unsupported_dtype(dtype: np.dtype[Any]) -> Poison:
     )
 
 
+def attribute(name: str) -> Fetch:
+    """attrgetter is quicker, but would follow the dots in a name given to getattr()."""
+    return Formula("getattr({0}, {1})", name) if "." in name else operator.attrgetter(name)
+
+
 def member(trace: Trace, owner: Known | Live, key: Hashable, fetch: Fetch) -> Symbol:
     """What `fetch` finds in an object. It is read at every call, unless it is fanfold's or NumPy's own."""
     if isinstance(owner, Live):
@@ -124,7 +131,7 @@ def member(trace: Trace, owner: Known | Live, key: Hashable, fetch: Fetch) -> Sy
     is_fixed = is_library(module) or (module or "").partition(".")[0] in _UNCHANGING_PACKAGES
     if is_fixed or not isinstance(holder, ModuleType | type | FunctionType | Enum):
         return from_constant(trace, fetch(holder))
-    return read(trace, ROOT, (id(holder), key), lambda _: fetch(holder))
+    return read(trace, ROOT, (id(holder), key), Formula("{1}({2})", fetch, holder))
 
 
 def read(trace: Trace, parent: int, key: Hashable, fetch: Fetch) -> Symbol:
@@ -147,17 +154,20 @@ def _from_live(trace: Trace, index: int) -> Symbol:
     reads = trace.reads
     value = reads.objects[index]
     cls = type(value)
-    reads.guard(index, lambda other: type(other) is cls)
+    reads.guard(index, "type({0}) is {1}", cls)
+
+    def guard(text: str, constant: object) -> None:
+        """What must hold besides the type. The constant is {2}."""
+        reads.guard(index, "type({0}) is {1} and " + text, cls, constant)
 
     def part(key: Hashable, fetch: Fetch) -> Symbol:
         return read(trace, index, key, fetch)
 
     if isinstance(value, str | bytes):
-        kept = value
         if len(value) > CONSTANT_TEXT:
-            reads.guard(index, lambda other: type(other) is cls and len(other) > CONSTANT_TEXT)
+            guard("len({0}) > {2}", CONSTANT_TEXT)
             return Live(value, index)
-        reads.guard(index, lambda other: type(other) is cls and other == kept)
+        guard("{0} == {2}", value)
         return from_constant(trace, value)
     if is_on_gpu(value):
         return _from_live(trace, reads.add(index, ".borrowed", borrow))
@@ -168,12 +178,10 @@ def _from_live(trace: Trace, index: int) -> Symbol:
     if isinstance(value, bool | int | float | np.number | np.bool_):
         return _number(trace, index)
     if isinstance(value, np.dtype | frozenset):
-        equal = value
-        reads.guard(index, lambda other: type(other) is cls and other == equal)
+        guard("{0} == {2}", value)
         return Known(value)
     if isinstance(value, _BY_IDENTITY) or _is_fixed_function(trace, value):
-        same = value
-        reads.guard(index, lambda other: other is same)
+        reads.guard(index, "{0} is {1}", value)
         return Known(value)
     match value:
         case Snapshot():
@@ -183,8 +191,7 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             fields = _field_names(value)
             return Struct(cls, Dict(fields, tuple(part(name, operator.attrgetter(name)) for name in fields)))
         case FunctionType():
-            code = value.__code__
-            reads.guard(index, lambda other: type(other) is FunctionType and other.__code__ is code)
+            guard("({0}.__code__ is {2}.seen or {2}.admits({0}.__code__))", SameCode(value.__code__))
         case MethodType():
             function = part(".function", operator.attrgetter("__func__"))
             return Method(function, part(".self", operator.attrgetter("__self__")))
@@ -193,20 +200,20 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             values = [each.value for each in bounds if isinstance(each, Scalar) and each.type is Type.I64]
             return Range(*values) if len(values) == 3 else Poison("a range beyond 64 bits", "")
         case bytearray():
-            return _array(trace, reads.add(index, ".bytes", lambda data: np.frombuffer(data, np.uint8)), cls)
+            return _array(trace, reads.add(index, ".bytes", _AS_BYTES), cls)
         case tuple() | list() if _is_long_and_numeric(value):
-            reads.guard(index, lambda other: type(other) is cls and _is_long_and_numeric(other))
+            guard("{2}({0})", _is_long_and_numeric)
             numbers = _array(trace, reads.add(index, ".array", _packed), cls)
             reads.origins[id(numbers)] = index
             return numbers
         case tuple() | list():
             length = len(value)
-            reads.guard(index, lambda other: type(other) is cls and len(other) == length)
+            guard("len({0}) == {2}", length)
             names = getattr(cls, "_fields", range(length))
             return Tuple(tuple(part(name, operator.itemgetter(i)) for i, name in enumerate(names)), cls)
         case dict() if len(value) <= _MAX_DICT:
             keys = tuple(value)
-            reads.guard(index, lambda other: type(other) is cls and tuple(other) == keys)
+            guard("tuple({0}) == {2}", keys)
             entries = Dict(keys, tuple(part(("item", key), operator.itemgetter(key)) for key in keys))
             reads.origins[id(entries)] = index
             return entries
@@ -225,11 +232,11 @@ def _converted(trace: Trace, index: int) -> Symbol | None:
     if convert is None or place.path[-1] == ".stand-in":
         return None
     if isinstance(reads.objects[place.parent], Snapshot):
-        converted = reads.add(place.parent, ".stand-in", lambda snapshot: snapshot.converted(convert))
+        converted = reads.add(place.parent, ".stand-in", Formula("{0}.converted({1})", convert))
     else:
         converted = reads.add(index, ".stand-in", convert)
     if reads.objects[converted] is value:
-        reads.guard(converted, lambda other: not isinstance(other, StandIn))
+        reads.guard(converted, "not isinstance({0}, {1})", StandIn)
         return None
     return _from_live(trace, converted)
 
@@ -271,8 +278,7 @@ def _number(trace: Trace, index: int) -> Symbol:
         return Scalar(constant(element, reads.pin(index)), weak)
     if weak and element.is_integer:
         low, high = (Type.I64.low, Type.I64.high) if element is Type.I64 else (1 << 63, Type.U64.high)
-        cls = type(number)
-        reads.guard(index, lambda other: type(other) is cls and low <= other <= high)
+        reads.guard(index, "type({0}) is {1} and {2} <= {0} <= {3}", type(number), low, high)
     argument = ir.Value(element, _name(trace, index))
     reads.arguments[argument] = index
     return Scalar(argument, weak)
@@ -282,11 +288,8 @@ def _array(trace: Trace, index: int, cls: type, *, is_field: bool = False) -> Sy
     reads = trace.reads
     array = reads.objects[index]
     kind, dtype, ndim = type(array), array.dtype, array.ndim
-
-    def is_alike(other: Any) -> bool:
-        return type(other) is kind and other.dtype == dtype and other.ndim == ndim
-
-    reads.guard(index, is_alike)
+    is_alike = "type({0}) is {1} and ({0}.dtype is {2} or {0}.dtype == {2}) and {0}.ndim == {3}"
+    reads.guard(index, is_alike, kind, dtype, ndim)
     if kind.__name__ in ("MaskedArray", "matrix"):
         return Poison(
             f"a {kind.__name__}", "Pass a plain array, from filled(), compressed() or np.asarray()."
@@ -318,36 +321,31 @@ def _array(trace: Trace, index: int, cls: type, *, is_field: bool = False) -> Sy
 
 
 def _length(trace: Trace, array: int, axis: int, name: str) -> ir.Value:
-    index = trace.reads.add(array, ("length", axis), lambda other: other.shape[axis])
-    return _extent(
-        trace, index, f"{name}_length{axis or ''}", lambda length: axis == 0 or length > SMALL_AXIS
-    )
+    index = trace.reads.add(array, ("length", axis), Formula("{0}.shape[{1}]", axis))
+    may_vary = Formula("{0} > {1}", SMALL_AXIS if axis else -1)
+    return _extent(trace, index, f"{name}_length{axis or ''}", may_vary)
 
 
 def _stride(
     trace: Trace, array: int, axis: int, buffer: ir.Array, special: tuple[int, ...] | None
 ) -> ir.Value:
     """Strides that allow contiguous loads are constants, as are all those of a structured array's fields."""
-    unit = buffer.unit
-
-    def stride_of(other: Any) -> int:
-        if special is not None and not other.size:  # so that an empty sample gives code for packed data
-            return special[-1]
-        stride, rest = divmod(other.strides[axis], unit)
-        if rest:
-            raise ValueError("the stride is not a multiple of the unit")
-        return int(stride)
-
-    index = trace.reads.add(array, ("stride", axis), stride_of)
-    name = f"{buffer.name}_stride{axis or ''}"
-    return _extent(trace, index, name, lambda stride: special is not None and stride not in special)
+    in_units = "None if {0}.strides[{1}] % {2} else {0}.strides[{1}] // {2}"
+    if special is None:
+        fetch, may_vary = Formula(in_units, axis, buffer.unit), Formula("False")
+    else:
+        # An empty sample gives code for packed data.
+        fetch = Formula("{3} if not {0}.size else " + in_units, axis, buffer.unit, special[-1])
+        may_vary = Formula("{0} not in {1}", (*special, None))
+    index = trace.reads.add(array, ("stride", axis), fetch)
+    return _extent(trace, index, f"{buffer.name}_stride{axis or ''}", may_vary)
 
 
-def _extent(trace: Trace, index: int, name: str, may_vary: Guard) -> ir.Value:
+def _extent(trace: Trace, index: int, name: str, may_vary: Formula) -> ir.Value:
     reads = trace.reads
     if reads.is_pinned(index) or not may_vary(reads.objects[index]):
         return int64(reads.pin(index))
-    reads.guard(index, may_vary)
+    reads.guard(index, may_vary.text, *may_vary.constants)
     argument = ir.Value(Type.I64, name)
     reads.arguments[argument] = index
     return argument

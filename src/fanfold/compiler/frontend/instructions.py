@@ -9,6 +9,7 @@ from types import CellType
 from typing import Any, TypeAlias, TypeVar
 
 from fanfold.compiler import ir
+from fanfold.compiler.binding import Formula
 from fanfold.compiler.builder import FALSE, TRUE
 from fanfold.compiler.frontend import attributes, host, operators, sequences, storage, text
 from fanfold.compiler.frontend.diagnostics import Refusal
@@ -135,11 +136,9 @@ def make_cell(trace: Trace, frame: Frame, stack: Stack, name: str) -> None:
 def load_cell(trace: Trace, frame: Frame, stack: Stack, name: str) -> Symbol:
     cell = usable(trace.state[frame, name])
     if isinstance(cell, OuterCell):
-        index = cell.index
+        fetch = Formula("{0}.__closure__[{1}].cell_contents", cell.index)
         try:
-            return usable(
-                host.member(trace, cell.owner, ("cell", name), lambda f: f.__closure__[index].cell_contents)
-            )
+            return usable(host.member(trace, cell.owner, ("cell", name), fetch))
         except ValueError:
             raise Refusal(
                 f"the variable {name!r}, which has no value yet", "Set it before the job runs."
@@ -161,10 +160,7 @@ def store_cell(trace: Trace, frame: Frame, stack: Stack, name: str) -> None:
 
 @_instruction
 def load_global(trace: Trace, frame: Frame, stack: Stack, name: str) -> Symbol:
-    def fetch(function: Any) -> Any:
-        names = function.__globals__
-        return names[name] if name in names else function.__builtins__[name]
-
+    fetch = Formula("{0}.__globals__[{1}] if {1} in {0}.__globals__ else {0}.__builtins__[{1}]", name)
     owner = frame.function.owner
     try:
         if frame.is_library:

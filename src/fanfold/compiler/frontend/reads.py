@@ -6,16 +6,15 @@ Numbers and arrays become the kernel's arguments, so their values are never stal
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from fanfold.compiler import ir
+from fanfold.compiler.binding import BranchReplay, Fetch, Formula, Guard, Replay
 from fanfold.compiler.frontend.symbols import Symbol
 from fanfold.structs import dataclass
 
-Fetch: TypeAlias = Callable[[Any], Any]
-Guard: TypeAlias = Callable[[Any], Any]
 Path: TypeAlias = tuple[Hashable, ...]  # names a read, and is the same each time that a job is traced
 
 ROOT = 0
@@ -25,25 +24,21 @@ ROOT = 0
 class Read:
     parent: int
     fetch: Fetch
-    guard: Guard
+    guard: Guard | None
     path: Path
     frozen: bool  # inside a Snapshot
 
 
-def anything(value: object) -> bool:
-    return True
-
-
 def same_number(number: Any) -> Guard:
-    cls, text = type(number), repr(number)
     if isinstance(number, int):
-        return lambda value: type(value) is cls and value == number
-    return lambda value: type(value) is cls and repr(value) == text  # tells the zeros apart, and NaN is NaN
+        return Formula("type({0}) is {1} and {0} == {2}", type(number), number)
+    # This tells the zeros apart, and NaN is NaN.
+    return Formula("type({0}) is {1} and repr({0}) == {2}", type(number), repr(number))
 
 
 class Reads:
     def __init__(self, roots: object, pinned: set[Path], converted: set[Path]) -> None:
-        self.reads = [Read(ROOT, anything, anything, (), False)]
+        self.reads = [Read(ROOT, Formula("{0}"), None, (), False)]
         self.objects: list[Any] = [roots]
         self.symbols: dict[tuple[int, Hashable], Symbol] = {}
         self.arguments: dict[ir.Value | ir.Array, int] = {}
@@ -54,10 +49,14 @@ class Reads:
     def add(self, parent: int, key: Hashable, fetch: Fetch) -> int:
         self.objects.append(fetch(self.objects[parent]))
         above = self.reads[parent]
-        self.reads.append(Read(parent, fetch, anything, (*above.path, key), above.frozen))
+        self.reads.append(Read(parent, fetch, None, (*above.path, key), above.frozen))
         return len(self.reads) - 1
 
-    def guard(self, read: int, guard: Guard) -> None:
+    def guard(self, read: int, text: str, *constants: object) -> None:
+        """Say, as a `Formula`, what must hold of the object."""
+        self._set_guard(read, Formula(text, *constants))
+
+    def _set_guard(self, read: int, guard: Guard) -> None:
         self.reads[read] = replace(self.reads[read], guard=guard)
 
     def freeze(self, read: int) -> None:
@@ -69,48 +68,18 @@ class Reads:
     def pin(self, read: int) -> Any:
         """Make a number part of the kernel's identity."""
         self.pinned.add(self.reads[read].path)
-        self.guard(read, same_number(self.objects[read]))
+        self._set_guard(read, same_number(self.objects[read]))
         return self.objects[read]
 
 
-def replayer(reads: list[Read], wanted: list[int]) -> Callable[[object], tuple[Any, ...] | None]:
-    """A function from new roots to the objects of the wanted reads, or None if a guard fails."""
-    steps = [(read.parent, read.fetch, read.guard) for read in reads[1:]]
-
-    def replay(roots: object) -> tuple[Any, ...] | None:
-        objects = [roots]
-        try:
-            for parent, fetch, guard in steps:
-                fetched = fetch(objects[parent])
-                if not guard(fetched):
-                    return None
-                objects.append(fetched)
-        except (AttributeError, LookupError, ValueError):
-            return None  # tracing again says what has gone
-        return tuple([objects[read] for read in wanted])
-
-    return replay
+def replayer(reads: list[Read], wanted: list[int]) -> Replay:
+    return Replay([(read.parent, read.fetch, read.guard) for read in reads[1:]], wanted)
 
 
-def branch_replayer(
-    reads: list[Read], wanted: list[int], branch: Hashable
-) -> Callable[[object, tuple[Any, ...]], tuple[Any, ...] | None]:
-    """As `replayer`, but only for the reads under one of the roots. The others keep their given objects."""
-    kept = [ROOT, *(index for index, read in enumerate(reads) if read.path[:1] == (branch,))]
-    renumbered = {index: place for place, index in enumerate(kept)}
+def branch_replayer(reads: list[Read], wanted: list[int], branch: Hashable) -> BranchReplay:
+    """Only for the reads under one of the roots."""
+    kept = [index for index, read in enumerate(reads) if read.path[:1] == (branch,)]
+    renumbered = {index: place for place, index in enumerate([ROOT, *kept])}
     places = [place for place, read in enumerate(wanted) if read in renumbered]
-    replay = replayer(
-        [replace(reads[index], parent=renumbered[reads[index].parent]) for index in kept],
-        [renumbered[wanted[place]] for place in places],
-    )
-
-    def replay_branch(roots: object, earlier: tuple[Any, ...]) -> tuple[Any, ...] | None:
-        fresh = replay(roots)
-        if fresh is None:
-            return None
-        objects = list(earlier)
-        for place, fetched in zip(places, fresh, strict=True):
-            objects[place] = fetched
-        return tuple(objects)
-
-    return replay_branch
+    steps = [(renumbered[reads[index].parent], reads[index].fetch, reads[index].guard) for index in kept]
+    return BranchReplay(steps, [renumbered[wanted[place]] for place in places], places)

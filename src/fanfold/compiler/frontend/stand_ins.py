@@ -39,7 +39,7 @@ def special_method(trace: Trace, symbol: Symbol, name: str) -> Method | None:
         if isinstance(method, FunctionType) and not (
             issubclass(cls, type) or hasattr(method, "is_host_only")
         ):
-            return Method(host.member(trace, Known(cls), name, lambda owner: getattr(owner, name)), symbol)
+            return Method(host.member(trace, Known(cls), name, host.attribute(name)), symbol)
     return None
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
 
 from fanfold.compiler import ir
+from fanfold.compiler.binding import Formula, Roots, Translation
 from fanfold.compiler.emission import Path
 from fanfold.compiler.frontend import host, sequences
 from fanfold.compiler.frontend.attributes import get_attribute
@@ -19,32 +18,6 @@ from fanfold.compiler.frontend.symbols import Dict, Scalar
 from fanfold.compiler.frontend.trace import Overloads, Restart, Scope, Trace, Unreachable
 from fanfold.compiler.types import Layout, Type
 from fanfold.errors import ArgumentError
-from fanfold.structs import dataclass
-
-
-class Roots(NamedTuple):
-    """All that a job reads is reached from these.
-
-    For each position, what `mapper(*source.record(position), **params)` returns or yields goes to
-    `reducer.step(slot, value)`, until that returns true.
-    """
-
-    source: Any
-    mapper: Callable[..., Any]
-    params: Mapping[str, Any]
-    reducer: Any
-
-
-@dataclass(frozen=True, eq=False)
-class Translation:
-    kernel: ir.Kernel
-    emitted: Layout | None  # None if the mapper can emit nothing
-    paths: tuple[Path, ...]  # one for each of the kernel's accumulators
-    folded: dict[Path, Layout]  # the rows of each fold
-    # The kernel's arguments for any roots, or None if they need another translation.
-    bind: Callable[[Roots], tuple[Any, ...] | None]
-    # Those arguments with only the source changed, so that the rest of a job is read once.
-    rebind: Callable[[Roots, tuple[Any, ...]], tuple[Any, ...] | None]
 
 
 def translate(roots: Roots, overloads: Overloads) -> Translation:
@@ -89,7 +62,8 @@ def translate(roots: Roots, overloads: Overloads) -> Translation:
 
 def _trace_record(trace: Trace, position: ir.Value) -> None:
     source, mapper, params, reducer = (
-        host.read(trace, ROOT, f".{name}", operator.attrgetter(name)) for name in Roots._fields
+        host.read(trace, ROOT, f".{name}", Formula("{0}[{1}]", place))
+        for place, name in enumerate(Roots._fields)
     )
     if not isinstance(params, Dict):
         raise Refusal("this many params", "Gather them in arrays or tuples.")
