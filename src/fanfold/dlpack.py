@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import mmap
 import sys
+import weakref
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -66,6 +67,10 @@ class Loan:
     shift: int  # from an address in the NumPy array to the same byte's on the GPU
     array: Any
     capsule: object  # it is never consumed, so the producer keeps the memory until this is dropped
+
+
+# A reference to each loan that is alive. While there is none, no argument needs a second look.
+on_loan: set[weakref.ref[Loan]] = set()
 
 
 class _Placeholder(mmap.mmap):
@@ -165,6 +170,7 @@ def _stand_in(
     placeholder.layout = shape, dtype, offset, strides
     array = placeholder.array()
     placeholder.loan = Loan(f"cuda:{tensor.device}", first - array.ctypes.data, value, capsule)
+    on_loan.add(weakref.ref(placeholder.loan, on_loan.discard))
     return array
 
 
@@ -182,6 +188,8 @@ def loan_of(argument: object) -> Loan | None:
 
 def lenders(arguments: Iterable[object]) -> set[str]:
     """The GPUs that hold any of these."""
+    if not on_loan:
+        return set()
     return {loan.device for argument in arguments if (loan := loan_of(argument)) is not None}
 
 

@@ -6,9 +6,12 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
 
 from fanfold.cluster.target import On, cluster_of
+from fanfold.devices.selection import choice_of
 from fanfold.errors import ArgumentError
+from fanfold.inputs.reading import small_source
 from fanfold.planning import nested
 from fanfold.planning.call import Call, Overloads
+from fanfold.planning.shortcut import DECLINED, leave_shortcut, take_shortcut
 from fanfold.reducers import Reducer, as_reducer
 from fanfold.reducers.groups import Several
 from fanfold.results.typed import Value
@@ -66,7 +69,7 @@ def mapreduce(
         progress: Forces the progress bar on or off.
         checkpoint: A file in which the job is saved every few seconds, and from which it resumes.
     """
-    return Job(mapper, reducer)._prepare(inputs, params, on, until, progress, checkpoint).to_end()
+    return Job(mapper, reducer)._value(inputs, params, on, until, progress, checkpoint)
 
 
 class Job(Generic[Value]):
@@ -96,7 +99,7 @@ class Job(Generic[Value]):
         checkpoint: Path | None = None,
     ) -> Value:
         """The value."""
-        value: Value = self._prepare(inputs, params, on, until, progress, checkpoint).to_end()
+        value: Value = self._value(inputs, params, on, until, progress, checkpoint)
         return value
 
     def run(
@@ -139,6 +142,28 @@ class Job(Generic[Value]):
     ) -> str:
         """The inferred types, the IR and the device's code for these inputs. No record is run."""
         return self._prepare(inputs, params, on, until, progress, checkpoint).explain()
+
+    def _value(
+        self,
+        inputs: tuple[Any, ...],
+        params: Mapping[str, Any] | None,
+        on: On,
+        until: Until | None,
+        progress: bool | None,
+        checkpoint: Path | None,
+    ) -> Any:
+        """A brief job takes the shortcut that an earlier one has left. Any other is a `Run`."""
+        choice = choice_of(on) if until is None and checkpoint is None and not progress else None
+        source = None if choice is None else small_source(inputs)
+        if source is not None and (params is None or type(params) is dict):
+            value = take_shortcut(source, self.mapper, params or {}, self.reducer, choice)
+            if value is not DECLINED:
+                return value
+        run = self._prepare(inputs, params, on, until, progress, checkpoint)
+        value = run.to_end()
+        if source is not None and type(run) is Run and run.compiled_work is not None:
+            leave_shortcut(run.compiled_work, choice)
+        return value
 
     def _prepare(
         self,

@@ -155,6 +155,10 @@ class Run:
         finally:
             self._reading.put_back()
 
+    @property
+    def compiled_work(self) -> CompiledWork | None:
+        return None if isinstance(self._work, PlainWork) else self._work
+
     def report(self) -> Report:
         seconds = time.perf_counter() - self._began
         devices, timeline = {}, Timeline()

@@ -21,8 +21,8 @@ def triangle(i):
 
 
 def triangles(n):
-    """A loop of unknown length keeps even a small job on the pool."""
-    return ff.mapreduce(triangle, ff.sum, range(n), on=ff.cpu(threads=3))
+    """A loop of unknown length keeps even a small run on the pool."""
+    return ff.Job(triangle, ff.sum).run(range(n), on=ff.cpu(threads=3)).value
 
 
 def expected(n):
@@ -133,7 +133,8 @@ def test_ctrl_c_ends_any_job_and_the_next_one_runs():
             ("python", spin, range(5), dict(step=1)),
         ]:
             job = ff.Job(mapper, ff.sum)
-            job(range(3), params=dict(step=0), on=on)
+            for _ in range(3):
+                job(range(3), params=dict(step=0), on=on)
             try:
                 threading.Timer(0.15, print, ["running"], dict(flush=True)).start()
                 job(records, params=params, on=on)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Number
-from fanfold.partials.formats import Columns, Part
+from fanfold.partials.formats import Columns, Combine, Part
 from fanfold.structs import dataclass
 
 # One for each of a kernel's arguments. An `ir.Array` is addressed from its NumPy array's first element.
@@ -85,6 +85,18 @@ class Program(Protocol):
 
     def explain(self) -> str:
         """The optimised IR, and the device's own code."""
+
+
+class Rerun(Protocol):
+    """Runs whole jobs on the calling thread, one at a time, until one raises as `feed` would.
+
+    A program whose jobs can take microseconds has `reruns()`. That gives a function which makes these, and
+    which keeps none of the plan's arguments alive.
+    """
+
+    cancel: CancelFlag
+
+    def run(self, arguments: Arguments, positions: int) -> tuple[Partial, Combine]: ...
 
 
 @runtime_checkable

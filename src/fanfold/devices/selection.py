@@ -7,7 +7,7 @@ import importlib.util
 import os
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 from fanfold import dlpack
@@ -101,6 +101,16 @@ def _from_environment() -> Python | tuple[Device, ...]:
         return select([name.strip() for name in setting.split(",")])
     except DeviceError as error:
         raise DeviceError(f"FANFOLD_ON={setting}: {error}") from None
+
+
+def choice_of(on: Any) -> Hashable | None:
+    """What is equal for calls that select the same CPU. None if this one may select anything else."""
+    if on is None:
+        if inside_mapper.get():
+            return None
+        if not (on := os.environ.get("FANFOLD_ON")):
+            return "default"
+    return on if type(on) is Cpu or (type(on) is str and on == "cpu") else None
 
 
 def _device(choice: Any) -> Device | Python:

@@ -28,6 +28,7 @@ from fanfold.inputs.trials import Trials
 from fanfold.results import KeyedResult
 
 _LONGEST_PATH = 4096
+_SHORT_LIST = 256
 _WHOLE = frozenset({np.ndarray, range, Trials, Product, Made, list})
 
 
@@ -169,6 +170,32 @@ def read(inputs: Sequence[Any], *, compiled: bool) -> Reading:
         if memmaps := large_memmaps(inputs):
             return _Mapped(side_by_side([as_source(each, compiled=compiled) for each in inputs]), memmaps)
     return _Whole(side_by_side([as_source(each, compiled=compiled) for each in inputs]))
+
+
+def small_source(inputs: Sequence[Any]) -> Source | None:
+    """The source for compiled code, if the inputs are of kinds that take no time to read."""
+    sources: list[Source] = []
+    for value in inputs:
+        kind = type(value)
+        if kind is np.ndarray and value.ndim:
+            sources.append(Elements(value))  # no translation fits a dtype that `as_source` would turn down
+        elif kind is Trials:
+            sources.append(value)
+        elif _is_small(value):
+            sources.append(as_source(value, compiled=True))
+        else:
+            return None
+    return sources[0] if len(sources) == 1 else side_by_side(sources) if sources else None
+
+
+def _is_small(value: Any) -> bool:
+    if type(value) is Product:
+        return all(type(each) is Trials or _is_small(each) for each in value.inputs)
+    if type(value) is Snapshot:
+        return type(value.value) is np.ndarray  # which is read only once
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "biuf"
+    return type(value) is range or (type(value) is list and len(value) <= _SHORT_LIST)
 
 
 class _Whole:

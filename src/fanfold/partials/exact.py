@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
@@ -29,7 +30,7 @@ class Exact(NamedTuple):
     def plus(self, other: Exact) -> Exact:
         exponent = min(self.exponent, other.exponent)
         units = (self.units << self.exponent - exponent) + (other.units << other.exponent - exponent)
-        return Exact(units, exponent, self.specials | other.specials)
+        return _new_exact((units, exponent, self.specials | other.specials))
 
     def as_integer(self) -> int:
         return self.units << self.exponent if self.exponent >= 0 else self.units >> -self.exponent
@@ -56,23 +57,26 @@ class Exact(NamedTuple):
 
 
 ZERO = Exact(0, 0)
+_new_exact = functools.partial(tuple.__new__, Exact)  # twice as quick, which a brief job notices
 
 
 def read(part: Digits | None, key: int = 0) -> Exact:
     if part is None:
         return ZERO
     units = 0
-    for digit in reversed(part.digits[:, key].tolist()):
+    for digit in part.digits[::-1, key].tolist():
         units = (units << ir.DIGIT_BITS) + digit
-    return Exact(units, ir.DIGIT_BITS * part.low, part.specials.item(key))
+    return _new_exact((units, ir.DIGIT_BITS * part.low, part.specials.item(key)))
 
 
 def read_terms(terms: Terms, key: int = 0) -> Exact:
     total = ZERO
     for part, shift in terms:
+        if part is None or not (len(part.digits) or part.specials.item(key)):
+            continue
         units, exponent, specials = read(part, key)
         if units or specials:
-            total = total.plus(Exact(units, exponent + shift, specials))
+            total = total.plus(_new_exact((units, exponent + shift, specials)))
     return total
 
 

@@ -59,6 +59,10 @@ class KernelWork:
         self.programs = [Loaded(name, program)]
         self._combiner = cast(Program, program) if len(devices) == 1 else None
 
+    @property
+    def has_one_device(self) -> bool:
+        return len(self._devices) == 1
+
     def combine(self, fold: ir.Fold, left: Columns, right: Columns) -> Columns:
         """For several devices, on the CPU: any of them may have failed or stalled, and all wait for this."""
         if self._combiner is None:

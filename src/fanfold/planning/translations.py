@@ -6,17 +6,19 @@ import functools
 from collections.abc import Hashable
 from dataclasses import field
 from types import FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.compiler import ir
-from fanfold.compiler.frontend import Roots, Translation, translate
+from fanfold.compiler.binding import Roots, Translation
 from fanfold.devices.protocol import Arguments
 from fanfold.errors import CompileError
-from fanfold.library.overloads import OVERLOADS
 from fanfold.planning.call import Overloads
 from fanfold.reducers import Outline
 from fanfold.scheduling.pace import cost_of
 from fanfold.structs import dataclass
+
+if TYPE_CHECKING:
+    from fanfold.planning.shortcut import Shortcut
 
 _Key = tuple[Hashable, type, type]
 
@@ -35,6 +37,7 @@ class Translated:
     rates: dict[str, float] = field(default_factory=dict)
     overheads: dict[str, float] = field(default_factory=dict)
     spent: list[float] = field(default_factory=lambda: [0.0])
+    shortcuts: dict[Hashable, Shortcut] = field(default_factory=dict)  # for each choice of devices
 
 
 # Newest first within a key. There is no lock to be held across a fork: every change is one atomic dict
@@ -42,14 +45,27 @@ class Translated:
 _cache: dict[_Key, tuple[Translated, ...]] = {}
 
 
+def known(mapper: Any, reducer: Any, source: Any) -> tuple[Translated, ...]:
+    """The translations that may fit."""
+    code = mapper.__code__ if type(mapper) is FunctionType else _code_of(mapper)
+    return _cache.get((code, type(reducer), type(source)), ())
+
+
+def translate(roots: Roots, nested: Overloads) -> Translation:
+    from fanfold.compiler import frontend  # which a process may never need
+    from fanfold.library.overloads import OVERLOADS
+
+    return frontend.translate(roots, {**OVERLOADS, **nested})
+
+
 def translated(roots: Roots, nested: Overloads) -> tuple[Translated, Arguments]:
     """A translation that fits these roots, and its arguments. `nested` must be the same at every call."""
     key: _Key = _code_of(roots.mapper), type(roots.reducer), type(roots.source)
-    known = _cache.get(key, ())
-    for entry in known:
+    entries = _cache.get(key, ())
+    for entry in entries:
         arguments = entry.translation.bind(roots)
         if arguments is not None:
-            if entry is not known[0]:
+            if entry is not entries[0]:
                 _remember(key, entry)
             return entry, arguments
     entry = _translate(roots, nested)
@@ -64,7 +80,7 @@ def translated(roots: Roots, nested: Overloads) -> tuple[Translated, Arguments]:
 
 
 def _translate(roots: Roots, nested: Overloads) -> Translated:
-    translation = translate(roots, {**OVERLOADS, **nested})
+    translation = translate(roots, nested)
     accumulators = translation.kernel.accumulators
     owners = translation.kernel.owners
     outline = Outline(translation.emitted, accumulators, translation.paths, translation.folded, owners)

@@ -123,8 +123,11 @@ class Columnwise(Reducer[Value]):
     def finish(self, gathered: Gathered, layout: Layout | None) -> Any:
         layout = layout or self.assumed
         count = integer_sums(gathered.part("count"), gathered.shape) if self.counted else None
-        if isinstance(layout, ScalarLayout) and self.has_identity:
-            return self.finish_column(gathered, layout, count)  # the usual case, kept short
+        if type(layout) is ScalarLayout:  # the usual case, kept short
+            if self.has_identity:
+                return self.finish_column(gathered, layout, count)
+            if gathered.shape or not self.is_empty(gathered, count):
+                return self.assemble([self.finish_column(gathered, layout, count)], next, count)
         found = list(_columns(gathered, layout, count))
         if not (self.has_identity or gathered.shape) and found and self.is_empty(found[0][0], count):
             raise NoValueError.of(self)

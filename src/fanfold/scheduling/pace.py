@@ -50,9 +50,18 @@ class Pace:
 
 def is_tiny(records: int, cost: int | None, rate: float) -> bool:
     """Whether these records are best run on the calling thread, where nothing can interrupt them."""
-    if cost is None or records * cost > TINY_OPERATIONS:
-        return False
-    return records <= TINY_SECONDS * (rate or GUESSED_OPERATIONS_PER_SECOND / cost)
+    return cost is not None and records <= most_records_alone(cost, rate, TINY_SECONDS)
+
+
+def seconds_alone(workers: int) -> float:
+    """How long a job is best run on the calling thread alone. One worker on the pool would gain nothing."""
+    return TINY_SECONDS if workers > 1 else FIRST_SPAN_SECONDS
+
+
+def most_records_alone(cost: int | None, rate: float, seconds: float) -> int:
+    if cost is None:
+        return int(rate * seconds)
+    return int(min(seconds * (rate or GUESSED_OPERATIONS_PER_SECOND / cost), TINY_OPERATIONS / cost))
 
 
 def cost_of(kernel: ir.Kernel) -> int | None:

@@ -101,6 +101,11 @@ _CODES = dict(zip(Type, ("?7x", "b7x", "h6x", "i4x", "q", "B7x", "H6x", "I4x", "
 ARRAY_SLOTS = 3
 
 
+# NumPy's ABI puts an array's address first in its object. `array.ctypes.data` would take ten times as long.
+_DATA_OFFSET = object.__basicsize__
+_pointer_at = ctypes.c_void_p.from_address
+
+
 class Packer:
     def __init__(self, parameters: Sequence[ir.Value | ir.Array]) -> None:
         codes = ("QQQ" if isinstance(each, ir.Array) else _CODES[each.type] for each in parameters)
@@ -113,7 +118,7 @@ class Packer:
             if not isinstance(argument, np.ndarray):
                 fields.append(argument)
                 continue
-            address = argument.ctypes.data
+            address = _pointer_at(id(argument) + _DATA_OFFSET).value or 0
             if argument.flags.forc:
                 fields += address, address, address + argument.nbytes
             else:

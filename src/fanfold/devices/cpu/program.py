@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,8 +16,18 @@ from fanfold.devices.cpu.accumulators.fillings import open_tallies
 from fanfold.devices.cpu.accumulators.folds import CHUNK
 from fanfold.devices.cpu.blueprint import Blueprint
 from fanfold.devices.cpu.kernels import Native, prepare
+from fanfold.devices.cpu.rerun import CpuRerun
 from fanfold.devices.cpu.targets import Target, is_runnable
-from fanfold.devices.protocol import Arguments, CancelFlag, Cancelled, Partial, Plan, RecordFailed, Span
+from fanfold.devices.protocol import (
+    Arguments,
+    CancelFlag,
+    Cancelled,
+    Partial,
+    Plan,
+    RecordFailed,
+    Rerun,
+    Span,
+)
 from fanfold.errors import DeviceError
 from fanfold.partials.formats import Columns
 from fanfold.partials.keyed import Gatherer
@@ -24,7 +36,7 @@ from fanfold.partials.keyed import Gatherer
 class CpuProgram:
     def __init__(self, plan: Plan, target: Target, threads: int) -> None:
         self.workers = threads
-        self._plan = plan
+        self.accumulators, self._owners = plan.kernel.accumulators, plan.kernel.owners
         share = None if plan.positions is None else -(-plan.positions // threads)
         prepared = prepare(plan.kernel, target)
         self._prepared = prepared.suited_to(plan.arguments, share)
@@ -33,13 +45,28 @@ class CpuProgram:
         # A shared scan costs as much for part of a gang as for all of it, so a thread's share is not cut up.
         if plan.positions is not None and self._prepared is prepared:
             self.grain = min(self.grain, 1 << max(plan.positions // threads, 1).bit_length() - 1)
+        self._arguments = plan.arguments  # `packed` has their addresses
         self.packed = self.pack(plan.arguments)
         # Code for another processor can be explained, but not opened.
         if is_runnable(target):
             self._prepared.native(self._variant)
 
+    @property
+    def frame_slots(self) -> int:
+        return self._prepared.native(self._variant).frame_slots
+
+    def with_arguments(self, arguments: Arguments | None) -> CpuProgram:
+        """The same code. With None, it can only run spans that bring their own."""
+        other = object.__new__(CpuProgram)
+        packed = b"" if arguments is None else self.pack(arguments)
+        vars(other).update(vars(self), _arguments=arguments, packed=packed)
+        return other
+
+    def reruns(self) -> Callable[[], Rerun]:
+        return functools.partial(CpuRerun, self.with_arguments(None))
+
     def pack(self, arguments: Arguments) -> bytes:
-        if not self._prepared.allows(self._variant, arguments):
+        if self._variant.rows is not None and not self._prepared.allows(self._variant, arguments):
             raise DeviceError("a span divides positions by a negative number, unlike its plan")
         return self._prepared.packer.pack(arguments)
 
@@ -47,11 +74,10 @@ class CpuProgram:
         return CpuAccumulator(self, self._prepared.native(self._variant), cancel)
 
     def gatherer(self, place: int) -> Gatherer:
-        kernel = self._plan.kernel
-        return Gatherer(kernel.accumulators, kernel.owners, place, self.combine, self.workers)
+        return Gatherer(self.accumulators, self._owners, place, self.combine, self.workers)
 
     def combine(self, fold: ir.Fold, left: Columns, right: Columns) -> Columns:
-        native, place = self._prepared.native(self._variant), self._plan.kernel.accumulators.index(fold)
+        native, place = self._prepared.native(self._variant), self.accumulators.index(fold)
         memory, never = frame.zeros(native.frame_slots), CancelFlag(0)
         present, *columns = native.blueprint.pairs[place].views(memory)
         count = len(left[0]) if left else 0
@@ -97,6 +123,20 @@ class CpuAccumulator:
             raise self._error(status)
         for tally in self._tallies:
             tally.after_feed(span.start)
+
+    def run_whole(self, packed: bytes, positions: int) -> Partial:
+        """Feed a job's every position, and drain. Stalls are not looked into: the caller will not wait."""
+        native, tallies = self._native, self._tallies
+        if native.blueprint.watcher is not None:
+            self._memory[native.blueprint.watcher] = stalls.UNHEEDED
+        for tally in tallies:
+            tally.before_feed()
+        memory, cancel = self._addresses
+        if status := native.feed(memory, packed, cancel, 0, positions):
+            raise self._error(status)
+        for tally in tallies:
+            tally.after_feed(0)
+        return tuple([tally.drain() for tally in tallies])
 
     def drain(self) -> Partial:
         return tuple([tally.drain() for tally in self._tallies])

@@ -14,6 +14,9 @@ from fanfold.devices.protocol import Accumulator, Partial, Span
 from fanfold.partials.formats import Rows
 
 Report = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64)
+# This always answers DONE. It runs no Python code, in which ctypes would swallow a Ctrl-C.
+_unheeding = Report((0).__mul__)
+UNHEEDED = ctypes.c_int64.from_buffer(_unheeding).value
 # Most slow loops do end, so each trial waits this many times as long as the last.
 _BACKOFF = 4
 

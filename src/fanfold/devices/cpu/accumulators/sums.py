@@ -168,14 +168,14 @@ def _set_scales(site: Word, field: Word, levels: int) -> None:
 
 class _FloatTally(Tally):
     def __init__(self, slots: Memory) -> None:
-        self._slots = slots
+        self._slots, self._digits, self._column = slots, slots[:-1], slots[:-1, None]
+        self._specials = slots[-1:].view(np.uint8)[:1]
 
     def drain(self) -> Digits:
-        slots = self._slots
-        used = slots[:-1].nonzero()[0]
-        low, high = (int(used[0]), int(used[-1]) + 1) if used.size else (0, 0)
-        part = Digits(ir.FLOAT_LOW_DIGIT + low, slots[low:high, None].copy(), slots[-1:].astype(np.uint8))
-        slots.fill(0)
+        used = self._digits.nonzero()[0].tolist()
+        low, high = (used[0], used[-1] + 1) if used else (0, 0)
+        part = Digits(ir.FLOAT_LOW_DIGIT + low, self._column[low:high].copy(), self._specials.copy())
+        self._slots.fill(0)
         return part
 
 

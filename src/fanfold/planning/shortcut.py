@@ -1,0 +1,89 @@
+"""The short way for a job that is like an earlier one, and too brief to be worth sharing among threads.
+
+It reads the mapper's params, closures and globals as every call does, runs all the records at once on the
+calling thread, and finishes. Whatever is out of the ordinary, a failing record included, it leaves to a
+`Run`: compiled code has no effects, so the job can start again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Final
+
+from fanfold import dlpack
+from fanfold.devices.protocol import Arguments, Cancelled, RecordFailed, Rerun
+from fanfold.planning.translations import known
+from fanfold.reducers.base import Gathered, Outline, Reducer
+from fanfold.scheduling.pace import most_records_alone, seconds_alone
+from fanfold.scheduling.watchdog import watchdog
+
+if TYPE_CHECKING:
+    from fanfold.inputs.source import Source
+    from fanfold.planning.compiled import CompiledWork
+
+DECLINED: Final = object()
+
+# A job may take this many times as long as was allowed for, before its rate is measured again.
+_LENIENCE = 4
+
+
+def take_shortcut(
+    source: Source, mapper: Any, params: dict[str, Any], reducer: Reducer, choice: Hashable
+) -> Any:
+    """The job's value, or DECLINED. `choice` stands for its devices."""
+    records = source.length
+    for entry in known(mapper, reducer, source):
+        shortcut = entry.shortcuts.get(choice)
+        if shortcut is not None and records and records <= shortcut.most_records:
+            arguments = entry.translation.bind.function((source, mapper, params, reducer))
+            if arguments is not None:
+                return DECLINED if dlpack.on_loan else shortcut.value(arguments, records, reducer)
+    return DECLINED
+
+
+def leave_shortcut(work: CompiledWork, choice: Hashable) -> None:
+    """For later jobs like this one, which has just run."""
+    device, program = work.programs[0]
+    if work.has_one_device and (reruns := getattr(program, "reruns", None)) is not None:
+        seconds = seconds_alone(program.workers)
+        most = most_records_alone(work.cost, work.rates.get(device, 0.0), seconds)
+        work.entry.shortcuts[choice] = Shortcut(reruns(), work.outline, most, seconds, work.cost is None)
+
+
+class Shortcut:
+    """Holds no array or function of the user's."""
+
+    def __init__(
+        self, make: Callable[[], Rerun], outline: Outline, most_records: int, seconds: float, may_hang: bool
+    ) -> None:
+        self.most_records = most_records
+        self._make = make
+        self._outline = outline
+        self._patience = _LENIENCE * seconds
+        self._may_hang = may_hang
+        self._idle: list[Rerun] = []  # each thread takes one, and gives it back unless it has failed
+
+    def value(self, arguments: Arguments, records: int, reducer: Reducer) -> Any:
+        try:
+            rerun = self._idle.pop()
+        except IndexError:
+            rerun = self._make()
+        deadline = perf_counter() + self._patience
+        try:
+            if self._may_hang:
+                rerun.cancel.value = 0
+                if not watchdog.watch(rerun.cancel, deadline):
+                    return DECLINED
+            partial, combine = rerun.run(arguments, records)
+        except (RecordFailed, Cancelled):
+            self.most_records = 0
+            return DECLINED
+        finally:
+            if self._may_hang:
+                watchdog.release(rerun.cancel)
+        if perf_counter() > deadline:
+            self.most_records = 0
+        self._idle.append(rerun)
+        outline = self._outline
+        return reducer.finish(Gathered(outline, partial, combine), outline.emitted)
