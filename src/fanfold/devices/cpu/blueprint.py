@@ -6,6 +6,7 @@ from fanfold.compiler import ir, survey
 from fanfold.compiler.interpreter import all_stop
 from fanfold.compiler.passes.independence import loops_to_share
 from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.accumulators import backlog
 from fanfold.devices.cpu.accumulators.append import AppendRows, is_interleaved
 from fanfold.devices.cpu.accumulators.dictionary import Interner
 from fanfold.devices.cpu.accumulators.folds import CHUNK, KeyedFold, Pairs, TreeFold
@@ -20,6 +21,7 @@ from fanfold.devices.cpu.codegen.gang import ArrayWords, Routine, from_memory
 from fanfold.devices.cpu.codegen.memory import allocate
 from fanfold.devices.cpu.codegen.remarks import Remarks
 from fanfold.devices.cpu.codegen.sweep import Sweep, find_rows
+from fanfold.devices.cpu.codegen.text import makes_text
 from fanfold.devices.cpu.codegen.words import Word, stored_element
 from fanfold.devices.cpu.targets import Target
 from fanfold.structs import dataclass
@@ -103,8 +105,14 @@ class Blueprint:
             pairs.write(routine, count)
             routine.code.do("unreachable")
             write_entry(module, pairs.symbol, pairs.name)
+        body, deferred = backlog.defer_lookups(self.kernel) if self._defers else (self.kernel.body, [])
+        backlogs = {each.row: self._write_backlog(module, each) for each in deferred}
         routine, (start, stop) = self._routine(module, "records", "start", "stop")
-        self._write_feed(routine, start, stop)
+        routine.sinks.update(backlogs.items())
+        for each in deferred:
+            for accumulator in self._family(each.intern.dictionary):
+                routine.sinks.pop(accumulator, None)
+        self._write_feed(routine, body, start, stop)
         routine.code.do("unreachable")
         write_entry(module, FEED, "records")
         module.globals[FRAME_SLOTS] = f"@{FRAME_SLOTS} = constant i64 {self._layout.slots}"
@@ -119,6 +127,8 @@ class Blueprint:
             value for block in self._blocks for value in (*survey.reads(block.statements), *block.outputs)
         }
         routine = Routine(code, memory, packed, cancel, self._layout, numbers, self._failure_slots, used)
+        routine.sinks.update(zip(self.kernel.accumulators, self.feeders, strict=True))
+        routine.numberings.update((each.dictionary, each) for each in self._interners.values())
         with code.prologue():
             self._unpack(routine)
         return routine, others
@@ -141,23 +151,44 @@ class Blueprint:
                 word.invariant = True
         routine.code.name_after("")
 
-    def _write_feed(self, routine: Routine, start: Word, stop: Word) -> None:
+    @property
+    def _defers(self) -> bool:
+        return self.variant.width == 1 and not self.variant.shares_loops
+
+    def _family(self, dictionary: ir.Dictionary) -> list[ir.Accumulator]:
+        """It, and what it owns."""
+        accumulators = self.kernel.accumulators
+        owned = (place for place, owner in self.kernel.owners if accumulators[owner] is dictionary)
+        return [dictionary, *(accumulators[place] for place in owned)]
+
+    def _write_backlog(self, module: Module, deferred: backlog.Deferred) -> backlog.Backlog:
+        waiting = backlog.Backlog(deferred, self._layout, copies_texts=makes_text(self.kernel.body))
+        routine, (count,) = self._routine(module, waiting.name, "count")
+        sinks = [routine.sinks[each] for each in self._family(deferred.intern.dictionary)]
+        for sink in sinks:
+            sink.begin(routine, backlog.WIDTH)
+        interner = self._interners[self.kernel.accumulators.index(deferred.intern.dictionary)]
+        waiting.write_gangs(routine, interner, count)
+        for sink in sinks:
+            sink.finish(routine)
+        routine.code.do(f"ret {routine.code.constant('i32', frame.Status.DONE)}")
+        return waiting
+
+    def _write_feed(self, routine: Routine, body: ir.Block, start: Word, stop: Word) -> None:
         code, kernel, width = routine.code, self.kernel, self.variant.width
         routine.watcher, routine.remarks = self.watcher, self.remarks
         routine.shared_loops = loops_to_share(kernel) if self.variant.shares_loops else frozenset()
-        routine.sinks.update(zip(kernel.accumulators, self.feeders, strict=True))
-        routine.numberings.update((each.dictionary, each) for each in self._interners.values())
         storage = {local: allocate(routine, local, width) for local in survey.locals_of(kernel.body)}
         rows = None if self.variant.rows is None else find_rows(kernel)[self.variant.rows]
         stopped = stopper(routine, self.feeders)
-        sweep = Sweep(routine, width, kernel.position, kernel.body, 0, {}, storage, rows, stopped)
+        sweep = Sweep(routine, width, kernel.position, body, 0, {}, storage, rows, stopped)
 
         def run(start: Word, stop: Word) -> None:
             with code.when(sweep.run(start, stop), likely=False):
                 code.give(frame.Status.FAILED)
 
-        for feeder in self.feeders:
-            feeder.begin(routine, width)
+        for sink in routine.sinks.values():
+            sink.begin(routine, width)
         if trees := [feeder for feeder in self.feeders if isinstance(feeder, TreeFold)]:
             position = code.holding(start)
             with code.loop("chunk") as loop:
@@ -172,8 +203,8 @@ class Blueprint:
                 position.set(first + size)
         else:
             run(start, stop)
-        for feeder in self.feeders:
-            feeder.finish(routine)
+        for sink in routine.sinks.values():
+            sink.finish(routine)
         code.give(frame.Status.DONE)
 
 

@@ -38,6 +38,7 @@ class WordEdges(Marks):
         Marks.__init__(self, text)
         self.is_str = isinstance(text, str)
         self.inside = NO_BITS  # 1 if the byte before the next window belongs to a word
+        self.letters = NO_BITS  # the bytes of this window that do
 
     def mask(self) -> Any:
         letters = ~window(self.base, STR_SPACES if self.is_str else BYTES_SPACES) & low_bits(
@@ -46,7 +47,7 @@ class WordEdges(Marks):
         if self.is_str and rarely(window(self.base, NON_ASCII) & letters != 0):
             letters = letters & ~self._wide_spaces(letters)
         edges = letters ^ (letters << 1 | self.inside)
-        self.inside = letters >> 63
+        self.letters, self.inside = letters, letters >> 63
         return edges
 
     def _wide_spaces(self, letters: Any) -> Any:

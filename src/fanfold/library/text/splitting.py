@@ -11,7 +11,7 @@ from fanfold.compiler.intrinsics import is_constant
 from fanfold.library.text import searching, spaces, utf8
 from fanfold.library.text.comparing import size_of
 from fanfold.library.text.parts import Parts
-from fanfold.library.text.scanning import HALF_WINDOW, WINDOW, ByteMarks, byte_at, ones
+from fanfold.library.text.scanning import HALF_WINDOW, ONE, WINDOW, ByteMarks, byte_at, lowest, ones
 from fanfold.structs import dataclass
 
 _UNROLLED = 32  # the most parts that are unpacked in a straight line
@@ -84,6 +84,23 @@ class Words(_Limited):
     """Between runs of white space."""
 
     def __iter__(self) -> Iterator[Any]:
+        return self._all() if _is_unlimited(self.limit) else self._up_to_limit()
+
+    def _all(self) -> Iterator[Any]:
+        """A window at a time, so that the only test between two words is whether the window has more."""
+        edges, start = spaces.WordEdges(self.text), self.text.address
+        while edges.base + WINDOW <= self.text.end:
+            was_inside = edges.inside
+            edges.advance()
+            starts, stops = edges.bits & edges.letters, edges.bits & ~edges.letters
+            if was_inside == 0:
+                start, starts = edges.base + lowest(starts), starts & starts - ONE
+            while stops != 0:
+                yield self.text.between(start, edges.base + lowest(stops))
+                start = edges.base + lowest(starts)
+                starts, stops = starts & starts - ONE, stops & stops - ONE
+
+    def _up_to_limit(self) -> Iterator[Any]:
         edges, index = spaces.WordEdges(self.text), np.int64(0)
         while True:
             start = edges.take()

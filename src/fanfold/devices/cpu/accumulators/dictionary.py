@@ -16,6 +16,7 @@ from fanfold.devices.cpu.codegen.gang import Collector, Gang, Routine, to_memory
 from fanfold.devices.cpu.codegen.words import Word
 
 _MISSED = -1
+_CACHED_TEXTS = 1 << 11
 
 
 class Interner(Feeder):
@@ -37,14 +38,31 @@ class Interner(Feeder):
         owned_bytes = sum(_cell_slots(accumulator) * cells for accumulator, cells in owned) * frame.SLOT
         self.table.write_find(routine.code.module, self._find, self.table.key_bytes + owned_bytes, width)
 
-    def intern(self, gang: Gang, values: Sequence[Word]) -> Word:
-        code, state = gang.code, gang.routine.frame.slot(self.slot)
+    def anticipate(self, gang: Gang, values: Sequence[Word]) -> list[Word]:
+        """The signatures to give `intern` later. Meanwhile, the entries of a large table are fetched."""
+        state = gang.routine.frame.slot(self.slot)
+        signature = signatures.quick_signatures(gang, self.dictionary, self._key(values))
+        with gang.code.when(state.slot(COUNT).load("i64").gt(_CACHED_TEXTS)):
+            start, homes = state.slot(TABLE).load("ptr"), self.table.home(state, signature)
+            offsets = gang.by_lane(homes * self.table.entry_slots)
+            for lane in range(gang.width):
+                start.slot(offsets(lane)).prefetch()
+        return signature
+
+    def _key(self, values: Sequence[Word]) -> list[Word]:
         typed = zip(values, self.dictionary.types, strict=True)
-        key = [to_memory(word, type).resize("i64", type.is_signed) for word, type in typed]
+        return [to_memory(word, type).resize("i64", type.is_signed) for word, type in typed]
+
+    def intern(self, gang: Gang, values: Sequence[Word], signature: Sequence[Word] = ()) -> Word:
+        code, state, key = gang.code, gang.routine.frame.slot(self.slot), self._key(values)
         if any(isinstance(each, ir.Append) for each in self._owned):  # those grow with no new key
             with code.when(state.slot(CREDIT).load("i64").lt(0), likely=False):
                 self._ask_host(gang.routine, state)
-        return self._one(gang, state, key) if gang.width == 1 else self._many(gang, state, key)
+        if gang.width == 1:
+            return self._one(gang, state, key)
+        return self._many(
+            gang, state, key, signature or signatures.quick_signatures(gang, self.dictionary, key)
+        )
 
     def _one(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
         code = gang.code
@@ -77,10 +95,9 @@ class Interner(Feeder):
             unless(number.gt(_MISSED))
         return number
 
-    def _many(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
+    def _many(self, gang: Gang, state: Word, key: Sequence[Word], signature: Sequence[Word]) -> Word:
         code = gang.code
-        look = self._look_in_turn if self.dictionary.texts else self._look_together
-        numbers = code.holding(look(gang, state, key))
+        numbers = code.holding(self._look_together(gang, state, signature))
         missing = gang.active_bits(numbers.get().lt(0))
         with code.when(missing.ne(0), likely=False):
             readers, results = [gang.by_lane(word) for word in key], Collector(gang, Type.I32, numbers.get())
@@ -97,15 +114,6 @@ class Interner(Feeder):
                     waiting.set(gang.active_bits())  # the numbers found so far may mean nothing now
             numbers.set(results.vector())
         return numbers.get()
-
-    def _look_in_turn(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
-        code, readers = gang.code, [gang.by_lane(word) for word in key]
-        numbers = Collector(gang, Type.I32, code.constant("i32", _MISSED))
-        with gang.each_lane() as lane:
-            missed = code.label("missed")
-            numbers.set(lane, self._look(state, [read(lane) for read in readers], missed))
-            code.enter(missed)
-        return numbers.vector()
 
     def _look_together(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
         """With no branch between the lanes' loads, their cache misses overlap."""

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 
 from fanfold.compiler import ir
 from fanfold.devices.cpu.codegen.function import Function
-from fanfold.devices.cpu.codegen.text import pointer_to
+from fanfold.devices.cpu.codegen.gang import Gang
+from fanfold.devices.cpu.codegen.text import load_word_pairs, pointer_to
 from fanfold.devices.cpu.codegen.words import Word
 
 SHORT_TEXT = 15
@@ -32,6 +33,19 @@ def quick_signature(dictionary: ir.Dictionary, key: Sequence[Word]) -> list[Word
     words = list(key)
     for place in dictionary.texts:
         words[place : place + 2] = _short_text(*key[place : place + 2])
+    return words
+
+
+def quick_signatures(gang: Gang, dictionary: ir.Dictionary, key: Sequence[Word]) -> list[Word]:
+    """The same for each lane. A key with a long text gets one that no key has."""
+    words = list(key)
+    for place in dictionary.texts:
+        address, size = key[place : place + 2]
+        low, high = load_word_pairs(gang, address)
+        size = size.broadcast(gang.width)
+        is_split, kept = size.gt(7), ~(size.like(-1) << (size << 3 & 63))
+        tag = (size + 1).intrinsic("umin", SHORT_TEXT + 2) << _TAG_SHIFT
+        words[place : place + 2] = is_split.select(low, low & kept), is_split.select(high & kept | tag, tag)
     return words
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Iterator
 
 from fanfold.compiler import ir
+from fanfold.devices.cpu.codegen.gang import Gang
 from fanfold.devices.cpu.codegen.words import BITS, Word
 
 SHUFFLED_BYTES = 16
@@ -14,6 +16,12 @@ SMALLEST_PAGE = 4096
 
 def pointer_to(address: Word) -> Word:
     return address.resize("i64").cast("inttoptr", "ptr")
+
+
+def makes_text(block: ir.Block) -> bool:
+    """Whether a record builds text in memory of its own."""
+    buffers = (each.buffer for each in ir.walk(block) if isinstance(each, ir.Load))
+    return any(isinstance(buffer, ir.AddressOf) and ir.local_behind(buffer) for buffer in buffers)
 
 
 def load_at(buffer: ir.Bytes | ir.Matches, address: Word) -> Word:
@@ -28,6 +36,24 @@ def load_at(buffer: ir.Bytes | ir.Matches, address: Word) -> Word:
     return found.lane_bits().resize("i32")
 
 
+def load_word_pairs(gang: Gang, address: Word) -> list[Word]:
+    """The first eight bytes at each lane's address, and the next eight."""
+    pairs = [pointer.load("i64", 2, aligned=False) for pointer in _pointers(gang, address)]
+    return [_joined(pairs).shuffle(range(side, 2 * gang.width, 2)) for side in range(2)]
+
+
+def _pointers(gang: Gang, address: Word) -> Iterator[Word]:
+    """One for each lane. An inactive lane's is to memory that can be read."""
+    addresses = gang.spill(gang.masked(address, gang.routine.frame.cast("ptrtoint", "i64")))
+    return (pointer_to(addresses[lane]) for lane in range(gang.width))
+
+
+def _joined(parts: list[Word]) -> Word:
+    while len(parts) > 1:
+        parts = [low.concatenate(high) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
 def load_overlapping(first: Word, element: str, lanes: int) -> Word:
     """The integers at consecutive bytes. It reads less than SHUFFLED_BYTES past the last one's start."""
     size = BITS[element] // 8
@@ -37,9 +63,7 @@ def load_overlapping(first: Word, element: str, lanes: int) -> Word:
         first.at(start).load("i8", SHUFFLED_BYTES).shuffle(order).reinterpret(element)
         for start in range(0, lanes, step)
     ]
-    while len(parts) > 1:
-        parts = [low.concatenate(high) for low, high in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
+    return _joined(parts)
 
 
 def _within(data: Word, low: int, high: int) -> Word:
