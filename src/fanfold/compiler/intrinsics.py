@@ -61,6 +61,14 @@ def detached(iterable: Any) -> Any:
     return tuple(iterable)
 
 
+def once_per_call(function: Callable[[Any], Any], array: Any) -> Any:
+    """`function(array)`, run as plain Python before the job. None unless that is a whole param or global.
+
+    The function gives an array, and does not raise.
+    """
+    return function(array)
+
+
 def truncate(x: Any, integer_type: Callable[[int], T]) -> T:
     """A float rounded toward zero, with no check. The result is unspecified if the type cannot hold it."""
     try:

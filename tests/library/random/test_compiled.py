@@ -81,6 +81,39 @@ def test_sizes_and_array_parameters(compiled):
     assert_as_in_python(compiled, mapper, generator="taus88", size=40, means=np.array([0.0, 10.0]))
 
 
+def test_draws_that_reject_with_parameters_of_their_own(on):
+    def mapper(rng, scale):
+        lam = rng.gamma(scale, dtype=np.float32)
+        return lam, rng.poisson(lam), rng.binomial(int(scale), rng.beta(0.5, scale)), rng.random()
+
+    assert_as_in_python(on, mapper, np.geomspace(0.01, 1e18, 67) ** np.linspace(0.1, 1, 67))
+
+
+def test_weights_and_covariances_are_read_at_every_call(on):
+    def mapper(rng, *, p, cov):
+        return (
+            rng.choice(p, p=p),
+            rng.choice(len(p), p=p[::-1]),
+            rng.choice(["a", "b", "c"]) == "b",
+            rng.choice(len(p), 2, replace=False),
+            rng.multivariate_normal([1, 2], cov),
+            rng.multivariate_normal([1, 2], cov[::-1, ::-1]),
+        )
+
+    p, cov = np.full(64, 1 / 64), np.array([[1, 0.3], [0.3, 2]])
+    for _ in range(2):
+        assert_as_in_python(on, mapper, generator="taus88", p=p, cov=cov)
+        p[:32], p[32:], cov[1, 1] = 0, 1 / 32, 0.09
+    p[0] = -1
+    with pytest.raises(ValueError, match="not non-negative"):
+        assert_as_in_python(on, mapper, generator="taus88", p=p, cov=cov)
+
+
+def test_an_unknown_method_lists_the_known():
+    with pytest.raises(ff.CompileError, match="Its methods are beta, binomial, "):
+        ff.mapreduce(lambda rng: rng.zipf(2), ff.sum, ff.trials(1))
+
+
 @pytest.mark.parametrize(
     ("mapper", "error", "message"),
     [

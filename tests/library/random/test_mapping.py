@@ -119,6 +119,60 @@ class Specified:
         self.spares[real] = radius * mpmath.sinpi(half_turns)
         return radius * mpmath.cospi(half_turns)
 
+    def attempts(self):
+        yield digits(self.take(4))
+        while True:
+            self.retries += 1
+            is_sequential = self.name == "taus88"
+            yield digits(self.take(4)) if is_sequential else self.block(self.trial + 2**63, self.retries - 1)
+
+    def standard_gamma(self, shape, real):
+        if shape < 1:
+            value = self.standard_gamma(shape + 1, real)
+            return value * mpmath.exp(self.log_positive(self.retry(np.finfo(real).bits), real) / shape)
+        d = shape - mpmath.mpf(1) / 3
+        for w0, w1, w2, w3 in self.attempts():
+            radius = mpmath.sqrt(-2 * self.log_positive(w0 if real is np.float32 else w0 + (w1 << 32), real))
+            z = radius * mpmath.cospi(mpmath.mpf(w2) / 2**31)
+            v = (1 + z / mpmath.sqrt(9 * d)) ** 3
+            if v > 0 and mpmath.log((w3 + 0.5) / 2**32) <= z * z / 2 + d * (1 - v + mpmath.log(v)):
+                return d * v
+
+    def poisson(self, lam):
+        mean = mpmath.mpf(lam)
+        return self.count(mean, 0, mpmath.inf, lambda k: mpmath.exp(-mean) * mean**k / mpmath.factorial(k))
+
+    def binomial(self, n, p):
+        if p > 0.5:
+            return n - self.binomial(n, 1 - p)
+        p = mpmath.mpf(p)
+        return self.count(n * p, p, n, lambda k: mpmath.binomial(n, k) * p**k * (1 - p) ** (n - k))
+
+    def count(self, m, p, n, probability):
+        b = 1.15 + 2.53 * mpmath.sqrt(m * (1 - p))
+        a = 0.0248 * b + 0.01 * p - 0.0873
+        for w0, w1, w2, w3 in self.attempts():
+            r = mpmath.mpf(w0 + (w1 << 32) >> 11) / 2**53
+            if m < 40:
+                totals = itertools.accumulate(map(probability, range(128)))
+                return next(k for k, total in enumerate(totals) if total > r)
+            s = 0.5 - abs(r - 0.5)
+            k = int(mpmath.floor((2 * a / s + b) * (r - 0.5) + m + 0.5))
+            if 0 < k < n and probability(k) >= (w2 + (w3 << 32)) / 2**64 * (1.129 + 2.035 / b) / (
+                a / s**2 + b
+            ):
+                return k
+
+    def choice(self, n, size, replace, p):
+        left = list(range(n))
+        for _ in range(size):
+            if p is None:
+                place = self.integers(0, len(left), 64)
+            else:
+                totals = np.cumsum(p[left])
+                place = np.searchsorted(totals, self.random(np.float64) * totals[-1], "right")
+            yield left[place] if replace else left.pop(place)
+
 
 @pytest.mark.parametrize("name", GENERATORS)
 @pytest.mark.parametrize(("seed", "trial"), PLACES)
@@ -142,6 +196,26 @@ def test_any_sequence_of_draws_is_as_documented(name, seed, trial):
         else:
             drawn = getattr(rng, method)(dtype=real)
             assert abs(float(drawn) - getattr(specified, method)(real)) <= 4 * float(np.spacing(abs(drawn)))
+
+
+@pytest.mark.parametrize("name", ["philox", "taus88"])
+@mpmath.workprec(200)
+def test_draws_that_reject_are_as_documented(name):
+    rng, specified = new_generator(name, np.uint64(9), 4), Specified(name, 9, 4)
+    for lam, n, p in [(0, 0, 0.5), (0.3, 9, 1), (39.9, 79, 0.5), (40, 80, 0.5), (987.6, 10**9, 0.9)] * 8:
+        assert rng.poisson(lam) == specified.poisson(lam)
+        assert rng.binomial(n, p) == specified.binomial(n, p)
+        for shape, real in itertools.product((0.25, 1, 1e4), (np.float32, np.float64)):
+            expected = float(specified.standard_gamma(shape, real))
+            assert rng.standard_gamma(shape, dtype=real) == pytest.approx(
+                expected, 2.0 ** (8 - np.finfo(real).nmant)
+            )
+    for _ in range(20):  # past 2**53, where every integer must still be within reach
+        assert rng.poisson(2.0**62) == specified.poisson(2.0**62)
+        assert rng.binomial(2**62, 0.25) == specified.binomial(2**62, 0.25)
+    for n, replace in itertools.product((7, 101), (True, False)):
+        for p in (None, np.arange(n) / sum(range(n))):
+            assert rng.choice(n, 6, replace, p).tolist() == list(specified.choice(n, 6, replace, p))
 
 
 @pytest.mark.parametrize("name", ["threefry", "threefry13", "philox"])
@@ -190,5 +264,55 @@ def test_the_bits_never_change(name, expected):
             rng.exponential(0.3, 201, real),
             rng.integers(-(2**62), 2**62 + 1, 21),
         ):
+            digest.update(draws.astype(draws.dtype.newbyteorder("<")).tobytes())
+    assert digest.hexdigest()[:16] == expected
+
+
+def both_precisions(method, *parameters):
+    return lambda rng: [getattr(rng, method)(*parameters, dtype=real) for real in (np.float32, np.float64)]
+
+
+SHAPES = [0.01, 0.7, 1, 2.5, 1e9]
+# Each method's draws, and their digest over all the generators.
+PINNED = {
+    "random": (both_precisions("random", 5), "9ccc05dc00035ee0"),
+    "uniform": (both_precisions("uniform", -1, SHAPES), "35dd64b0d7955096"),
+    "integers": (
+        lambda rng: [rng.integers(2**31 + 1, size=9, dtype=np.uint32), rng.integers(7, size=3)],
+        "a449da09599c5ade",
+    ),
+    "standard_normal": (both_precisions("standard_normal", 5), "402241584c5c6463"),
+    "normal": (both_precisions("normal", 0.1, SHAPES), "51964bd0dadb24d1"),
+    "standard_exponential": (both_precisions("standard_exponential", 5), "d1ed3f0525109569"),
+    "exponential": (both_precisions("exponential", SHAPES), "54ab9bd2e81df0b9"),
+    "lognormal": (both_precisions("lognormal", 0.1, SHAPES[:4] * 3), "a63744f1b9ef86ab"),
+    "multivariate_normal": (
+        lambda rng: [rng.multivariate_normal([1, 2, 3], np.eye(3) + 0.7, 3)],
+        "06691562d1e4dd77",
+    ),
+    "standard_gamma": (both_precisions("standard_gamma", SHAPES * 3), "422a5dae184cc496"),
+    "gamma": (both_precisions("gamma", SHAPES, 0.3), "30542d46965bf146"),
+    "beta": (both_precisions("beta", SHAPES, [[0.02], [3]]), "ade9582cb7f67f3d"),
+    "chisquare": (both_precisions("chisquare", SHAPES), "6ab3e51fe39080f5"),
+    "standard_t": (both_precisions("standard_t", SHAPES[1:]), "5dd24e103a9d08f2"),
+    "poisson": (lambda rng: [rng.poisson([*SHAPES, 39, 41, 9e18] * 3)], "6157668c106832e6"),
+    "binomial": (
+        lambda rng: [rng.binomial([5, 79, 400, 2**63 - 1], [[1e-18], [0.1], [0.5], [0.8]])],
+        "5ae507929692a7be",
+    ),
+    "choice": (
+        lambda rng: [rng.choice(4, 3, replace, p) for replace in (True, False) for p in (None, [0.25] * 4)],
+        "c4b04ae169afe451",
+    ),
+}
+
+
+@pytest.mark.parametrize("method", [name for name in vars(Generator) if not name.startswith("_")])
+def test_no_method_changes_its_values_or_the_words_that_it_takes(method):
+    draw, expected = PINNED[method]
+    digest = hashlib.sha256()
+    for name in GENERATORS:
+        rng = new_generator(name, np.uint64(2008), 12)
+        for draws in (*draw(rng), rng.integers(2**63 + 1, size=4, dtype=np.uint64)):
             digest.update(draws.astype(draws.dtype.newbyteorder("<")).tobytes())
     assert digest.hexdigest()[:16] == expected

@@ -41,7 +41,14 @@ from fanfold.compiler.frontend.trace import Trace, usable
 
 class NoAttribute(Refusal):
     def __init__(self, owner: Symbol, name: str) -> None:
-        super().__init__(f"the attribute {name!r} of {describe(owner)}", "It has none of that name.")
+        members = vars(owner.cls) if isinstance(owner, Ref) else {}
+        methods = [
+            key for key, member in members.items() if isinstance(member, FunctionType) and key[0] != "_"
+        ]
+        advice = "It has none of that name." + f" Its methods are {', '.join(sorted(methods))}." * bool(
+            methods
+        )
+        super().__init__(f"the attribute {name!r} of {describe(owner)}", advice)
 
 
 def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:

@@ -317,7 +317,18 @@ def _array(trace: Trace, index: int, cls: type, *, is_field: bool = False) -> Sy
         inner = [size.number for size in shape[axis + 1 :] if isinstance(size, ir.Constant)]
         packed = math.prod(inner) if len(inner) == ndim - axis - 1 else 1
         strides.append(_stride(trace, index, axis, buffer, None if is_field else (1, int(packed))))
-    return Array(buffer, element, int64(0), tuple(shape), tuple(strides), cls)
+    whole = Array(buffer, element, int64(0), tuple(shape), tuple(strides), cls)
+    if ".borrowed" not in reads.reads[index].path:  # its data is on a GPU
+        trace.whole_arrays[buffer] = whole, index
+    return whole
+
+
+def derived(trace: Trace, array: Array, function: Fetch) -> Symbol | None:
+    """What a function makes of one of the caller's arrays at every call. None for any other array."""
+    whole, index = trace.whole_arrays.get(array.storage, (None, ROOT))
+    if whole != dataclasses.replace(array, cls=getattr(whole, "cls", None)):
+        return None
+    return read(trace, index, (".derived", function.__name__.strip("_")), function)
 
 
 def _length(trace: Trace, array: int, axis: int, name: str) -> ir.Value:

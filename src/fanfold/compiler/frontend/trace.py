@@ -98,6 +98,9 @@ class Trace:
     rare: set[ir.Value] = field(default_factory=set)
     locals: dict[tuple[Address, Type, Scope], ir.Local] = field(default_factory=dict)
     constant_texts: dict[bytes, Any] = field(default_factory=dict)
+    whole_arrays: dict[object, tuple[Symbol, int]] = field(
+        default_factory=dict
+    )  # by buffer, with their reads
     constants: dict[int, tuple[object, Symbol]] = field(default_factory=dict)
 
     def call(self, callee: Symbol, /, *arguments: Symbol, **keywords: Symbol) -> Symbol:

@@ -13,16 +13,19 @@ def unit(stream: Stream, real: type[Any]) -> Any:
     """Uniform over the multiples of 2**-24 or 2**-53 in [0, 1)."""
     if real is np.float32:
         return np.float32(np.int32(stream.one() >> 8)) * 2.0**-24
+    return unit64(*stream.two())
+
+
+def unit64(low: np.uint32, high: np.uint32) -> Any:
     # Word by word, as few instruction sets convert vectors of 64-bit integers. Every step is exact.
-    low, high = stream.two()
     return np.float64(high) * 2.0**-32 + np.float64(np.int32(low >> 11)) * 2.0**-53
 
 
 def exponential(stream: Stream, real: type[Any]) -> Any:
     if real is np.float32:
-        positive = _positive32(stream.one())
+        positive = positive32(stream.one())
     else:
-        positive = _positive64(*stream.two())
+        positive = positive64(*stream.two())
     return 0 - log_normal(positive)  # not a negation, which would give -0.0 at 1
 
 
@@ -40,11 +43,11 @@ class Normals:
             return self.spare
         if self.real is np.float32:
             first, second = stream.two()
-            positive = _positive32(first)
+            positive = positive32(first)
             sine, cosine = sincos_turn(second)
         else:
             first, second, third, fourth = stream.four()
-            positive = _positive64(first, second)
+            positive = positive64(first, second)
             sine, cosine = sincos_turn(join(third, fourth))
         radius = np.sqrt(-2 * log_normal(positive))
         self.has_spare = True
@@ -52,10 +55,10 @@ class Normals:
         return radius * cosine
 
 
-def _positive32(word: np.uint32) -> Any:
+def positive32(word: np.uint32) -> Any:
     """Uniform in (0, 1]. Small values keep all the word's bits: they become a distribution's tail."""
     return (np.float32(word) + 0.5) * 2.0**-32
 
 
-def _positive64(low: np.uint32, high: np.uint32) -> Any:
+def positive64(low: np.uint32, high: np.uint32) -> Any:
     return (np.float64(high) * 2.0**32 + (np.float64(low) + 0.5)) * 2.0**-64

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fanfold.library.random import floats
+from fanfold.compiler.intrinsics import static
+from fanfold.library.math import exp
+from fanfold.library.random import choices, correlated, counts, floats, gammas
 from fanfold.library.random.blocks import split
 from fanfold.library.random.integers import INTEGER_TYPES, integer
 from fanfold.library.random.sampling import Size, sample
@@ -77,7 +79,7 @@ class Generator:
         real = _float_type(dtype)
 
         def draw(loc: Any, scale: Any) -> Any:
-            return real(loc) + _checked_scale(real(scale)) * self._normal(real)
+            return real(loc) + _not_negative(real(scale), "scale") * self._normal(real)
 
         return sample(draw, (loc, scale), size, real, dtype is None)
 
@@ -91,9 +93,86 @@ class Generator:
         real = _float_type(dtype)
 
         def draw(scale: Any) -> Any:
-            return _checked_scale(real(scale)) * floats.exponential(self._stream, real)
+            return _not_negative(real(scale), "scale") * floats.exponential(self._stream, real)
 
         return sample(draw, (scale,), size, real, dtype is None)
+
+    def lognormal(
+        self, mean: Any = 0.0, sigma: Any = 1.0, size: Size = None, dtype: DTypeLike | None = None
+    ) -> Any:
+        """The exponential of a normal with this mean and standard deviation."""
+        real = _float_type(dtype)
+
+        def draw(mean: Any, sigma: Any) -> Any:
+            return exp(real(mean) + _not_negative(real(sigma), "sigma") * self._normal(real))
+
+        return sample(draw, (mean, sigma), size, real, dtype is None)
+
+    def multivariate_normal(self, mean: Any, cov: Any, size: Size = None) -> Any:
+        """Normal vectors, along the last axis. `cov` may be singular."""
+        return correlated.multivariate_normal(self.standard_normal, mean, cov, size)
+
+    def standard_gamma(self, shape: Any, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Gamma, with scale 1."""
+        return self.gamma(shape, 1.0, size, dtype)
+
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Gamma, with mean `shape * scale`."""
+        real = _float_type(dtype)
+
+        def draw(shape: Any, scale: Any) -> Any:
+            shape, scale = _not_negative(real(shape), "shape"), _not_negative(real(scale), "scale")
+            return scale * gammas.gamma(self._stream, shape)
+
+        return sample(draw, (shape, scale), size, real, dtype is None)
+
+    def beta(self, a: Any, b: Any, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Beta, with mean `a / (a + b)`."""
+        real = _float_type(dtype)
+
+        def draw(a: Any, b: Any) -> Any:
+            return gammas.beta(self._stream, _positive(real(a), "a"), _positive(real(b), "b"))
+
+        return sample(draw, (a, b), size, real, dtype is None)
+
+    def chisquare(self, df: Any, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Chi-squared, with `df` degrees of freedom."""
+        real = _float_type(dtype)
+        return sample(lambda df: self._chisquare(real(df)), (df,), size, real, dtype is None)
+
+    def standard_t(self, df: Any, size: Size = None, dtype: DTypeLike | None = None) -> Any:
+        """Student's t, with `df` degrees of freedom."""
+        real = _float_type(dtype)
+
+        def draw(df: Any) -> Any:
+            return self._normal(real) / np.sqrt(self._chisquare(real(df)) / real(df))
+
+        return sample(draw, (df,), size, real, dtype is None)
+
+    def poisson(self, lam: Any = 1.0, size: Size = None) -> Any:
+        """Poisson, with mean `lam`."""
+        return sample(lambda lam: counts.poisson(self._stream, lam), (lam,), size, np.int64, True)
+
+    def binomial(self, n: Any, p: Any, size: Size = None) -> Any:
+        """How many of `n` tries succeed, if each does with probability `p`."""
+        return sample(lambda n, p: counts.binomial(self._stream, n, p), (n, p), size, np.int64, True)
+
+    def choice(
+        self,
+        a: Any,
+        size: Size = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Any:
+        """Items of `a`, or integers below it, with probabilities `p`. Their order is always random."""
+        if static(axis) != 0:
+            raise ValueError("choice takes items along axis 0 only: transpose the array")
+        return choices.choice(self._stream, a, size, replace, p)
+
+    def _chisquare(self, df: Any) -> Any:
+        return 2 * gammas.gamma(self._stream, _positive(df, "df") / 2)
 
     def _normal(self, real: type[Any]) -> Any:
         normals = self._normals32 if real is np.float32 else self._normals64
@@ -112,7 +191,13 @@ def _float_type(dtype: DTypeLike | None) -> type[Any]:
     return real
 
 
-def _checked_scale(scale: Any) -> Any:
-    if scale < 0:
-        raise ValueError("scale < 0")
-    return scale
+def _not_negative(parameter: Any, name: str) -> Any:
+    if parameter < 0:
+        raise ValueError(f"{name} < 0")
+    return parameter
+
+
+def _positive(parameter: Any, name: str) -> Any:
+    if parameter <= 0:
+        raise ValueError(f"{name} <= 0")
+    return parameter

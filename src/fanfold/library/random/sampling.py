@@ -11,11 +11,11 @@ Size: TypeAlias = int | tuple[int, ...] | None
 
 
 # Every draw passes through here, and the generators' arithmetic wraps on purpose.
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def sample(draw: Callable[..., Any], parameters: tuple[Any, ...], size: Size, cls: type, weak: bool) -> Any:
     """One draw, as a Python number if `weak`, or an array of draws made in C order."""
     parameters = tuple([np.array(p) if isinstance(p, (list, tuple)) else p for p in parameters])
-    shape = _shape(parameters, size)
+    shape = shape_of(parameters, size)
     if len(shape) == 0:
         value = draw(*parameters)
         return value.item() if weak else value
@@ -24,7 +24,7 @@ def sample(draw: Callable[..., Any], parameters: tuple[Any, ...], size: Size, cl
     return values
 
 
-def _shape(parameters: tuple[Any, ...], size: Size) -> tuple[int, ...]:
+def shape_of(parameters: tuple[Any, ...], size: Size) -> tuple[int, ...]:
     shape: tuple[int, ...] = ()
     for parameter in parameters:
         if isinstance(parameter, np.ndarray):

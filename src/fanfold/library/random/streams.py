@@ -1,6 +1,6 @@
 """One record's sequence of 32-bit words, read one, two or four at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +21,9 @@ class Stream(Protocol):
 
     def retry(self) -> Pair:
         """Words to replace a rejected draw."""
+
+    def attempts(self) -> Iterator[Block]:
+        """Four words, and then others to replace them for as long as they are rejected."""
 
 
 class CounterStream:
@@ -66,6 +69,13 @@ class CounterStream:
         self.retries = self.retries + 1
         return first, second
 
+    def attempts(self) -> Iterator[Block]:
+        stream, number = self.trial, self._advance(4) >> 2
+        while True:
+            yield self._block(stream, number)
+            stream, number = self.trial | _RETRY_STREAM, self.retries
+            self.retries = self.retries + 1
+
     def _advance(self, count: int) -> np.uint64:
         """Take the next `count` words that start at a multiple of `count`, and return their position."""
         start = (self.used + (count - 1)) & ~np.uint64(count - 1)
@@ -99,6 +109,10 @@ class Taus88:
 
     def retry(self) -> Pair:
         return self.two()
+
+    def attempts(self) -> Iterator[Block]:
+        while True:
+            yield self.four()
 
 
 def _tausworthe_step(state: np.uint32, degree: int, tap: int, step: int) -> np.uint32:

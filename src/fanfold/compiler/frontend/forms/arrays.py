@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler import intrinsics
-from fanfold.compiler.frontend import arrays, sequences, storage
+from fanfold.compiler.frontend import arrays, host, sequences, storage
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.numbers import dtype_of
 from fanfold.compiler.frontend.forms.table import Forms
@@ -18,6 +18,7 @@ from fanfold.compiler.frontend.symbols import (
     NONE,
     Array,
     Generator,
+    Known,
     Range,
     Scalar,
     Symbol,
@@ -125,6 +126,11 @@ def _tabulate(trace: Trace, shape: Symbol, element: Symbol) -> Symbol:
     return tabulate(
         trace, lengths, lambda indexes: trace.call(element, *(Scalar(index, True) for index in indexes))
     )
+
+
+@FORMS.of(intrinsics.once_per_call)
+def _once_per_call(trace: Trace, function: Known, array: Symbol) -> Symbol:
+    return host.derived(trace, _array(trace, array), function.value) or NONE
 
 
 @FORMS.of(intrinsics.elementwise)
