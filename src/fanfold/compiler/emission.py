@@ -37,6 +37,11 @@ def keep_least(slot: Slot, row: tuple[Any, ...], keep: int = 1, stops: bool = Fa
     compiled_only()
 
 
+def summarise(slot: Slot, squares: tuple[tuple[str, int], ...], least: str, greatest: str) -> None:
+    """Make the promise of an `ir.Summary`, for the slot's float sum and those of its children that exist."""
+    compiled_only()
+
+
 def append(slot: Slot, row: tuple[Any, ...], cells: int = 1, keep: int = 0, descending: bool = False) -> None:
     """Emit a row of scalars and texts to an `ir.Append`. That has no keys: put the slot's key in the row."""
     compiled_only()

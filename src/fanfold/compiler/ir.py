@@ -352,6 +352,23 @@ class Spread:
 Statement: TypeAlias = Op | Load | Store | Check | Emit | Intern | If | Loop | Spread
 
 
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """A promise that unkeyed accumulators, given by their places, hold only facts about a Sum's floats.
+
+    A device may ignore it, or ignore what is emitted to them and work that out from what `total` is given.
+    """
+
+    total: int
+    # Sums of f64, each with the power of two that it counts in. Together they are the exact sum of the
+    # squares, however that is shared out. An infinity's square is infinite.
+    squares: tuple[tuple[int, int], ...]
+    # Leasts of a float's bits, with all but the sign inverted if that is set; for `greatest`, inverted again.
+    # NaN is the least integer in both.
+    least: int
+    greatest: int
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Kernel:
     """`position` is an i64 below MAX_POSITIONS. Passes keep the order of arguments and accumulators."""
@@ -363,6 +380,7 @@ class Kernel:
     body: Block
     # For each accumulator that a Dictionary owns, its place among the accumulators and the owner's.
     owners: tuple[tuple[int, int], ...] = ()
+    summaries: tuple[Summary, ...] = ()
 
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:

@@ -64,6 +64,11 @@ class _Printer:
         for places in kernel.owners:
             owned, owner = (self.names[kernel.accumulators[place]] for place in places)
             self.lines.append(f"  {owner} owns {owned}")
+        for summary in kernel.summaries:
+            names = [self.names[each] for each in kernel.accumulators]
+            squares = " + ".join(f"{names[place]} * 2**{power}" for place, power in summary.squares)
+            extremes = f"{names[summary.least]} to {names[summary.greatest]}"
+            self.lines.append(f"  {names[summary.total]} ranges from {extremes}, with squares {squares}")
         self.block(kernel.body, "  ")
         declarations = [f"  {declaration}" for declaration in self.declarations]
         return "\n".join([f"kernel {kernel.name}({position}):", *declarations, *self.lines, ""])

@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
-from fanfold.compiler.emission import Slot, add
+from fanfold.compiler.emission import Slot, add, summarise
 from fanfold.compiler.types import ScalarLayout
 from fanfold.partials import exact, wide
 from fanfold.reducers.base import Gathered, Shape
 from fanfold.reducers.columnwise import Columnwise
 from fanfold.reducers.extremes import MAX, MIN
-from fanfold.reducers.squares import SquaresCell, add_square, square_terms
+from fanfold.reducers.ordering import is_float
+from fanfold.reducers.squares import TERMS, SquaresCell, add_square, square_terms
 from fanfold.reducers.sums import SumCell
 from fanfold.reducers.values import AnyLayout, per_key
 from fanfold.results.stats import Stats
@@ -47,6 +48,8 @@ class Moments(Columnwise[Stats]):
         add_square(slot, number)
         MIN.step_column(slot.child("min"), number)
         MAX.step_column(slot.child("max"), number)
+        if is_float(number):
+            summarise(slot, TERMS, "min", "max")
         return False
 
     def finish_column(self, gathered: Gathered, column: ScalarLayout, count: Any) -> Any:

@@ -77,6 +77,7 @@ class Scope:
     born: int = 0  # what has a lower serial belongs to the enclosing record, and may not change
     accumulators: dict[Path, ir.Accumulator] = field(default_factory=dict)
     scratch: Address | None = None
+    summaries: dict[Path, Any] = field(default_factory=dict)  # the arguments of `emission.summarise`
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ from fanfold.compiler.frontend.attributes import get_attribute
 from fanfold.compiler.frontend.calls import call
 from fanfold.compiler.frontend.diagnostics import BadCall, Refusal, compile_error
 from fanfold.compiler.frontend.forms.addresses import open_scratch
-from fanfold.compiler.frontend.forms.emission import EMITTED, Widened, feed
+from fanfold.compiler.frontend.forms.emission import EMITTED, Widened, feed, summaries_of
 from fanfold.compiler.frontend.reads import ROOT, Reads, branch_replayer, replayer
 from fanfold.compiler.frontend.symbols import Dict, Scalar
 from fanfold.compiler.frontend.trace import Overloads, Restart, Scope, Trace, Unreachable
@@ -48,10 +48,9 @@ def translate(roots: Roots, overloads: Overloads) -> Translation:
         if not any(map(trace.reads.is_pinned, arguments.values())):
             break
     name = getattr(roots.mapper, "__name__", "mapper").strip("<>")
+    relations = _owners(accumulators), summaries_of(trace.scope)
     return Translation(
-        ir.Kernel(
-            name, position, tuple(arguments), tuple(accumulators.values()), body, _owners(accumulators)
-        ),
+        ir.Kernel(name, position, tuple(arguments), tuple(accumulators.values()), body, *relations),
         layouts.get(EMITTED),
         tuple(accumulators),
         {path: layouts[path] for path, each in accumulators.items() if isinstance(each, ir.Fold)},

@@ -13,6 +13,7 @@ from fanfold.devices.cpu.accumulators.folds import CHUNK, KeyedFold, Pairs, Tree
 from fanfold.devices.cpu.accumulators.keyed_floats import KeyedFloats, find_banks
 from fanfold.devices.cpu.accumulators.keyed_sums import KeyedIntegers
 from fanfold.devices.cpu.accumulators.least import LeastHeaps, LeastRow, stopper
+from fanfold.devices.cpu.accumulators.summaries import summary_feeders
 from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
 from fanfold.devices.cpu.accumulators.tally import Feeder
 from fanfold.devices.cpu.codegen.entry import write_entry
@@ -62,6 +63,7 @@ class Blueprint:
             if isinstance(each, ir.Dictionary)
         }
         self.remarks = Remarks()  # filled in by `source`
+        self._summarised = summary_feeders(kernel, self._layout)
         self._banks = find_banks(kernel)
         self._banked: dict[int, KeyedFloats] = {}
         self.feeders = [self._feeder(place, each) for place, each in enumerate(kernel.accumulators)]
@@ -74,6 +76,8 @@ class Blueprint:
         layout, owners = self._layout, dict(self.kernel.owners)
         owner = self._interners[owners[place]].own(place, accumulator) if place in owners else None
         match accumulator:
+            case _ if place in self._summarised:
+                return self._summarised[place]
             case ir.Sum(keys=None):
                 return (FloatSum if accumulator.type.is_float else IntegerSum)(accumulator, layout)
             case ir.Sum() if accumulator.type.is_float:

@@ -20,6 +20,7 @@ from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.printer import format_kernel
 from fanfold.devices import disk_cache
 from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.accumulators.summaries import without_summarised
 from fanfold.devices.cpu.blueprint import FEED, FRAME_SLOTS, Blueprint, Variant, widest_gang
 from fanfold.devices.cpu.codegen.sweep import find_rows
 from fanfold.devices.cpu.codegen.widths import gains_by_sharing, gang_width, has_light_spreads
@@ -72,7 +73,7 @@ class Prepared:
     """A kernel after the passes, and those of its variants that have been wanted."""
 
     def __init__(self, kernel: ir.Kernel, target: Target) -> None:
-        self.built = _offered.get(kernel) or Built(optimize(kernel), {})
+        self.built = _offered.get(kernel) or Built(optimize(without_summarised(kernel)), {})
         self.kernel, self.target = self.built.optimized, target
         self.packer = frame.Packer(kernel.arguments)
         body = self.kernel.body

@@ -23,6 +23,10 @@ class Target:
     converts_64_bits: bool = False  # vectors convert between floats and 64-bit integers
     features: str = ""
 
+    @property
+    def multiplies_52_bits(self) -> bool:
+        return self.register_bits == 512 and "+avx512ifma" in self.features.split(",")
+
 
 _V3 = ("avx2", "fma", "bmi", "bmi2", "lzcnt", "movbe", "f16c")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")

@@ -152,6 +152,27 @@ def _keep_least(trace: Trace, slot: Symbol, row: Symbol, keep: Symbol = _ONE, st
     return _emit(trace, path, least, key, values)
 
 
+@FORMS.of(emission.summarise)
+def _summarise(trace: Trace, slot: Symbol, *children: Symbol) -> Symbol:
+    path, _, keys, _ = _place(trace, slot)
+    if keys is None:
+        trace.scope.summaries[path] = sequences.constant_of(trace, Tuple(children), "a summary's names")
+    return NONE
+
+
+def summaries_of(scope: Scope) -> tuple[ir.Summary, ...]:
+    places = {path: place for place, path in enumerate(scope.accumulators)}
+    return tuple(
+        ir.Summary(
+            places[path],
+            tuple((places[(*path, name)], int(power)) for name, power in squares if (*path, name) in places),
+            places[(*path, least)],
+            places[(*path, greatest)],
+        )
+        for path, (squares, least, greatest) in scope.summaries.items()
+    )
+
+
 @FORMS.of(emission.append)
 def _append(
     trace: Trace,

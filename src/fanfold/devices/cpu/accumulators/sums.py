@@ -2,12 +2,11 @@
 
 A float is split without error against a running scale. Adding 1.5 * 2**k to it rounds it to a multiple of
 2**(k - 52), and leaves that multiple in the sum's low bits, where integer adds can total it. What was
-rounded away meets a second, finer scale. A gang with a value that does not fit goes to the wide digits.
+rounded away meets a second, finer scale. A gang with a value that does not fit joins the `misfits`.
 """
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Sequence
 
@@ -15,70 +14,143 @@ import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
-from fanfold.devices.cpu.accumulators.digits import DOUBLE, SINGLE, add_at_place, add_to_digit
+from fanfold.devices.cpu.accumulators import misfits
+from fanfold.devices.cpu.accumulators.digits import DOUBLE, SINGLE, add_to_digit
+from fanfold.devices.cpu.accumulators.misfits import MARGIN, scale_at
 from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
 from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.gang import Gang, Routine
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.devices.cpu.frame import Layout, Memory
 from fanfold.partials.formats import Digits
+from fanfold.structs import dataclass
 
-# Each place that emits has slots of its own: for each level a scale and a register of totals, the sum of the
-# scales, the bounds of the magnitudes that fit, and a count of the adds since the totals were flushed.
-_SCALES, _BOTH_SCALES, _LEAST, _GREATEST, _ADDS, _TOTALS, _REGISTER_SLOTS = 0, 2, 3, 4, 5, 8, 8
+# Each place that emits has slots of its own: the first scale's exponent field, the bounds of the magnitudes
+# that fit, and counts of the adds to each lane and of the misfits. Then come the scales (each with
+# its sum with the next), the totals and the queue.
+FIELD, _LEAST, _GREATEST, _ADDS, _QUEUED, _LARGEST = range(6)
+_SCALES, _TOTALS, _QUEUE, _REGISTER_SLOTS = 8, 24, 88, 8
 # The scales are this many binades apart, so that their sum is exact.
-_LEVEL_BITS = 51
-# An add changes a total by at most 2**51, and a flush may come one gang late.
-_ADDS_PER_FLUSH = 4096 - 128
-# A scale holds values that are this many binades below it.
-_MARGIN = 2
+LEVEL_BITS = 51
+# An add changes a total by less than 2**52, and a flush may come one gang late.
+_ADDS_PER_FLUSH = 1024
 # A new scale leaves this many binades to spare above the largest value.
 _HEADROOM = 3
-# A gang that does not fit moves the scale down if it has this many more to spare.
+# Misfits move the scale down if it has this many more to spare.
 _SLACK = 8
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """The code for one place that emits. Its state, the site, has a register of totals for each part."""
+
+    levels: int  # floats need one, and doubles two
+    lanes: int  # of a register of totals
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}.{self.levels}.{self.lanes}"
+
+    @property
+    def fields(self) -> range:
+        """Those that the first scale may have."""
+        rebias = DOUBLE.bias - SINGLE.bias if self.levels == 1 else 0
+        return range(rebias + self.reach + 1, misfits.GREATEST_SCALE + 1)
+
+    @property
+    def margin(self) -> int:
+        return MARGIN
+
+    @property
+    def reach(self) -> int:
+        """From the first scale's field down to that of the least number whose last bit a scale holds."""
+        source = SINGLE if self.levels == 1 else DOUBLE
+        return DOUBLE.fraction_bits - source.fraction_bits + LEVEL_BITS * (self.levels - 1)
+
+    def scale_fields(self, field: Word) -> list[Word]:
+        return [field - level * LEVEL_BITS for level in range(self.levels)]
+
+    def parts(self, site: Word, doubles: Word) -> list[Word]:
+        """What a gang adds to each total."""
+        return [self.total_of(word) for word in split(site, doubles, 0, self.levels)]
+
+    def total_of(self, word: Word) -> Word:
+        return word.bitcast("i64").fold(operator.add, self.lanes)
+
+    def flush(self, digits: Word, site: Word, adds: Word) -> None:
+        for level in range(self.levels):
+            self.flush_level(digits, site, adds, level)
+
+    def flush_level(self, digits: Word, site: Word, adds: Word, level: int) -> Word:
+        """Gives each lane's multiple of the scale's last bit."""
+        scale = site.slot(_SCALES + 2 * level).load("i64")
+        multiples = self.take_total(site, level) - adds * scale
+        self.add_lanes(digits, multiples, DOUBLE.place(DOUBLE.field(scale)))
+        return multiples
+
+    def take_total(self, site: Word, number: int) -> Word:
+        total = site.slot(_TOTALS + number * _REGISTER_SLOTS)
+        lanes = total.load("i64", self.lanes)
+        total.store(lanes.like(0))
+        return lanes
+
+    def add_lanes(self, digits: Word, multiples: Word, place: Word) -> None:
+        digits.code.run(misfits.add_lanes, digits, multiples, place)
+
+    def before_adding_queue(self, digits: Word, queue: Word, count: Word) -> None:
+        pass
+
+
+def split(site: Word, doubles: Word, level: int, levels: int) -> list[Word]:
+    """Doubles whose low bits are the numbers' multiples of the last bits of one scale, or two."""
+    first, both = (site.slot(_SCALES + 2 * level + part).load("double") for part in (0, 1))
+    shifted = doubles + first
+    return [shifted, doubles + (both - shifted)][:levels]
 
 
 class FloatSum(Feeder):
     def __init__(self, accumulator: ir.Sum, layout: Layout) -> None:
         self.slots = ir.FLOAT_DIGITS + 1
         self.slot = layout.reserve(self.slots)
-        self._levels = 1 if accumulator.type is Type.F32 else 2
+        self.levels = 1 if accumulator.type is Type.F32 else 2
         self._sites: list[int] = []
 
+    def splitter(self, routine: Routine) -> Splitter:
+        return Splitter(self.levels, routine.code.target.register_bits // 64)
+
     def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
-        code, routine = gang.code, gang.routine
         if gang.width == 1:  # rare or heavy code, for which a scale is not worth keeping
-            code.run(_add_double, routine.frame.slot(self.slot), values[0].cast("fpext", "double"))
-            return
-        self._sites.append(routine.layout.reserve(_TOTALS + self._levels * _REGISTER_SLOTS))
-        site = routine.frame.slot(self._sites[-1])
-        numbers = gang.masked(values[0])
+            digits = gang.routine.frame.slot(self.slot)
+            gang.code.run(misfits.add_double, digits, values[0].cast("fpext", "double"))
+        else:
+            self.add_vector(gang.routine, gang.masked(values[0]))
+
+    def add_vector(self, routine: Routine, numbers: Word) -> None:
+        code, splitter = routine.code, self.splitter(routine)
+        self._sites.append(routine.layout.reserve(_QUEUE + misfits.SLOTS))
+        digits, site = routine.frame.slot(self.slot), routine.frame.slot(self._sites[-1])
+        while numbers.lanes < splitter.lanes:
+            numbers = numbers.concatenate(numbers.like(0))
 
         def add_to_totals() -> None:
-            doubles = numbers.cast("fpext", "double")
-            shifted = [doubles + site.slot(_SCALES).load("double")]
-            if self._levels == 2:
-                shifted.append(doubles + (site.slot(_BOTH_SCALES).load("double") - shifted[0]))
-            for level, word in enumerate(shifted):
-                part = word.bitcast("i64").fold(operator.add)
-                site.slot(_TOTALS + level * _REGISTER_SLOTS).update(part.__add__, "i64", part.lanes)
-            adds = site.slot(_ADDS).update(lambda adds: adds + gang.width)
+            for number, part in enumerate(splitter.parts(site, numbers.cast("fpext", "double"))):
+                site.slot(_TOTALS + number * _REGISTER_SLOTS).update(part.__add__, "i64", part.lanes)
+            adds = site.slot(_ADDS).update(lambda adds: adds + numbers.lanes // splitter.lanes)
             with code.when(adds.gt(_ADDS_PER_FLUSH), likely=False):
-                self._flush(routine, site)
+                code.run(_flush_totals, digits, site, splitter=splitter)
 
-        def add_to_digits() -> None:
-            spilled = gang.spill(numbers.cast("fpext", "double")).address
-            count = code.constant("i64", gang.width)
-            code.run(_add_misfits, routine.frame.slot(self.slot), site, spilled, count, levels=self._levels)
+        def add_to_queue() -> None:
+            queued = site.slot(_QUEUED).load("i64")
+            site.slot(_QUEUE).slot(queued).store(numbers.cast("fpext", "double"))
+            site.slot(_QUEUED).store(queued + numbers.lanes)
+            with code.when((queued + numbers.lanes).gt(misfits.FULL - 1), likely=False):
+                code.run(_flush_queue, digits, site, splitter=splitter)
 
-        code.either(_has_misfit(numbers, site), add_to_digits, add_to_totals, likely=False)
+        code.either(_has_misfit(numbers, site), add_to_queue, add_to_totals, likely=False)
 
     def finish(self, routine: Routine) -> None:
+        digits, splitter = routine.frame.slot(self.slot), self.splitter(routine)
         for site in self._sites:
-            self._flush(routine, routine.frame.slot(site))
-
-    def _flush(self, routine: Routine, site: Word) -> None:
-        routine.code.run(_flush_totals, routine.frame.slot(self.slot), site, levels=self._levels)
+            routine.code.run(_flush_site, digits, routine.frame.slot(site), splitter=splitter)
 
     def open(self, memory: Memory) -> Tally:
         return _FloatTally(memory[self.slot : self.slot + self.slots])
@@ -96,71 +168,52 @@ def _has_misfit(numbers: Word, site: Word) -> Word:
     for slot, extreme, word in (_GREATEST, "umax", magnitudes), (_LEAST, "umin", magnitudes - 1):
         bound = site.slot(slot).load(bits.element).broadcast(min(bits.lanes, bits.register_lanes))
         bound = bound.reinterpret("i32")
-        furthest = word.reinterpret("i32").fold(functools.partial(_apply, extreme))
+        furthest = word.reinterpret("i32").furthest(extreme)
         excess.append(furthest.intrinsic(extreme, bound) ^ bound)
     return (excess[0] | excess[1]).ne(0).any()
 
 
-def _apply(intrinsic: str, a: Word, b: Word) -> Word:
-    return a.intrinsic(intrinsic, b)
+def _flush_site(code: Function, digits: Word, site: Word, *, splitter: Splitter) -> None:
+    with code.when(site.slot(_QUEUED).load("i64").ne(0)):
+        code.run(_flush_queue, digits, site, splitter=splitter)
+    code.run(_flush_totals, digits, site, splitter=splitter)
 
 
-def _flush_totals(code: Function, digits: Word, site: Word, *, levels: int) -> None:
+def _flush_totals(code: Function, digits: Word, site: Word, *, splitter: Splitter) -> None:
     adds = site.slot(_ADDS).load("i64")
     site.slot(_ADDS).store(adds.like(0))
-    with code.when(adds.ne(0)), code.counting(levels) as level:
-        totals = site.slot(_TOTALS).slot(level * _REGISTER_SLOTS)
-        scale = site.slot(_SCALES).slot(level).load("i64")
-        lanes = totals.load("i64", _REGISTER_SLOTS)
-        totals.store(lanes.like(0))
-        add_at_place(digits, lanes.reduce(operator.add) - adds * scale, DOUBLE.place(DOUBLE.field(scale)))
+    # Until there are scales only zeros fit, and they leave the totals at zero.
+    with code.when(adds.ne(0) & site.slot(FIELD).load("i64").ne(0)):
+        splitter.flush(digits, site, adds)
 
 
-def _add_double(code: Function, digits: Word, number: Word) -> None:
-    bits = number.bitcast("i64")
-    field = DOUBLE.field(bits)
-    code.either(
-        field.eq(DOUBLE.special_field),
-        lambda: digits.slot(ir.FLOAT_DIGITS).update(DOUBLE.flag(bits).__or__),
-        lambda: add_at_place(digits, DOUBLE.mantissa(bits), DOUBLE.place(field)),
-        likely=False,
-    )
+def _flush_queue(code: Function, digits: Word, site: Word, *, splitter: Splitter) -> None:
+    """Adds the misfits, and then suits the scales to the largest of them."""
+    queue, count = site.slot(_QUEUE), site.slot(_QUEUED).load("i64")
+    site.slot(_QUEUED).store(count.like(0))
+    misfits.pad(queue, count)
+    splitter.before_adding_queue(digits, queue, count)
+    code.run(misfits.add_queue, digits, queue, count, site.slot(_LARGEST))
+    largest = site.slot(_LARGEST).load("i64")
+    old = site.slot(FIELD).load("i64")
+    wanted = (largest + (splitter.margin + _HEADROOM)).intrinsic("smin", splitter.fields[-1])
+    wanted = wanted.intrinsic("smax", splitter.fields[0])
+    moves = (wanted - old).gt(_HEADROOM) | (wanted - old).lt(-_SLACK)
+    with code.when(old.eq(0) | (moves & largest.gt(0))):
+        code.run(_flush_totals, digits, site, splitter=splitter)
+        _set_scales(site, wanted, splitter)
 
 
-def _add_misfits(
-    code: Function, digits: Word, site: Word, numbers: Word, count: Word, *, levels: int
-) -> None:
-    """Adds a gang's doubles one by one, then moves the scales if that would have helped."""
-    largest = code.holding(code.constant("i64", 0))
-    with code.counting(count) as lane:
-        number = numbers.slot(lane).load("double")
-        _add_double(code, digits, number)
-        # Infinities and NaN wrap round to the least field.
-        field = (DOUBLE.field(number.bitcast("i64")) + 1) & DOUBLE.special_field
-        largest.set(largest.get().intrinsic("smax", field - 1))
-    wanted = largest.get() + (_MARGIN + _HEADROOM)
-    rise = wanted - DOUBLE.field(site.slot(_SCALES).load("i64"))
-    with code.when(rise.gt(_HEADROOM) | rise.lt(-_SLACK)):
-        code.run(_flush_totals, digits, site, levels=levels)
-        _set_scales(site, wanted, levels)
-
-
-def _set_scales(site: Word, field: Word, levels: int) -> None:
-    """`field` is the first scale's exponent field. Floats need one level, and doubles two."""
-    source, element = (SINGLE, "i32") if levels == 1 else (DOUBLE, "i64")
-    rebias = DOUBLE.bias - source.bias
-    # From the first scale's field down to that of the least number whose last bit the last scale holds.
-    reach = rebias + DOUBLE.fraction_bits - source.fraction_bits + _LEVEL_BITS * (levels - 1)
-    field = field.intrinsic("smax", reach + 1).intrinsic("smin", DOUBLE.special_field - 2)
-    one_and_a_half = 1 << DOUBLE.fraction_bits - 1
-    scales = [
-        (field - level * _LEVEL_BITS) << DOUBLE.fraction_bits | one_and_a_half for level in range(levels)
-    ]
-    for level, scale in enumerate(scales):
-        site.slot(_SCALES + level).store(scale)
-    site.slot(_BOTH_SCALES).store(scales[0].bitcast("double") + scales[-1].bitcast("double"))
-    least = field - reach
-    too_large = (field - (rebias + _MARGIN - 1)).intrinsic("smin", source.special_field)
+def _set_scales(site: Word, field: Word, splitter: Splitter) -> None:
+    site.slot(FIELD).store(field)
+    found = [scale_at(each).bitcast("double") for each in splitter.scale_fields(field)]
+    for level, scale in enumerate(found):
+        site.slot(_SCALES + 2 * level).store(scale)
+        site.slot(_SCALES + 2 * level + 1).store(scale + found[min(level + 1, len(found) - 1)])
+    source, element = (SINGLE, "i32") if splitter.levels == 1 else (DOUBLE, "i64")
+    field -= DOUBLE.bias - source.bias
+    least = field - splitter.reach
+    too_large = (field - (splitter.margin - 1)).intrinsic("smin", source.special_field)
     shift = source.fraction_bits + 1
     site.slot(_LEAST).store(least.gt(1).select(least << shift, 0).resize(element))
     site.slot(_GREATEST).store(((too_large << shift) - 1).resize(element))

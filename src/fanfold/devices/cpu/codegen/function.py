@@ -167,6 +167,8 @@ class Function:
             names = helper.__code__.co_varnames[1:]
             parameters = {key: word.type for key, word in zip(names, arguments, strict=False)}
             code = self.module.function(name, "void", parameters, "internal")
+            for parameter, word in zip(code.parameters, arguments, strict=True):
+                parameter.element, parameter.lanes = word.element, word.lanes
             helper(code, *code.parameters, **constants)
             code.do("ret void")
         self.do(self.module.call("void", name, arguments))

@@ -25,6 +25,7 @@ _SHUFFLED_STRIDE = 4
 _LONGEST_STRIDE = 1 << 40
 _PREFETCH_BYTES = 1024
 _STAGGER_BYTES = 4096
+_BYTES_IN_FLIGHT = 8192  # for all arrays together, on a core that is quick enough to have AVX-512
 
 _Memory = ir.Array | ir.Table | ir.Local
 
@@ -257,6 +258,8 @@ def _fetch_ahead(gang: Gang, array: ir.Array, first: Word, stride: int) -> None:
     if 0 < stride <= CACHE_LINE and array not in gang.streamed:
         # Large arrays start alike within their pages. Fetching them out of step measures a tenth faster.
         distance = _PREFETCH_BYTES + _STAGGER_BYTES * (len(gang.streamed) % 2)
+        if gang.code.target.register_bits == 512:
+            distance = max(_BYTES_IN_FLIGHT // len(gang.routine.arrays), 2 * _PREFETCH_BYTES)
         gang.streamed.add(array)
         for offset in range(0, stride * gang.width, CACHE_LINE):
             first.at(distance + offset).prefetch()

@@ -43,9 +43,11 @@ def _run_for_one(gang: Gang, spread: ir.Spread) -> None:
     sweep = Sweep(
         routine, width, spread.index, spread.body, record, gang.words, storage, None, stopped, owner
     )
-    _sweep(gang, sweep, code.constant("i64", 0), gang.word(spread.count).resize("i64"))
-    for sink, total in zip(sinks, spread.totals, strict=True):
+    failed = sweep.run(code.constant("i64", 0), gang.word(spread.count).resize("i64"))
+    for sink in sinks:  # even after a failure, as the records before this one will run again
         sink.finish(routine)
+    _pass_on(gang, sweep, failed)
+    for sink, total in zip(sinks, spread.totals, strict=True):
         with code.counting(sink.slots) as index:
             element_address(gang, total, index).store(routine.frame.slot(sink.slot).slot(index).load("i64"))
 
@@ -66,13 +68,13 @@ def share_loop(gang: Gang, loop: ir.Loop) -> None:
         if start < stop:
             width = min(widest, 1 << (stop - start - 1).bit_length())
             sweep = Sweep(routine, width, step, body, record, gang.words, storage, owner=gang.first)
-            _sweep(gang, sweep, code.constant("i64", start), code.constant("i64", stop))
+            _pass_on(gang, sweep, sweep.run(code.constant("i64", start), code.constant("i64", stop)))
 
 
-def _sweep(gang: Gang, sweep: Sweep, start: Word, stop: Word) -> None:
-    """A failure within it is the record's."""
+def _pass_on(gang: Gang, sweep: Sweep, failed: Word) -> None:
+    """A failure within a sweep is the record's."""
     routine, code = gang.routine, gang.code
-    with code.when(sweep.run(start, stop), likely=False):
+    with code.when(failed, likely=False):
         outer = routine.frame.slot(gang.escape.record)
         code.copy(outer, routine.frame.slot(sweep.record), routine.failure_slots * frame.SLOT)
         outer.slot(frame.FAILED_POSITION).store(gang.first)

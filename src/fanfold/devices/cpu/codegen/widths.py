@@ -52,13 +52,10 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     )
     while registers > 1 and registers * instructions > _INSTRUCTIONS:
         registers //= 2
-    if (
-        bits == 64
-        and target.register_bits < 512
-        and len(hot) <= _TINY_BODY
-        and not any(map(ir.blocks_of, hot))
-    ):
-        registers *= 2
+    if bits == 64 and len(hot) <= _TINY_BODY and not any(map(ir.blocks_of, hot)):
+        # Memory is slow to take turns between arrays at eight lines each.
+        takes_turns = target.register_bits == 512 and sum(isinstance(each, ir.Load) for each in hot) > 1
+        registers *= 1 if takes_turns else 2
     width = min(target.register_bits // bits * registers, _WIDEST)
     local_bytes = sum(local.size * local.type.bits // 8 for local in survey.locals_of(body))
     while width > 1 and width * local_bytes > LOCAL_BYTES:

@@ -253,6 +253,10 @@ class Word:
             word = combine(word.shuffle(range(half)), word.shuffle(range(half, word.lanes)))
         return word
 
+    def furthest(self, extreme: str, lanes: int | None = None) -> Word:
+        """Folds by `smin`, `smax`, `umin` or `umax`."""
+        return self.fold(lambda a, b: a.intrinsic(extreme, b), lanes)
+
     def reduce(self, combine: Callable[[Word, Word], Word]) -> Word:
         return self.fold(combine, 1).lane(0)
 

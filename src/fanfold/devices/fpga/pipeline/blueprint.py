@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ class Blueprint:
     def identity(self) -> str:
         """Equal only for equal hardware."""
         return hashlib.sha256(
-            f"{format_kernel(self.kernel)}{self.memories}{self._budget}".encode()
+            f"{format_kernel(replace(self.kernel, summaries=()))}{self.memories}{self._budget}".encode()
         ).hexdigest()
 
     def core(self) -> Core:
