@@ -10,7 +10,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.types import Type, type_of_dtype
 from fanfold.devices.protocol import Span
-from fanfold.partials import exact
+from fanfold.partials import exact, wide
 from fanfold.partials.rounding import LEAST_KEYS
 
 COUNT = 333
@@ -223,3 +223,26 @@ def test_large_tables_drain_exactly_at_every_alignment(dtype, sums):
             assert np.array_equal(np.flatnonzero(part.digits.any(axis=0)), np.unique(chosen))
             for each in np.unique(chosen):
                 assert exact.read(part, each).rounded() == math.fsum(column[chosen == each] * scale)
+
+
+@pytest.mark.parametrize("keys", [50, 20_000])
+def test_queues_wrap_round_under_gangs_of_two_widths(keys):
+    count, rng = 5000, np.random.default_rng(5)
+    chosen, values = rng.integers(0, 50, count) * (keys // 50), rng.integers(-99, 99, count)
+    k = Sketch()
+    key, value = k.element(chosen), k.element(values)
+    sums = {ir.Sum("total", keys, type): k.convert(value, type) for type in (Type.F64, Type.I64)}
+
+    def emit():
+        for total, number in sums.items():
+            k.emit(total, number, key=key)
+
+    emit()
+    k.branch(k("lt", 80, value), emit, rare=True)  # a lane at a time, which puts the gangs out of step
+    expected = np.bincount(chosen, values * (1 + (values > 80)), keys)
+    for target in SHAPES:
+        accumulator = on_cpu(k.plan(), target).open(ctypes.c_int32())
+        for span in Span(0, 3), Span(3, 1500), Span(1500, count):
+            accumulator.feed(span)
+        for part in accumulator.drain():
+            assert np.array_equal(wide.floats([(part, 0)], keys), expected)

@@ -19,18 +19,19 @@ from fanfold.devices.cpu.codegen.words import Word, element_of
 from fanfold.structs import dataclass
 
 # The rest of a queue's state. SCALE is the first scale's exponent field, _PATIENCE the misfits to put up
-# with before that may move, and QUEUES how many have been added.
-WIDE, SPECIALS, SCALE, _PATIENCE, QUEUES = range(queue.OWN, queue.OWN + 5)
-ROWS_FROM_TOP, ROWS_FROM_BOTTOM = QUEUES + 1, QUEUES + 2
+# with before that may move, and _UNSCANNED the adds since the last look for crowded totals.
+WIDE, SPECIALS, SCALE, _PATIENCE, IS_USED, _UNSCANNED, ROWS_FROM_TOP, ROWS_FROM_BOTTOM = range(
+    queue.OWN, queue.OWN + 8
+)
 LEVEL_BITS = 51
 LEAST_SCALE = LEVEL_BITS + 1
 # A scale holds values that are this many binades below it; a new one leaves a few more to spare.
 _MARGIN, _HEADROOM = 2, 6
 _LEAST_PATIENCE = 1024
-# An add changes a total by at most 2**51, so five queues cannot take one from below this to overflow.
+# An add changes a total by at most 2**51, so 2048 cannot take one from below this to overflow.
 _CROWDED = 1 << 62
 # A small table is scanned for crowded totals now and then. In a large one, each add is watched.
-_SCANNED_SLOTS, _QUEUES_PER_SCAN = 4096, 4
+_SCANNED_SLOTS, _ADDS_PER_SCAN = 4096, 2047 - queue.MOST_TAKEN
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Shape:
         return self.levels << (self.sums - 1).bit_length()
 
     @property
+    def key_factor(self) -> int:
+        """Keys are queued as their cells' slots if those fit, which saves a shift for each add."""
+        return self.cell_slots if self.keys * self.cell_slots <= Type.I32.high else 1
+
+    @property
     def pitch(self) -> int:
         return queue.pitch(self.keys)
 
@@ -60,27 +66,33 @@ class Shape:
         return [state.slot(number * queue.slots_for(self.type)) for number in range(self.sums)]
 
 
-def add_queued_floats(code: Function, state: Word, used: Word, *, shape: Shape) -> None:
-    queued, table = queue.close(state, shape.type), state.slot(queue.TABLE).load("ptr")
-    members = shape.members(state)
-    for member in members[1:]:
-        queue.pad_values(member, queued, shape.type)
+def add_queued_floats(code: Function, state: Word, used: Word, is_last: Word, *, shape: Shape) -> None:
+    members, most = shape.members(state), _SCANNED_SLOTS // shape.cell_slots
+    is_large = used.gt(most) if shape.keys > most else code.constant("i1", False)
+    start, stop = queue.take(members, shape.type, is_large, is_last)
+    table = state.slot(queue.TABLE).load("ptr")
     crowding = code.holding(code.constant("i64", 0, shape.levels))
 
-    def cell(index: Word) -> Word:
-        return table.slot(queue.key_at(state, index) * shape.cell_slots)
+    def cell(keys: Word, lane: int) -> Word:
+        return table.slot(queue.key_in(keys, lane) * (shape.cell_slots // shape.key_factor))
 
-    def add(index: Word, amounts: Sequence[Word]) -> list[Word]:
-        first = cell(index)
+    def add(first: Word, amounts: Sequence[Word]) -> list[Word]:
         return [
             first.slot(number * amounts[0].lanes).update(word.__add__, "i64", word.lanes)
             for number, word in enumerate(amounts)
         ]
 
-    def add_and_watch(index: Word, amounts: Sequence[Word]) -> None:
-        cell(index + queue.AHEAD).prefetch()
-        for totals in add(index, amounts):
-            crowding.set(crowding.get() | (totals + _CROWDED).fold(operator.or_, shape.levels))
+    def add_step(position: Word, lanes: Sequence[Sequence[Word]]) -> None:
+        keys = queue.keys_at(state, position)
+        for lane, amounts in enumerate(lanes):
+            add(cell(keys, lane), amounts)
+
+    def add_and_watch(position: Word, lanes: Sequence[Sequence[Word]]) -> None:
+        keys, later = queue.keys_at(state, position), queue.keys_at(state, position + queue.LAG)
+        for lane, amounts in enumerate(lanes):
+            cell(later, lane).prefetch()
+            for totals in add(cell(keys, lane), amounts):
+                crowding.set(crowding.get() | (totals + _CROWDED).fold(operator.or_, shape.levels))
 
     def relieve(key: Word) -> None:
         for member in members:
@@ -89,8 +101,10 @@ def add_queued_floats(code: Function, state: Word, used: Word, *, shape: Shape) 
                 code.run(_move_totals, member, key, shape=shape)
 
     def add_to_few() -> None:
-        _split_each(state, queued, used, shape, add)
-        with code.when((state.slot(QUEUES).load("i64") & (_QUEUES_PER_SCAN - 1)).eq(0)):
+        _split_each(state, start, stop, used, shape, add_step)
+        unscanned = state.slot(_UNSCANNED).update(lambda adds: adds + (stop - start))
+        with code.when(unscanned.gt(_ADDS_PER_SCAN), likely=False):
+            state.slot(_UNSCANNED).store(unscanned.like(0))
             scanned = code.holding(code.constant("i64", 0, queue.STEP))
             with code.counting(used * shape.cell_slots, queue.STEP) as first:
                 scanned.set(scanned.get() | (table.slot(first).load("i64", queue.STEP) + _CROWDED))
@@ -98,50 +112,60 @@ def add_queued_floats(code: Function, state: Word, used: Word, *, shape: Shape) 
                 relieve(key)
 
     def add_to_many() -> None:
-        _split_each(state, queued, used, shape, add_and_watch)
-        with code.when(crowding.get().lt(0).any(), likely=False), code.counting(queued) as index:
-            relieve(queue.key_at(state, index))
+        _split_each(state, start, stop, used, shape, add_and_watch)
+        with code.when(crowding.get().lt(0).any(), likely=False), code.counting(stop - start) as offset:
+            relieve(_key_at(state, start + offset, shape))
 
-    with code.when(queued.ne(0)):
+    with code.when(start.ne(stop), likely=True):
+        code.either(is_large, add_to_many, add_to_few)
         for member in members:
-            member.slot(QUEUES).update(lambda count: count + 1)
-        code.either(used.le(_SCANNED_SLOTS // shape.cell_slots), add_to_few, add_to_many)
+            member.slot(IS_USED).store(used.like(1))
 
 
 def _split_each(
-    state: Word, queued: Word, used: Word, shape: Shape, add: Callable[[Word, Sequence[Word]], object]
+    state: Word,
+    start: Word,
+    stop: Word,
+    used: Word,
+    shape: Shape,
+    add: Callable[[Word, Sequence[Sequence[Word]]], None],
 ) -> None:
-    """Gives `add` each index and its amounts. A step with a misfit starts again once all those are gone."""
+    """Gives `add` each step's position and amounts. A step with a misfit starts again once those are gone."""
     code, members = state.code, shape.members(state)
-    position = code.holding(queued.like(0))
-    lanes = queue.STEP if shape.sums == 1 else queue.STEP // 2  # or the registers would run out
+    position = code.holding(start)
+    # Narrow registers would run out.
+    lanes = queue.STEP if shape.sums == 1 or code.target.register_bits == 512 else queue.STEP // 2
     with code.loop("rescaled") as attempts:
         scales = [_scales(member, shape, lanes) for member in members]
         with code.loop("step") as steps:
             first = position.get()
-            with code.when(~first.lt(queued)):
-                code.escape(attempts.exit)
             values = [_value_at(member, first, shape, lanes) for member in members]
             parts, faults = zip(*map(_amounts, values, scales), strict=True)
             with code.when(_has_misfit(functools.reduce(operator.or_, faults)), likely=False):
                 code.escape(steps.exit)
-            for lane, amounts in enumerate(_by_lane(parts)):
-                add(first + lane, amounts)
+            add(first, _by_lane(parts))
             position.set(first + lanes)
+            with code.when(~position.get().lt(stop)):
+                code.escape(attempts.exit)
         for member in members:
-            if member is not state:
-                code.copy(member.slot(queue.KEYS), state.slot(queue.KEYS), queued * 4)
-            code.run(_remove_misfits, member, position.get(), queued, used, shape=shape)
+            is_empty = member.slot(IS_USED).load("i64").eq(0) & position.get().eq(start)
+            with code.when(member.slot(_PATIENCE).load("i64").le(0)):
+                code.run(_move_scales, member, used, is_empty, shape=shape)
+            code.run(_remove_misfits, member, state, position.get(), stop, shape=shape)
 
 
 def _by_lane(parts: Sequence[Sequence[Word]]) -> list[list[Word]]:
-    """From a vector for each sum and level, to each lane's amounts: a vector for every two sums."""
+    """From a vector for each sum and level, to each lane's amounts: a vector for every few sums."""
     lanes = parts[0][0].lanes
     if len(parts[0]) == 1:
         return [[parts[0][0].shuffle([lane])] for lane in range(lanes)]
     # x86 is quickest at pairing even lanes or odd ones, and then at moving halves of registers.
     orders = [[lane + side for lane in range(odd, lanes, 2) for side in (0, lanes)] for odd in (0, 1)]
     paired = [[first.shuffle(order, second) for order in orders] for first, second in parts]
+    if len(parts) > 2 and lanes == queue.STEP:
+        paired += [[paired[0][0].like(0)] * 2] * (4 - len(parts))
+        cells = [_transposed_pairs([each[odd] for each in paired]) for odd in (0, 1)]
+        return [[cells[lane & 1][lane // 2]] for lane in range(lanes)]
 
     def amounts(lane: int, sums: Sequence[Sequence[Word]]) -> Word:
         places = [number * lanes + (lane & ~1) + level for number in range(len(sums)) for level in (0, 1)]
@@ -150,9 +174,24 @@ def _by_lane(parts: Sequence[Sequence[Word]]) -> list[list[Word]]:
     return [[amounts(lane, paired[at : at + 2]) for at in range(0, len(parts), 2)] for lane in range(lanes)]
 
 
-def _value_at(state: Word, index: Word, shape: Shape, lanes: int = 0) -> Word:
-    element = element_of(shape.type)
-    return state.slot(queue.VALUES).at(index, element).load(element, lanes).cast("fpext", "double")
+def _transposed_pairs(rows: list[Word]) -> list[Word]:
+    """Of four vectors that each hold four pairs."""
+    for _ in range(2):
+        rows = [
+            rows[at].shuffle([pair * 2 + side for pair in range(odd, 8, 2) for side in (0, 1)], rows[at + 1])
+            for odd in (0, 1)
+            for at in (0, 2)
+        ]
+    return rows
+
+
+def _key_at(state: Word, position: Word, shape: Shape) -> Word:
+    return queue.key_in(queue.keys_at(state, position), 0).ashr(shape.key_factor.bit_length() - 1)
+
+
+def _value_at(state: Word, position: Word, shape: Shape, lanes: int = 0) -> Word:
+    values = queue.values_at(state, position, shape.type)
+    return values.load(element_of(shape.type), lanes).cast("fpext", "double")
 
 
 def _scales(state: Word, shape: Shape, lanes: int) -> list[Word]:
@@ -179,33 +218,32 @@ def _has_misfit(faults: Word) -> Word:
 
 
 def _remove_misfits(
-    code: Function, state: Word, start: Word, queued: Word, used: Word, *, shape: Shape
+    code: Function, state: Word, leader: Word, start: Word, stop: Word, *, shape: Shape
 ) -> None:
-    """Adds those from `start` on to the wide digits, and leaves zeros in their places."""
-    with code.when(state.slot(_PATIENCE).load("i64").le(0)):
-        is_empty = state.slot(QUEUES).load("i64").eq(1) & start.eq(0)
-        _move_scales(state, queued, used, is_empty, shape)
-    scales, element = _scales(state, shape, queue.STEP), element_of(shape.type)
-    with code.counting(queued - start, queue.STEP) as offset:
-        _, faults = _amounts(_value_at(state, start + offset, shape, queue.STEP), scales)
+    """Adds them to the wide digits, and leaves zeros in their places."""
+    lanes = queue.STEP // 2
+    scales, element = _scales(state, shape, lanes), element_of(shape.type)
+    with code.counting(stop - start, lanes) as offset:
+        _, faults = _amounts(_value_at(state, start + offset, shape, lanes), scales)
         with code.each_bit((faults >> DOUBLE.fraction_bits).ne(0).lane_bits()) as lane:
-            index = start + offset + lane
-            _add_misfit(state, queue.key_at(state, index), _value_at(state, index, shape), shape)
-            state.slot(queue.VALUES).at(index, element).store(code.constant(element, 0))
+            position = start + offset + lane
+            key = _key_at(leader, position, shape)
+            _add_misfit(state, key, _value_at(state, position, shape), shape)
+            queue.values_at(state, position, shape.type).store(code.constant(element, 0))
             state.slot(_PATIENCE).update(lambda patience: patience - 1)
 
 
-def _move_scales(state: Word, queued: Word, used: Word, is_empty: Word, shape: Shape) -> None:
-    """Suits the scales to the queue's largest value. The misfits so far pay for emptying every total."""
-    code = state.code
-    largest = code.holding(queued.like(0))
-    with code.counting(queued) as index:
+def _move_scales(code: Function, state: Word, used: Word, is_empty: Word, *, shape: Shape) -> None:
+    """Suits the scales to the ring's largest value. The misfits so far pay for emptying every total."""
+    fields = code.holding(code.constant("i32", 0, queue.STEP))
+    with code.counting(queue.LENGTH, queue.STEP) as position:
+        field = DOUBLE.field(_value_at(state, position, shape, queue.STEP).bitcast("i64")).resize("i32")
         # Infinities and NaN wrap round to the least field.
-        field = (DOUBLE.field(_value_at(state, index, shape).bitcast("i64")) + 1) & DOUBLE.special_field
-        largest.set(largest.get().intrinsic("smax", field - 1))
-    wanted = (largest.get() + (_MARGIN + _HEADROOM)).intrinsic("smax", LEAST_SCALE)
+        fields.set(fields.get().intrinsic("smax", (field + 1 & DOUBLE.special_field) - 1))
+    largest = fields.get().reduce(lambda a, b: a.intrinsic("smax", b)).resize("i64")
+    wanted = (largest + (_MARGIN + _HEADROOM)).intrinsic("smax", LEAST_SCALE)
     wanted = wanted.intrinsic("smin", DOUBLE.special_field - 2)
-    with code.when(largest.get().ne(0)):
+    with code.when(largest.ne(0)):
         state.slot(_PATIENCE).store(used + _LEAST_PATIENCE)
         with code.when((wanted - state.slot(SCALE).load("i64")).intrinsic("abs", flag=True).gt(_HEADROOM)):
             with code.when(~is_empty), code.counting(used) as key:

@@ -17,8 +17,8 @@ from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators import queue
 from fanfold.devices.cpu.accumulators.digits import DOUBLE
 from fanfold.devices.cpu.accumulators.float_totals import (
+    IS_USED,
     LEAST_SCALE,
-    QUEUES,
     ROWS_FROM_BOTTOM,
     ROWS_FROM_TOP,
     SCALE,
@@ -78,13 +78,17 @@ class KeyedFloats(Feeder):
         assert key is not None
         queue.put_values(gang, self._bank_slot, self._slot, values[0])
         if self._number == self._shape.sums - 1:
-            with gang.code.when(queue.push_keys(gang, self._bank_slot, key), likely=False):
-                self.finish(gang.routine)
+            with gang.code.when(queue.push_keys(gang, self._bank_slot, key, factor=self._shape.key_factor)):
+                self._add_queued(gang.routine, is_last=False)
 
     def finish(self, routine: Routine) -> None:
         if self._number == self._shape.sums - 1:
-            used = queue.keys_in_use(routine, self._shape.keys, self._owner)
-            routine.code.run(add_queued_floats, routine.frame.slot(self._bank_slot), used, shape=self._shape)
+            self._add_queued(routine, is_last=True)
+
+    def _add_queued(self, routine: Routine, *, is_last: bool) -> None:
+        code, state = routine.code, routine.frame.slot(self._bank_slot)
+        used = queue.keys_in_use(routine, self._shape.keys, self._owner)
+        code.run(add_queued_floats, state, used, code.constant("i1", is_last), shape=self._shape)
 
     def open(self, memory: frame.Memory) -> Tally:
         return _FloatsTally(self._shape, self._number, memory[self._slot : self._slot + queue.KEYS])
@@ -118,14 +122,14 @@ class _FloatsTally(Tally):
         return range(DOUBLE.digits - self._state[ROWS_FROM_TOP], self._state[ROWS_FROM_BOTTOM])
 
     def size(self, keys: int) -> int:
-        has_totals = self._leader is None and bool(self._state[QUEUES])
+        has_totals = self._leader is None and bool(self._state[IS_USED])
         return keys * frame.SLOT * (self._shape.cell_slots * has_totals + len(self._wide_rows()))
 
     def drain(self) -> Digits:
         return self.cut(self._shape.keys)
 
     def cut(self, keys: int) -> Digits:
-        if not self._state[QUEUES]:
+        if not self._state[IS_USED]:
             self._tables = []
             return Digits(0, np.zeros((0, keys), np.int64), np.zeros(keys, np.uint8))
         shape, field, rows = self._shape, int(self._state[SCALE]), self._wide_rows()

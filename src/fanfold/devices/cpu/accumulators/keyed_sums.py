@@ -41,17 +41,21 @@ class KeyedIntegers(Feeder):
             _add(state, cell, values[0], self._type, self._keys)
             return
         if self._type is Type.BOOL:  # only the keys of those that are true
-            is_full = queue.push_keys(gang, self._slot, key, values[0])
+            is_due = queue.push_keys(gang, self._slot, key, values[0])
         else:
             queue.put_values(gang, self._slot, self._slot, values[0])
-            is_full = queue.push_keys(gang, self._slot, key)
-        with gang.code.when(is_full, likely=False):
-            self.finish(gang.routine)
+            is_due = queue.push_keys(gang, self._slot, key)
+        with gang.code.when(is_due):
+            self._add_queued(gang.routine, is_last=False)
 
     def finish(self, routine: Routine) -> None:
         if self._queues:
-            state, used = routine.frame.slot(self._slot), queue.keys_in_use(routine, self._keys, self._owner)
-            routine.code.run(_add_queued, state, used, type=self._type, keys=self._keys)
+            self._add_queued(routine, is_last=True)
+
+    def _add_queued(self, routine: Routine, *, is_last: bool) -> None:
+        state, used = routine.frame.slot(self._slot), queue.keys_in_use(routine, self._keys, self._owner)
+        flag = routine.code.constant("i1", is_last)
+        routine.code.run(_add_queued, state, used, flag, type=self._type, keys=self._keys)
 
     def open(self, memory: frame.Memory) -> Tally:
         return _IntegersTally(self._type, self._keys, memory[self._slot : self._slot + queue.KEYS])
@@ -71,26 +75,24 @@ def _add(state: Word, cell: Word, value: Word, type: Type, keys: int) -> None:
         digits.add_to_digit(cell.slot(above * pitch), amount, pitch, note_carry)
 
 
-def _add_queued(code: Function, state: Word, used: Word, *, type: Type, keys: int) -> None:
-    queued, table, element = queue.close(state, type), state.slot(queue.TABLE).load("ptr"), element_of(type)
-
-    def add(index: Word) -> None:
-        is_bool, values = type is Type.BOOL, state.slot(queue.VALUES)
-        value = code.constant("i64", 1) if is_bool else values.at(index, element).load(element)
-        _add(state, table.slot(queue.key_at(state, index)), value, type, keys)
-
-    def fetch(index: Word) -> None:
-        for row in range(_usual_rows(type)):
-            table.slot(queue.key_at(state, index)).slot(row * queue.pitch(keys)).prefetch()
+def _add_queued(code: Function, state: Word, used: Word, is_last: Word, *, type: Type, keys: int) -> None:
+    is_large = used.gt(_CACHED_KEYS) if keys > _CACHED_KEYS else code.constant("i1", False)
+    start, stop = queue.take([state], type, is_large, is_last)
+    table, element = state.slot(queue.TABLE).load("ptr"), element_of(type)
 
     def add_all(fetches: bool) -> None:
-        with code.counting(queued, queue.STEP) as first:
-            for index in (first + step for step in range(queue.STEP)):
-                if fetches:
-                    fetch(index + queue.AHEAD)
-                add(index)
+        with code.counting(stop - start, queue.STEP) as offset:
+            position = start + offset
+            own, later = queue.keys_at(state, position), queue.keys_at(state, position + queue.LAG)
+            values = queue.values_at(state, position, type)
+            for lane in range(queue.STEP):
+                for row in range(_usual_rows(type) if fetches else 0):
+                    table.slot(queue.key_in(later, lane)).slot(row * queue.pitch(keys)).prefetch()
+                is_bool = type is Type.BOOL
+                value = code.constant("i64", 1) if is_bool else values.at(lane, element).load(element)
+                _add(state, table.slot(queue.key_in(own, lane)), value, type, keys)
 
-    code.either(used.gt(_CACHED_KEYS), lambda: add_all(True), lambda: add_all(False))
+    code.either(is_large, lambda: add_all(True), lambda: add_all(False))
 
 
 def _usual_rows(type: Type) -> int:

@@ -1,10 +1,13 @@
-"""Keys and values waiting to be added to a keyed sum.
+"""Keys and values waiting in a ring to be added to a keyed sum.
 
-Added apart from the gangs that made them, neither waits on the other's latency, and a large table's cells
-can be fetched ahead.
+Added apart from the gangs that made them, neither waits on the other's latency. A few are added whenever a
+few have come, so reading the input overlaps with work on the table. For a large table the adding lags
+behind, and each cell is fetched as its key arrives.
 """
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
@@ -15,22 +18,29 @@ from fanfold.devices.cpu.codegen.gang import Gang, Routine
 from fanfold.devices.cpu.codegen.words import Word, element_of
 from fanfold.errors import DeviceError
 
-_LENGTH = 256
-# Room for one gang too many, for padding, and for looking ahead.
-CAPACITY = _LENGTH + 128
-# The queue is padded to a multiple of this.
+LENGTH = 512
+# Entries are taken in multiples of this.
 STEP = 8
-AHEAD = 32
+# The entries that come between one taking and the next, unless a gang is wider.
+_BATCH = 32
+# Enough to cover a miss in every cache, and in the page tables.
+LAG = 256
+# Enough for the stores of a gang to have finished.
+_SHORT_LAG = 32
+# A gang that straddles the ring's end writes past it, and that part is then moved to the start.
+_WIDEST = 64
+_CAPACITY = LENGTH + _WIDEST
+MOST_TAKEN = LAG + _BATCH + _WIDEST
 # What adds nothing goes to one of these cells before the first key, which saves a branch.
 SPARE_CELLS = 8
 
 # The slots of the state. Those from OWN up to KEYS are the accumulator's to use.
-TABLE, _QUEUED, OWN, KEYS = 0, 1, 2, 16
-VALUES = KEYS + CAPACITY // 2
+TABLE, _HEAD, _TAIL, OWN, KEYS = 0, 1, 2, 3, 16
+VALUES = KEYS + _CAPACITY // 2
 
 
 def slots_for(type: Type) -> int:
-    return VALUES + CAPACITY * type.bits // 64
+    return VALUES + _CAPACITY * type.bits // 64
 
 
 def reserve(layout: frame.Layout, accumulator: ir.Sum, queues: int = 1) -> int:
@@ -53,37 +63,63 @@ def keys_in_use(routine: Routine, keys: int, owner: Owner | None) -> Word:
 def put_values(gang: Gang, slot: int, own_slot: int, values: Word) -> None:
     """In the state at `own_slot`, for the keys that will next be pushed at `slot`."""
     memory = gang.routine.frame
-    queued = memory.slot(slot + _QUEUED).load("i64")
-    memory.slot(own_slot + VALUES).at(queued, values.element).store(gang.masked(values))
+    tail = memory.slot(slot + _TAIL).load("i64")
+    memory.slot(own_slot + VALUES).at(tail, values.element).store(gang.masked(values))
 
 
-def push_keys(gang: Gang, slot: int, key: Word, wanted: Word | None = None) -> Word:
-    """Whether the queue is now full."""
+def push_keys(gang: Gang, slot: int, key: Word, wanted: Word | None = None, *, factor: int = 1) -> Word:
+    """Whether it is now time to `take`. The keys are queued times `factor`."""
     state, keys = gang.routine.frame.slot(slot), key.resize("i32")
-    queued = state.slot(_QUEUED).load("i64")
+    tail = state.slot(_TAIL).load("i64")
     if (mask := gang.mask if wanted is None else gang.active(wanted)) is not None:
         keys = mask.select(keys, _spare_cells(gang.code, gang.width))
-    state.slot(KEYS).at(queued, "i32").store(keys.broadcast(gang.width))
-    state.slot(_QUEUED).store(queued + gang.width)
-    return queued.gt(_LENGTH - 1 - gang.width)
+    state.slot(KEYS).at(tail, "i32").store((keys * factor).broadcast(gang.width))
+    state.slot(_TAIL).store(after := tail + gang.width)
+    return gang.code.constant("i1", True) if gang.width >= _BATCH else (after & _BATCH - 1).lt(gang.width)
 
 
-def close(state: Word, type: Type) -> Word:
-    """Pads the queue and marks it empty. Gives its length."""
-    code, queued = state.code, state.slot(_QUEUED).load("i64")
-    state.slot(_QUEUED).store(queued.like(0))
-    state.slot(KEYS).at(queued, "i32").store(_spare_cells(code, STEP))
-    if type is not Type.BOOL:
-        pad_values(state, queued, type)
-    return queued
+def take(states: Sequence[Word], type: Type, lags: Word, is_last: Word) -> tuple[Word, Word]:
+    """The range of positions to add, not yet `wrapped`, for sums that share the first one's keys."""
+    state, code = states[0], is_last.code
+    keys, element = state.slot(KEYS), element_of(type)
+    values = [] if type is Type.BOOL else [each.slot(VALUES) for each in states]
+    tail, kept = (
+        code.holding(state.slot(_TAIL).load("i64")),
+        code.holding(lags.select(code.constant("i64", LAG), _SHORT_LAG)),
+    )
+    with code.when(is_last, likely=False):
+        keys.at(tail.get(), "i32").store(code.constant("i32", -SPARE_CELLS, STEP))
+        for column in values:
+            column.at(tail.get(), element).store(code.constant(element, 0, STEP))
+        tail.set(tail.get() + (STEP - 1) & -STEP)
+        state.slot(_TAIL).store(tail.get())
+        kept.set(code.constant("i64", 0))
+    with code.when(tail.get().gt(LENGTH - 1), likely=False):
+        state.slot(_TAIL).store(tail.get() - LENGTH)
+        with code.counting(tail.get() - LENGTH, STEP) as index:
+            for column, each in (keys, "i32"), *((column, element) for column in values):
+                column.at(index, each).store(column.at(index + LENGTH, each).load(each, STEP))
+    head = state.slot(_HEAD).load("i64")
+    stop = head + ((wrapped(tail.get() - head) - kept.get()).intrinsic("smax", 0) & -STEP)
+    state.slot(_HEAD).store(wrapped(stop))
+    return head, stop
 
 
-def pad_values(state: Word, queued: Word, type: Type) -> None:
-    state.slot(VALUES).at(queued, element_of(type)).store(state.code.constant(element_of(type), 0, STEP))
+def wrapped(position: Word) -> Word:
+    return position & LENGTH - 1
 
 
-def key_at(state: Word, index: Word) -> Word:
-    return state.slot(KEYS).at(index, "i32").load("i32").resize("i64")
+def keys_at(state: Word, position: Word) -> Word:
+    """The address of a step's keys."""
+    return state.slot(KEYS).at(wrapped(position), "i32")
+
+
+def key_in(keys: Word, lane: Word | int) -> Word:
+    return keys.at(lane, "i32").load("i32").resize("i64")
+
+
+def values_at(state: Word, position: Word, type: Type) -> Word:
+    return state.slot(VALUES).at(wrapped(position), element_of(type))
 
 
 def _spare_cells(code: Function, lanes: int) -> Word:
