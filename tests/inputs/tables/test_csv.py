@@ -36,6 +36,9 @@ SAVED = {
     "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
     "title": "\nSales, by city\n\n" + CLEAN,
     "padded title": "Sales,,,\n,,,\n" + CLEAN,
+    "title as wide as the table": "Sales, by day, city, and price\n" + CLEAN,
+    "comments as wide as the table": "# from,a,b,c\n# Source: x\n# to,a,b,c\n" + CLEAN,
+    "labels as wide as the table": "Report:,Sales,Author:,Ann\nExported,2024-03-01,by,Ann\n\n" + CLEAN,
     "empty rows": CLEAN.replace("5\n", '5\n\n,,,\n  \n"","","",""\n'),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in rows": CLEAN.replace("5\n", "5,,\n"),
@@ -131,6 +134,8 @@ def test_spellings(texts, values, saved):
         ("x\n1\n\n2\noops\n", "line 5: 'oops' in the column 'x' is not a number", {"types": {"x": str}}, "1"),
         ("x\n2024-01-01\n2024-02-30\n", "line 3: .* not a date", {"types": {"x": str}}, "2024-01-01"),
         ("Oslo;1.5\nLima;2.5\n", "line 1 looks like data", {"header": ["x", "y"]}, "Oslo"),
+        ("Oslo,1.5\nLima,oops\nRome,2\n", "line 1 looks like data", None, None),
+        ("Sales,Oslo\nx,y\n1,2\n3,4\n", "line 2: 'x' .* pass header=2", {"header": 2}, 1),
         ("1,2\n3,4\n", "line 1 looks like data", {"header": ["x", "y"]}, 1),
         ("a,b\nx,y\n1,2,3\n", "line 3: this row has 3 fields", None, None),
         ('x,y\n"a\nb",2\n3\n', "line 4: this row has 1 field and the header has 2", None, None),
@@ -155,6 +160,26 @@ def test_a_message_names_the_cause_and_the_way_out(content, message, options, fi
 def test_other_columns_settle_a_spelling(saved):
     path = saved("a;b;c;d\n1.234;0,5;01/02/2024;01/13/2024\n")
     assert rows_of(path) == [(1234, 0.5, date(2024, 1, 2), date(2024, 1, 13))]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("# Exported: today\n# Source: lab\nx\n1.5\n2.5\n", [1.5, 2.5]),
+        ("Staff, by city\n\nx,city\nAnn,Oslo\nBo,Lima\nCy,Oslo\n", ["Ann", "Bo", "Cy"]),
+        ("x,city\n\nAnn,Oslo\nBo,Lima\n", ["Ann", "Bo"]),
+        ("x, city\nAnn,Oslo\nBo,Lima\nCy,Oslo\n", ["Ann", "Bo", "Cy"]),
+        ("x,#n\nAnn,N/A\nBo,2\nCy,3\n", ["Ann", "Bo", "Cy"]),
+        ("x,2024\nAnn,none yet\nBo,2\nCy,3\n", ["Ann", "Bo", "Cy"]),
+    ],
+)
+def test_titles_are_skipped_and_rows_are_not(content, rows, saved):
+    assert ff.mapreduce(lambda row: row.x, ff.collect, ff.table(saved(content)), on="python").tolist() == rows
+
+
+def test_a_name_is_found_however_its_accents_are_stored(saved):
+    path = saved("cafe\N{COMBINING ACUTE ACCENT},t \N{MICRO SIGN}s\n1,2\n")
+    assert ff.mapreduce(lambda row: row.café + row.t_μs, ff.sum, ff.table(path), on="python") == 3
 
 
 def test_the_header_can_be_named_by_its_line(saved):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from fanfold.errors import InputError
@@ -17,7 +18,7 @@ class UnknownColumnError(InputError, AttributeError, KeyError):
 
 
 def _loosely(name: str) -> str:
-    return name.strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()  # as Python does to an attribute's name
 
 
 def _as_words(name: str) -> str:

@@ -73,7 +73,10 @@ class Block(Chunk):
                 except Misfit as misfit:  # the rows before it still run
                     length, value = misfit.row, array[misfit.row].as_py()
                     line = self._tidied([]).lines[length]
-                    fault = self._fault(line, f"{value[:80]!r} in the column {name!r} {misfit.cause}")
+                    cause = f"{value[:80]!r} in the column {name!r} {misfit.cause}"
+                    if line == self.dialect.line and not re.search(r"\d", value):
+                        cause += f" If this line is the header, pass header={line}."
+                    fault = self._fault(line, cause)
             arrays[place] = array
         return Batch(length, {place: array[:length] for place, array in arrays.items()}, fault)
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from fanfold.inputs.tables.protocol import Array
 
 # In a column of text these are words: NA is also a country.
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-"]
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-"]
 
 
 class Misfit(Exception):
@@ -23,7 +23,7 @@ class Misfit(Exception):
 def trimmed(texts: Array, *, as_text: bool = False) -> Array:
     """Without padding, and with nulls for what stands for a missing value."""
     texts = pc.utf8_trim_whitespace(texts)
-    is_missing = pc.is_in(texts, pa.array([""] if as_text else _MISSING))
+    is_missing = pc.is_in(texts, pa.array([""] if as_text else MISSING))
     return pc.if_else(is_missing, pa.scalar(None, texts.type), texts)
 
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fanfold.errors import InputError
-from fanfold.inputs.tables.csv.records import Record, Syntax, unquoted
+from fanfold.inputs.tables.csv.headers import commonest, header_among, looks_like_data, texts_of
+from fanfold.inputs.tables.csv.records import Record, Syntax
 from fanfold.inputs.tables.table import CsvOptions
 
 _SEPARATORS = (b"\t", b";", b"|", b",")  # the first wins a tie, as commas are the likeliest to be data
 _SNIFFED_RECORDS = 64
-_AMOUNT = re.compile(rb"(?!(?:19|20)\d\d$)[-+]?\d+(?:[.,]\d+)?")
-_FIGURE = re.compile(rb"[-+]?[.,]?\d[\d.,:/ eET+-]*")  # a number, a date or a time
 
 
 @dataclass(frozen=True)
@@ -58,19 +56,19 @@ def sniffed(head: bytes, options: CsvOptions, name: str, *, is_utf8: bool) -> Di
         return Dialect(syntax, options.header, len(options.header), may_be_legacy, start, line)
     if not records:
         return Dialect(syntax, (), 0, may_be_legacy, len(head), line)
-    place = 0 if options.header else _header_among(records)
+    place = 0 if options.header else header_among(records, syntax)
     header, rows = records[place], records[place + 1 :]
     if header.has_stray_quote:
         raise InputError(f"{name}, line {line + header.line}: a quote opens here and is not closed.")
-    if options.header is None and _looks_like_data(header):
+    if options.header is None and looks_like_data(header):
         raise InputError(
             f"{name}, line {line + header.line} looks like data, with no header above it. Pass the columns' "
             f"names as header=[...], or header={line + header.line} if this line has them, or separator= if "
             f"that is not {separator.decode()!r}."
         )
     used = max([header.extent, *(row.extent for row in rows)])
-    names = [as_utf8(text) if may_be_legacy else text for text in _texts(header)[:used]]
-    width = max(_commonest([len(row.fields) for row in rows or [header]]), len(names))
+    names = [as_utf8(text) if may_be_legacy else text for text in texts_of(header)[:used]]
+    width = max(commonest([len(row.fields) for row in rows or [header]]), len(names))
     lines = body.count(b"\n", 0, header.end)
     shown = tuple(text.decode(errors="replace") for text in names)
     return Dialect(syntax, shown, width, may_be_legacy, start + header.end, line + lines)
@@ -78,25 +76,6 @@ def sniffed(head: bytes, options: CsvOptions, name: str, *, is_utf8: bool) -> Di
 
 def _filled(data: bytes, syntax: Syntax) -> list[Record]:
     return list(itertools.islice((each for each in syntax.records(data) if each.extent), _SNIFFED_RECORDS))
-
-
-def _texts(record: Record) -> list[bytes]:
-    return [unquoted(field.strip()).strip() for field in record.fields]
-
-
-def _figures(record: Record) -> int:
-    return sum(_FIGURE.fullmatch(text) is not None for text in _texts(record))
-
-
-def _looks_like_data(header: Record) -> bool:
-    """Years and dates may name columns, and so may any numbers after the blank that pandas starts with."""
-    texts = _texts(header)
-    has_amount = any(_AMOUNT.fullmatch(text) for text in texts)
-    return bool(texts[0]) and (has_amount or _figures(header) == header.extent)
-
-
-def _commonest(counts: Sequence[int]) -> int:
-    return max(Counter(counts).items(), key=lambda pair: (pair[1], pair[0]))[0]
 
 
 def _separator_of(data: bytes) -> bytes:
@@ -108,7 +87,7 @@ def _separator_of(data: bytes) -> bytes:
         widths = [len(record.fields) for record in _filled(data, Syntax(separator, is_padded=True))]
         table = list(itertools.dropwhile(lambda width: width == 1, widths))
         if table:
-            agreeing = table.count(_commonest([width for width in table if width > 1]))
+            agreeing = table.count(commonest([width for width in table if width > 1]))
             if widths[0] > 1 or 2 * agreeing > max(len(table), 2):
                 scores[separator] = agreeing, -_SEPARATORS.index(separator)
     return max(scores, key=scores.__getitem__)
@@ -122,19 +101,3 @@ def _is_padded(records: Sequence[Record]) -> bool:
         for before, after in itertools.pairwise(record.fields[: record.extent])
     ]
     return sum(beside) > 0.7 * len(beside)
-
-
-def _header_among(records: Sequence[Record]) -> int:
-    """The first record that is as wide as the table, unless that is data or a title."""
-    width = _commonest([record.extent for record in records])
-    place = next(place for place, record in enumerate(records) if record.extent >= width)
-    first, later = records[place], records[place + 1 :]
-    if place and (_figures(first) or not any(map(_figures, later))):
-        above = records[place - 1]
-        # A header with too few names, for which the rows will be reported.
-        is_short = not _figures(above) and above.line + 1 == first.line and above.extent > 1
-        return place - is_short
-    if len(later) > 1 and later[0].line > first.line + 1 and later[0].extent >= width:
-        is_title = not _figures(later[0]) and all(map(_figures, later[1:]))
-        return place + is_title
-    return place
