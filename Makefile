@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test lint fuzz bench gpu
 
 demo: $(VENV)/installed
 	$(BIN)/fanfold demo
@@ -18,6 +18,10 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# For example: make fuzz ARGS="numerals --seconds 600"
+fuzz: $(VENV)/installed-fuzz
+	PYTHONPATH=tests $(BIN)/python -m fuzzers $(ARGS)
 
 # For example: make bench ARGS="pi nbody --threads 1"
 bench: $(VENV)/installed-benchmarks

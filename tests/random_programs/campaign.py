@@ -9,7 +9,8 @@ from random_programs.worker import serve
 
 QUICK, SLOW = ("cpu", "threads"), ("opencl", "cuda", "fpga", "mpi")
 _PATIENCE = 600  # seconds of silence that make a hang
-_SEEDS_A_PROCESS = 100  # then the guard pages change sides
+_SLOW_SHARE = 0.1  # of the time, for each slow device
+_SEEDS_A_PROCESS = 50  # then the guard pages change sides
 
 
 class Campaign:
@@ -27,7 +28,7 @@ class Campaign:
             self.close()
         if self._process is None:
             self._start(("end", "start")[seed // _SEEDS_A_PROCESS % 2])
-        share = self.seconds / (len(SLOW) + 2)
+        share = self.seconds * _SLOW_SHARE
         kinds = [
             kind for kind in self._kinds if not takes_turns or self._spent[kind] <= share or kind in QUICK
         ]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fanfold.checkpoints import container, parts, tallies
 from fanfold.checkpoints.container import START_AFRESH, Frame
+from fanfold.checkpoints.forms import integer
 from fanfold.checkpoints.identity import Identity, difference, identity_of, refuse_iterators
 from fanfold.checkpoints.interrupts import holding_ctrl_c
 from fanfold.errors import ArgumentError, CheckpointError, Error
@@ -52,7 +53,7 @@ class Checkpoint:
             began = time.perf_counter()
             try:
                 found = (Cursor(), None) if reader is None else self._read(reader)
-            except (LookupError, TypeError, ValueError) as error:
+            except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
                 if reader is None or isinstance(error, Error):
                     raise
                 raise reader.damaged() from error
@@ -70,7 +71,9 @@ class Checkpoint:
                 f"the checkpoint {self._path} does not fit this job: {cause}. Run the job as it was to "
                 f"resume it. {START_AFRESH}"
             )
-        cursor = Cursor(**header["cursor"])
+        cursor = Cursor(*(integer(header["cursor"][name]) for name in Cursor._fields))
+        if not cursor.origin <= cursor.first <= cursor.position:
+            raise reader.damaged()
         if not isinstance(work, PlainWork):
             return cursor, parts.partial_from(reader, work.outline, work.combine)
         tallies.check_trusted(self._path, reader.status)

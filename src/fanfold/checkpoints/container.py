@@ -10,7 +10,10 @@ import contextlib
 import hashlib
 import itertools
 import json
+import math
+import operator
 import os
+import re
 import stat
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,6 +30,7 @@ VERSION = 1
 START_AFRESH = "Delete it, or give another path, to start from the beginning."
 _VERSION = struct.Struct("<I")
 _LENGTH = struct.Struct("<Q")
+_NUMBERS = re.compile(r"[<|][biuf][1248]")
 _CHECKSUM_BYTES = 32
 _CHUNK_BYTES = 1 << 20
 
@@ -133,8 +137,10 @@ class Reader:
         fields = json.loads(self._take(length))
         arrays = []
         for code, *shape in fields.pop("arrays"):
+            if not _NUMBERS.fullmatch(code):
+                raise self.damaged()
             dtype = np.dtype(code)
-            data = self._take(dtype.itemsize * int(np.prod(shape)))
+            data = self._take(dtype.itemsize * math.prod(map(operator.index, shape)))
             arrays.append(
                 np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
             )

@@ -10,11 +10,16 @@ from typing import Any
 import numpy as np
 
 from fanfold.checkpoints.container import Frame
+from fanfold.checkpoints.forms import integer, shaped, table, within
 from fanfold.compiler import ir
 from fanfold.devices.protocol import Partial
+from fanfold.partials.exact import SPECIAL_SUMS
+from fanfold.partials.fillings import Ownership
 from fanfold.partials.formats import Cells, Combine, Digits, Interned, Keyed, Nodes, Owned, Part, Rows, Runs
 from fanfold.partials.keyed import Gatherer
 from fanfold.reducers import Outline
+
+_FARTHEST_DIGIT = 4096 // ir.DIGIT_BITS  # beyond any sum of squares of float64
 
 
 def shapes_of(outline: Outline) -> list[list[Any]]:
@@ -90,35 +95,80 @@ def _frames(part: Part, place: int, outline: Outline) -> Iterator[Frame]:
 
 
 def partial_from(frames: Iterator[Frame], outline: Outline, combine: Combine) -> Partial:
-    return tuple([_part(frames, place, outline, combine) for place in range(len(outline.accumulators))])
+    """Raises ValueError, TypeError or LookupError if the frames do not fit the accumulators."""
+    owners = dict(outline.owners)
+    parts: list[Part] = []
+    for place, accumulator in enumerate(outline.accumulators):
+        if place in owners:
+            _next(frames, "owned")
+            parts.append(Owned())
+        elif isinstance(accumulator, ir.Dictionary):
+            parts.append(_keyed(frames, place, outline, combine))
+        else:
+            parts.append(_part(frames, accumulator, accumulator.keys or 1, is_owned=False))
+    return tuple(parts)
 
 
-def _part(frames: Iterator[Frame], place: int, outline: Outline, combine: Combine) -> Part:
-    fields, arrays = next(frames)
-    match fields["kind"]:
-        case "digits":
-            return Digits(fields["low"], *arrays)
-        case "rows":
-            return Rows(*arrays)
-        case "cells":
-            return Cells(arrays[0], tuple(arrays[1:]))
-        case "owned":
-            return Owned()
-        case "runs":
-            runs = itertools.islice(frames, fields["count"])
-            return Runs(tuple((run.fields["first"], tuple(run.arrays)) for run in runs))
-        case "nodes":
-            nodes, present, *columns = (array.tolist() for array in arrays)
-            rows = zip(*columns, strict=True) if columns else itertools.repeat(())
-            pairs = zip(nodes, present, strict=True)
-            return Nodes(
-                {(level, index): next(rows) if has_row else None for (level, index), has_row in pairs}
+def _next(frames: Iterator[Frame], kind: str) -> Frame:
+    frame = next(frames)
+    if frame.fields["kind"] != kind:
+        raise ValueError(f"a frame of kind {frame.fields['kind']!r} is in the place of {kind!r}")
+    return frame
+
+
+def _keyed(frames: Iterator[Frame], place: int, outline: Outline, combine: Combine) -> Keyed:
+    ownership = Ownership.of(outline.accumulators, outline.owners, place, combine)
+    gatherer = Gatherer(outline.accumulators, outline.owners, place, combine, workers=1)
+    for _ in range(integer(_next(frames, "keyed").fields["count"])):
+        fields, arrays = _next(frames, "filling")
+        count = integer(fields["count"])
+        keys = table(arrays, ownership.dictionary.types, ownership.dictionary.texts, count)
+        parts = [
+            _part(frames, owned, count * ownership.cells_of(owned), is_owned=True)
+            for owned in ownership.owned.values()
+        ]
+        gatherer.add(Interned(count, keys, tuple(parts)))
+    return gatherer.take()
+
+
+def _part(frames: Iterator[Frame], accumulator: ir.Accumulator, keys: int, *, is_owned: bool) -> Part:
+    match accumulator:
+        case ir.Sum():
+            fields, (digits, specials) = _next(frames, "digits")
+            integer(len(shaped(digits, np.int64, None, keys)), high=2 * _FARTHEST_DIGIT)
+            return Digits(
+                integer(fields["low"], -_FARTHEST_DIGIT, _FARTHEST_DIGIT),
+                digits.astype(np.int64, copy=False),
+                within(shaped(specials, np.uint8, keys), len(SPECIAL_SUMS) - 1),
             )
-        case "keyed":
-            gatherer = Gatherer(outline.accumulators, outline.owners, place, combine, workers=1)
-            for _ in range(fields["count"]):
-                filling = next(frames)
-                parts = [_part(frames, owned, outline, combine) for owned in _owned_by(place, outline)]
-                gatherer.add(Interned(filling.fields["count"], tuple(filling.arrays), tuple(parts)))
-            return gatherer.take()
-    raise ValueError(f"a part of unknown kind {fields['kind']!r}")
+        case ir.Least():
+            rows, filled = _next(frames, "rows").arrays
+            rows = shaped(rows, np.int64, keys, None, len(accumulator.types))
+            return Rows(rows, within(shaped(filled, np.int64, keys), min(rows.shape[1], accumulator.keep)))
+        case ir.Append():
+            runs = []
+            for _ in range(integer(_next(frames, "runs").fields["count"])):
+                fields, arrays = _next(frames, "run")
+                columns = table(arrays, accumulator.types, accumulator.texts)
+                if is_owned:
+                    within(columns[0], keys - 1)
+                runs.append((integer(fields["first"]), columns))
+            return Runs(tuple(runs))
+        case ir.Fold(keys=None):
+            return _nodes(_next(frames, "nodes"), accumulator)
+        case ir.Fold():
+            present, *arrays = _next(frames, "cells").arrays
+            types = [value.type for value in accumulator.left]
+            return Cells(shaped(present, bool, keys), table(arrays, types, rows=keys))
+    raise AssertionError("a dictionary is read with all that it owns")
+
+
+def _nodes(frame: Frame, fold: ir.Fold) -> Nodes:
+    nodes, present, *arrays = frame.arrays
+    nodes = within(shaped(nodes, np.int64, None, 2), ir.MAX_POSITIONS)
+    within(nodes[:, 0], ir.MAX_POSITIONS.bit_length())
+    has_rows = shaped(present, bool, len(nodes)).tolist()
+    columns = table(arrays, [value.type for value in fold.left], rows=sum(has_rows))
+    rows = zip(*(column.tolist() for column in columns), strict=True) if columns else itertools.repeat(())
+    pairs = zip(nodes.tolist(), has_rows, strict=True)
+    return Nodes({(level, index): next(rows) if has_row else None for (level, index), has_row in pairs})
