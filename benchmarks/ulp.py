@@ -72,6 +72,20 @@ def erfc_tail(rng, real, count):
     return np.sqrt(abs(exponents(np.log(2))(rng, real, count)))
 
 
+def around(*centres):
+    return lambda rng, real, count: near(rng.choice(centres, count))(rng, real, count)
+
+
+def normal_tails(rng, real, count):
+    return np.sqrt(2) * erfc_tail(rng, real, count) * rng.choice([-1, 1], count)
+
+
+def cancelling(rng, real, count):
+    """Logarithms of probabilities that add up to nearly 1."""
+    p = magnitudes(-60, -1)(rng, real, count)
+    return np.log(p), np.log1p(-p) * near(1)(rng, real, count)
+
+
 def pairs(first, second):
     return lambda rng, real, count: (first(rng, real, count), second(rng, real, count))
 
@@ -105,10 +119,36 @@ class Case:
     exact: Callable  # in mpmath
     quick: Callable  # on arrays of a wider type, to find the worst samples
     regions: tuple
+    # Where terms cancel, errors are in the last place of a number of this size, if the result is smaller.
+    least: Callable = lambda *arguments: 0.0
+
+    def error(self, arguments, result):
+        return error(self.exact, arguments, result, float(self.least(*arguments)))
 
 
 def exact_erfc(x):
     return mp.erfc(max(min(x, 40), -40))
+
+
+def exact_lgamma(x):
+    return mp.inf if x <= 0 and x == int(x) else mp.loggamma(x).real
+
+
+def exact_log_ndtr(x):
+    if x < -1e9:
+        return -x * x / 2 - mp.log(-x * mp.sqrt(2 * mp.pi))
+    return mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-min(x, 50)))
+
+
+def exact_ndtri(p):
+    if not 0 < p < 1:
+        return mp.nan if p != 1 else mp.inf
+    x = mp.mpf(scipy.special.ndtri(float(p)))
+    return x - (mp.ncdf(x) - p) / mp.npdf(x)  # a Newton step, which doubles the digits
+
+
+def exact_logaddexp(x, y):
+    return max(x, y) + mp.log1p(mp.exp(max(-abs(x - y), -2000)))
 
 
 def exact_pow(x, y):
@@ -162,9 +202,28 @@ CASES = {
     "atanh": Case(mp.atanh, np.arctanh, UP_TO_ONE),
     "erf": Case(mp.erf, scipy.special.erf, (*SMALL, between(0.9, 1.5), between(-7, 7))),
     "erfc": Case(exact_erfc, scipy.special.erfc, (*SMALL, between(-7, 7), erfc_tail)),
+    "lgamma": Case(
+        exact_lgamma,
+        scipy.special.gammaln,
+        (*SMALL, between(0, 3), between(2.5, 20), between(-20, 0), around(1, 2, *range(-18, 0))),
+        least=lambda x: 1.0 * ((x < -2) & (x > -20)),
+    ),
+    "logaddexp": Case(
+        exact_logaddexp,
+        np.logaddexp,
+        (*PLANE, pairs(between(-9, 9), between(-9, 9)), pairs(near(0), exponents(np.log(2))), cancelling),
+        least=lambda x, y: abs(np.maximum(x, y)),
+    ),
+    "ndtr": Case(lambda x: exact_erfc(-x / mp.sqrt(2)) / 2, scipy.special.ndtr, (*SMALL, normal_tails)),
+    "log_ndtr": Case(exact_log_ndtr, scipy.special.log_ndtr, (*SMALL, normal_tails, between(-500, 9))),
+    "ndtri": Case(
+        exact_ndtri,
+        scipy.special.ndtri,
+        (between(0, 1), between(0, 0.002), magnitudes(-140, 0), positive, subnormal, near(0.5), near(1)),
+    ),
 }
 # The others work on |x| or have no negative domain, so half of a sweep is enough for them.
-TWO_SIDED = {"exp", "exp2", "expm1", "log1p", "acos", "erfc"}
+TWO_SIDED = {"exp", "exp2", "expm1", "log1p", "acos", "erfc", "lgamma", "ndtr", "log_ndtr"}
 
 
 def draw(region, real, count, seed=0):
@@ -175,8 +234,8 @@ def draw(region, real, count, seed=0):
 
 
 @mp.workprec(120)
-def error(exact, arguments, result):
-    """|result - truth| in units of the last place of the truth."""
+def error(exact, arguments, result, least=0.0):
+    """|result - truth| in units of the last place of the truth, or of `least` if that is larger."""
     info = np.finfo(result)
     truth = exact(*(mp.mpf(float(x)) for x in arguments))
     if isinstance(truth, mp.mpc) or mp.isnan(truth):
@@ -186,20 +245,21 @@ def error(exact, arguments, result):
     # An infinity stands for the power of two after the largest float.
     top = mp.ldexp(1, info.maxexp)
     truth, result = (max(min(x, top), -top) for x in (truth, mp.mpf(float(result))))
-    exponent = mp.frexp(truth)[1] - 1 if truth else info.minexp
+    exponent = mp.frexp(max(abs(truth), least))[1] - 1 if truth or least else info.minexp
     exponent = min(max(exponent, info.minexp), info.maxexp - 1)
     return float(mp.ldexp(abs(result - truth), info.nmant - exponent))
 
 
-def suspects(quick, arguments, results):
+def suspects(case, arguments, results):
     """The indexes of the results that are furthest from NumPy's in a wider type, if it has one."""
     info, wider = np.finfo(results.dtype), WIDER[results.dtype.type]
     with np.errstate(all="ignore"):
         try:
-            truth = quick(*(column.astype(wider) for column in arguments))
+            truth = case.quick(*(column.astype(wider) for column in arguments))
         except TypeError:  # SciPy has no long double
             return range(min(20 * CHECKED, len(results)))
-        unit = np.ldexp(wider(1), np.maximum(np.frexp(truth)[1] - 1, info.minexp) - info.nmant)
+        size = np.maximum(abs(truth), case.least(*arguments))
+        unit = np.ldexp(wider(1), np.maximum(np.frexp(size)[1] - 1, info.minexp) - info.nmant)
         errors = abs(results - truth) / unit
         agreed = (truth.astype(results.dtype) == results) | (np.isnan(truth) & np.isnan(results))
     return np.argsort(np.where(agreed, np.where(np.isfinite(errors), errors, 0), errors))[-CHECKED:]
@@ -215,15 +275,15 @@ def sampled_error(name, real, count):
     for seed, region in enumerate(case.regions):
         arguments = draw(region, real, count, seed)
         results = compiled(getattr(ff.math, name), *arguments)
-        for i in {*range(min(CHECKED, len(results))), *suspects(case.quick, arguments, results)}:
+        for i in {*range(min(CHECKED, len(results))), *suspects(case, arguments, results)}:
             point = [column[i] for column in arguments]
-            found.append((error(case.exact, point, results[i]), [float(x) for x in point]))
+            found.append((case.error(point, results[i]), [float(x) for x in point]))
     return max(found)
 
 
 def exhaustive_error(name):
     """The largest error over every float32, against the float64 function."""
-    function = getattr(ff.math, name)
+    function, least = getattr(ff.math, name), CASES[name].least
 
     def error_at(bits):
         x = np.uint32(bits).view(np.float32)
@@ -231,7 +291,7 @@ def exhaustive_error(name):
         if np.isnan(result) or np.isnan(truth):
             return 0.0 if np.isnan(result) and np.isnan(truth) else np.inf
         result, truth = min(max(result, -(2.0**128)), 2.0**128), min(max(truth, -(2.0**128)), 2.0**128)
-        binade = (truth.view(np.uint64) & (0x7FF << 52)).view(np.float64)
+        binade = (max(abs(truth), least(np.float64(x))).view(np.uint64) & (0x7FF << 52)).view(np.float64)
         return abs(result - truth) * 2.0**23 / min(max(binade, 2.0**-126), 2.0**127)
 
     patterns = range(2**32 if name in TWO_SIDED else 2**31)

@@ -4,11 +4,13 @@ With --restricted, print those of library/math/restricted.py instead, which are 
 """
 
 import argparse
+import re
 import textwrap
 from pathlib import Path
 
 import mpmath as mp
 import numpy as np
+import scipy.special
 from minimax import Fit, solve
 
 OUTPUT = Path(__file__).parent.parent / "src/fanfold/library/math/coefficients.py"
@@ -87,6 +89,46 @@ def scaled_erfc(centre, high, terms, split):
     return relative(function, -1, (high - centre) / (high + centre), terms, split=split)
 
 
+def normal_tail(high, terms, split):
+    """Beyond `high` it serves only log_ndtr, whose x**2 / 2 outweighs it."""
+
+    def argument(t):
+        return 5 * (1 + t) / (1 - t)
+
+    def function(t):
+        x = argument(t)
+        return mp.ncdf(-x) * mp.exp(x * x / 2) * (x + 5)
+
+    def weight(t):
+        return 1 / function(t) / (1 if argument(t) < 1.1 * high else high**2 / 2)
+
+    return Fit(function, weight, -1, 1, terms, split=split)
+
+
+def stirling_rest(terms):
+    def target(x):
+        return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+    return Fit(
+        of_square(lambda r: target(1 / r)), of_square(lambda r: r / mp.loggamma(1 / r)), 0, 0.16, terms
+    )
+
+
+def normal_quantile(p):
+    """Its size, for a p below 1/2."""
+    return mp.findroot(lambda x: mp.log(mp.ncdf(-x) / p), -scipy.special.ndtri_exp(float(mp.log(p))))
+
+
+def middle_quantile(r):
+    offset = mp.sqrt(-mp.expm1(-r - 3.125)) / 2
+    return normal_quantile(0.5 - offset) / offset
+
+
+def far_quantile(r):
+    root = (r + 0.40625) ** -2
+    return normal_quantile(mp.exp(-(root**2))) / root
+
+
 def polynomials(real):
     """name: (what p stands for, its fit, or None if this type does without)"""
     single = real is np.float32
@@ -139,6 +181,36 @@ def polynomials(real):
             "erfc(x) = exp(-x**2) p(t) / (x + 4), with t = (x - 4) / (x + 4)",
             scaled_erfc(4, pick(10.25, 27.5), pick(11, 24), pick(4, 6)),
         ),
+        "NDTR": (
+            "ndtr(-x) = exp(-x**2 / 2) p(t) / (x + 5), with t = (x - 5) / (x + 5)",
+            normal_tail(pick(14.5, 38.75), pick(12, 25), pick(4, 6)),
+        ),
+        "NDTRI": (
+            "ndtri(q) = (q - 1/2) p(-log(4 q (1 - q)) - 3.125)",
+            relative(middle_quantile, -3.125, 3.095, pick(11, 25), split=2),
+        ),
+        "NDTRI_TAIL": (
+            "ndtri(exp(-s**2)) = -s p(1 / sqrt(s) - 0.40625)",
+            relative(far_quantile, pick(-0.093, -0.215), 0.1962, pick(7, 20), split=2),
+        ),
+        "LOG_OF_QUOTIENT": (
+            "log((2 + t) / (2 - t)) = t + t**3 p(t**2)",
+            odd_tail(lambda t: 2 * mp.atanh(t / 2), 0.3432, pick(3, 7)),
+        ),
+        "LGAMMA": (
+            "lgamma(2 + r) = r p(r)",
+            relative(lambda r: mp.loggamma(2 + r) / r, -0.5, 0.5, pick(9, 20), split=pick(2, 3)),
+        ),
+        "STIRLING": (
+            "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + p(1 / x**2) / x",
+            stirling_rest(pick(4, 13)),
+        ),
+        "SIN_OF_HALF_TURNS": (
+            "sin(pi r) / pi = r p(r**2)",
+            relative(
+                of_square(lambda r: mp.sinpi(r) / mp.pi / r), 0, 0.25, pick(6, 10), split=3, leading=(1,)
+            ),
+        ),
     }
 
 
@@ -167,9 +239,12 @@ def wrapped(items, indent):
     return [line.replace("~", " ") for line in lines]
 
 
-def polynomial_lines():
-    fits = {real: polynomials(real) for real in TYPES}
+def polynomial_lines(names):
+    fits, present = {real: polynomials(real) for real in TYPES}, OUTPUT.read_text()
     for name, (meaning, _) in fits[np.float64].items():
+        if names and name not in names:
+            yield re.search(rf"^#.*\n{name}: [^}}]*}}\n", present, re.MULTILINE)[0]
+            continue
         yield from (f"# {meaning}", f"{name}: ByType = {{")
         for real in TYPES:
             if fit := fits[real][name][1]:
@@ -187,6 +262,7 @@ def constant_lines():
         ("LN_2", mp.log(2), 2),
         ("LOG2_E", 1 / mp.log(2), 2),
         ("LOG10_2", mp.log10(2), 2),
+        ("STIRLING_CONSTANT", (mp.log(2 * mp.pi) - 1) / 2, 2),
         ("HALF_PI", mp.pi / 2, 3),
     ):
         yield f"{name}: ByType = {{"
@@ -201,14 +277,16 @@ def constant_lines():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="the polynomials to fit again (default: all)")
     parser.add_argument("--restricted", action="store_true")
+    options = parser.parse_args()
     mp.mp.prec = 1300
-    if parser.parse_args().restricted:
+    if options.restricted:
         for real in TYPES:
             for name, fit in restricted_polynomials(real).items():
                 print(real.__name__, name, *solve(fit, real).coefficients)
     else:
-        OUTPUT.write_text(HEADER + "\n".join([*polynomial_lines(), *constant_lines()]) + "\n")
+        OUTPUT.write_text(HEADER + "\n".join([*polynomial_lines(options.names), *constant_lines()]) + "\n")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ The front end compiles calls to these specially. Their bodies are their meaning 
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
 
@@ -138,6 +139,16 @@ class Converted(NamedTuple):
     """
 
     cls: type | str  # or its module and name, to save importing it
+
+
+class Foreign(NamedTuple):
+    """The key in the overloads of a function of a package that only the user imports."""
+
+    module: str
+    name: str
+
+    def find(self) -> object:
+        return getattr(sys.modules.get(self.module), self.name, None)
 
 
 class FloatFunction:

@@ -11,7 +11,18 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler.intrinsics import Converted
-from fanfold.library import arrays, builtins, dates, iterators, math_module, operators, patterns, text, ufuncs
+from fanfold.library import (
+    arrays,
+    builtins,
+    dates,
+    iterators,
+    math_module,
+    operators,
+    patterns,
+    scipy_special,
+    text,
+    ufuncs,
+)
 from fanfold.library import math as elementary
 from fanfold.library.lookup import conversion
 
@@ -88,15 +99,19 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     **{getattr(itertools, name): getattr(iterators, name) for name in _ITERTOOLS},
     itertools.chain.from_iterable: iterators.chain_from_iterable,
     # math
-    **_of_math(elementary, (*_ELEMENTARY, "pow", "sqrt", "erf", "erfc", "fma"), math_module.on_floats),
+    **_of_math(
+        elementary, (*_ELEMENTARY, "pow", "sqrt", "erf", "erfc", "lgamma", "fma"), math_module.on_floats
+    ),
     **_of_math(np, ("copysign", "fabs", "degrees", "radians"), math_module.on_floats),
     **_of_math(np, ("floor", "ceil", "trunc"), math_module.to_integer),
     **_of_math(np, ("isnan", "isinf", "isfinite"), math_module.as_bool),
     **_of_math(math_module, ("log", "hypot", "dist", "prod", "gcd", "lcm", "isqrt", "isclose"), lambda f: f),
+    **scipy_special.OVERLOADS,
     # NumPy
     **_of_numpy(elementary, _ELEMENTARY),
     **_of_numpy(ufuncs, _UFUNCS),
     **_of_numpy(arrays, _ARRAY_FUNCTIONS),
+    np.logaddexp: elementary.logaddexp,
     np.rad2deg: ufuncs.degrees,
     np.deg2rad: ufuncs.radians,
     np.around: ufuncs.round_,

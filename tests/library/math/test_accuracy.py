@@ -18,6 +18,7 @@ def test_the_measure_counts_last_places():
     assert ulp.error(identity, [2.0**-1074], np.float64(0)) == 1
     assert ulp.error(identity, [1e39], np.float32(np.inf)) == 0
     assert ulp.error(identity, [1.0], np.float64(np.nan)) == np.inf
+    assert ulp.error(identity, [0.125], np.float64(0.125 + 2**-52), least=1) == 1
     assert ulp.error(mp.log, [-1.0], np.float64(0)) == np.inf
 
 
@@ -30,8 +31,8 @@ def test_errors_are_within_the_bound(name, real):
     arguments = tuple(rows.T.copy())
     results = ff.mapreduce(getattr(fm, name), ff.collect, *arguments, on="cpu")
     assert results.dtype == real
-    for i in [*range(200), *ulp.suspects(case.quick, arguments, results)[-200:]]:
-        assert ulp.error(case.exact, rows[i], results[i]) <= ulp.BOUNDS[real], rows[i]
+    for i in [*range(200), *ulp.suspects(case, arguments, results)[-200:]]:
+        assert case.error(rows[i], results[i]) <= ulp.BOUNDS[real], rows[i]
 
 
 def closest_to_quarter_turns(real, exponent):

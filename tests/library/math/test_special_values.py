@@ -5,6 +5,7 @@ import itertools
 import math
 import pickle
 
+import mpmath as mp
 import numpy as np
 import pytest
 from bits import assert_same_bits
@@ -28,6 +29,16 @@ EXACT = {
 }
 WITNESSES = {name: case.quick for name, case in ulp.CASES.items()} | EXACT
 WITNESSES["erfc"] = np.vectorize(math.erfc)
+
+
+def by_mpmath(name):
+    """SciPy's are several ULP out, and its gammaln is infinite for the smallest numbers."""
+    return np.vectorize(mp.workprec(120)(lambda x: float(ulp.CASES[name].exact(mp.mpf(x))) if x == x else x))
+
+
+WITNESSES["lgamma"] = lambda x: by_mpmath("lgamma")(np.where(np.isinf(x), 0, x))  # C99: as at a pole
+WITNESSES["ndtr"] = by_mpmath("ndtr")
+WITNESSES["log_ndtr"] = lambda x: -abs(by_mpmath("log_ndtr")(x))  # mpmath has no -0.0
 
 
 def special_arguments(name, real):

@@ -39,7 +39,7 @@ from fanfold.compiler.frontend.symbols import (
     to_python,
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import Trace
-from fanfold.compiler.intrinsics import FloatFunction, StandIn
+from fanfold.compiler.intrinsics import FloatFunction, Foreign, StandIn
 from fanfold.compiler.types import ScalarLayout, Type
 
 Keywords = Mapping[str, Symbol]
@@ -166,19 +166,33 @@ def _call_float_function(trace: Trace, function: FloatFunction, *arguments: Symb
 
 
 def _call_ufunc(trace: Trace, ufunc: np.ufunc, arguments: Sequence[Symbol], keywords: Keywords) -> Symbol:
-    if ufunc not in FORMS and ufunc not in trace.overloads:
-        raise _unknown(ufunc)
+    key: Any = ufunc if ufunc in FORMS or ufunc in trace.overloads else _foreign_key(trace, ufunc)
     if keywords or len(arguments) != ufunc.nin:
-        raise BadCall(f"np.{ufunc.__name__}() takes {ufunc.nin} arguments in a compiled mapper, by position")
+        name = f"{'np' if key is ufunc else key.module}.{ufunc.__name__}"
+        raise BadCall(f"{name}() takes {ufunc.nin} arguments in a compiled mapper, by position")
 
     def of_scalars(*operands: Symbol) -> Symbol:
         scalars = [as_scalar(trace, operand) for operand in operands]
         if all(scalar.weak for scalar in scalars):
             operands = tuple(cast(trace, scalar, scalar.type) for scalar in scalars)
-        result = (_call_form if ufunc in FORMS else _call_overload)(trace, ufunc, operands, {})
+        result = (_call_form if ufunc in FORMS else _call_overload)(trace, key, operands, {})
         return cast(trace, result, result.type) if isinstance(result, Scalar) else result
 
     return arrays.elementwise(trace, of_scalars, *arguments)
+
+
+def _foreign_key(trace: Trace, ufunc: np.ufunc) -> Foreign:
+    keys = [key for key in trace.overloads if isinstance(key, Foreign)]
+    for key in keys:
+        if key.find() is ufunc:
+            return key
+    for module in {key.module for key in keys}:
+        if Foreign(module, ufunc.__name__).find() is ufunc:
+            names = ", ".join(sorted(key.name for key in keys if key.module == module))
+            raise Refusal(
+                f"a call of {module}.{ufunc.__name__}()", f"Of that module, a compiled mapper has {names}."
+            )
+    raise _unknown(ufunc)
 
 
 def _call_real_function(

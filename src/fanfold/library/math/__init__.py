@@ -4,7 +4,10 @@ from fanfold.library.math.error_function import erf, erfc
 from fanfold.library.math.exponentials import exp, exp2, expm1
 from fanfold.library.math.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from fanfold.library.math.inverse_trigonometric import acos, asin, atan, atan2
+from fanfold.library.math.log_gamma import lgamma
+from fanfold.library.math.log_sums import logaddexp
 from fanfold.library.math.logarithms import log, log1p, log2, log10
+from fanfold.library.math.normal_distribution import log_ndtr, ndtr, ndtri
 from fanfold.library.math.powers import cbrt, hypot, pow, rsqrt, sqrt
 from fanfold.library.math.rounding import ceil, floor, floor_divide, fma, fmod, remainder, rint, trunc
 from fanfold.library.math.trigonometric import cos, sin, tan
@@ -31,10 +34,15 @@ __all__ = [
     "fma",
     "fmod",
     "hypot",
+    "lgamma",
     "log",
     "log1p",
     "log2",
     "log10",
+    "log_ndtr",
+    "logaddexp",
+    "ndtr",
+    "ndtri",
     "pow",
     "remainder",
     "rint",

@@ -6,8 +6,8 @@ import numpy as np
 
 from fanfold.compiler.intrinsics import FloatFunction, fma
 from fanfold.library.math import wide
-from fanfold.library.math.coefficients import ERF, ERF_TAIL, ERFC, EXP2, LOG2_E
-from fanfold.library.math.exponentials import exp2_wide
+from fanfold.library.math.coefficients import ERF, ERF_TAIL, ERFC, EXP2, ByType
+from fanfold.library.math.exponentials import exp_wide
 from fanfold.library.math.floats import (
     Float,
     at_most,
@@ -17,6 +17,7 @@ from fanfold.library.math.floats import (
     round_exponent,
     scale,
 )
+from fanfold.library.math.wide import Wide
 
 
 @FloatFunction
@@ -36,12 +37,17 @@ def erf(x: Float) -> Float:
 @FloatFunction
 def erfc(x: Float) -> Float:
     """1 - erf(x), accurate far into the tail."""
-    real = type(x)
     a = at_most(abs(x), by_type(x, 10.25, 27.5))
-    shifted = wide.exact_sum(a, real(4))
-    t = wide.divide(wide.exact_sum(a, real(-4)), shifted)
-    factor = wide.divide(wide.polynomial(t, ERFC, ordered=False), shifted)
-    gaussian, k, carrier = exp2_wide(wide.multiply(wide.exact_product(-a, a), wide.constant(x, LOG2_E)))
+    factor = scaled_tail(a, 4, ERFC)
+    gaussian, k, carrier = exp_wide(wide.exact_product(-a, a))
     high, low = wide.multiply(gaussian, factor)
     tail = scale(high + low, k, carrier)
     return 2 - tail if x < 0 else tail
+
+
+def scaled_tail(a: Float, centre: int, table: ByType) -> Wide:
+    """The area under a bell curve beyond a, without its exponential factor."""
+    real = type(a)
+    shifted = wide.exact_sum(a, real(centre))
+    t = wide.divide(wide.exact_sum(a, real(-centre)), shifted)
+    return wide.divide(wide.polynomial(t, table, ordered=False), shifted)

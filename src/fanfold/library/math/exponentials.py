@@ -45,6 +45,17 @@ def exp2_wide(x: Wide) -> tuple[Wide, Float, Float]:
     return wide.polynomial(wide.ordered_sum(x[0] - k, x[1]), EXP2_WIDE), k, carrier
 
 
+def exp_wide(x: Wide) -> tuple[Wide, Float, Float]:
+    """p, k and the carrier of k, with e**x = p * 2**k."""
+    return exp2_wide(wide.multiply(x, wide.constant(x[0], LOG2_E)))
+
+
+def scale_wide(p: Wide, k: Float, carrier: Float) -> Wide:
+    """p * 2**k, which may underflow but not overflow."""
+    high, low = wide.ordered_sum(*p)
+    return scale(high, k, carrier), low * power_of_two(carrier) if k > -format_of(k).bias else type(k)(0)
+
+
 def half_expm1(x: Float) -> Wide:
     """(e**x - 1) / 2, for x from -40 to just past the overflow of e**x. The half keeps 2**k finite."""
     (r, r_low), _, carrier = reduce_by_ln_2(x)

@@ -46,6 +46,16 @@ def add_product(a: Float, b: Float, c: Float) -> Wide:
     return high, fma(a, b, c - high)
 
 
+def plus(a: Wide, b: Float) -> Wide:
+    high, low = exact_sum(a[0], b)
+    return high, low + a[1]
+
+
+def add(a: Wide, b: Wide) -> Wide:
+    high, low = plus(a, b[0])
+    return high, low + b[1]
+
+
 def times(a: Wide, b: Float) -> Wide:
     high, low = exact_product(a[0], b)
     return high, fma(a[1], b, low)
