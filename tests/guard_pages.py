@@ -45,7 +45,8 @@ def guard_cpu_memory(side):
     The parts are accumulators' state, queues, local arrays and scratch. Each keeps its alignment, so up to a
     cache line may lie between its end and the guard. Call this before anything is compiled.
     """
-    from fanfold.devices.cpu import frame, kernels
+    from fanfold import disk_cache
+    from fanfold.devices.cpu import building, frame, kernels
 
     page, line = PAGE // frame.SLOT, frame.CACHE_LINE // frame.SLOT
 
@@ -68,13 +69,14 @@ def guard_cpu_memory(side):
     class FrameSlots(int):
         """A frame's size, which takes its gaps along to `zeros`."""
 
-    class SpacedNative(kernels.Native):
-        def __init__(self, blueprint, library):
-            super().__init__(blueprint, library)
-            if blueprint._layout.slots != self.frame_slots:  # the code came from a cache
-                blueprint.source()
-            self.frame_slots = FrameSlots(self.frame_slots)
-            self.frame_slots.gaps = blueprint._layout.gaps
+    def spaced_native(prepared, variant, native=kernels.Prepared.native):
+        made = native(prepared, variant)
+        if not isinstance(made.frame_slots, FrameSlots):
+            blueprint = prepared.blueprint(variant)
+            blueprint.source()
+            made.frame_slots = FrameSlots(made.frame_slots)
+            made.frame_slots.gaps = blueprint._layout.gaps
+        return made
 
     def zeros(slots, **_):
         memory = _fenced(slots * frame.SLOT, getattr(slots, "gaps", ())).view(np.int64)
@@ -82,6 +84,7 @@ def guard_cpu_memory(side):
         return memory[start : start + slots]
 
     # Processes without guards share the cache, and lay frames out differently.
-    fingerprint = f"{kernels._generator_fingerprint()}, guarded at the {side}"
+    fingerprint = f"{disk_cache.fingerprint()}, guarded at the {side}"
     frame.Layout, frame.zeros = SpacedLayout, zeros
-    kernels.Native, kernels._generator_fingerprint = SpacedNative, lambda: fingerprint
+    kernels.Prepared.native = spaced_native
+    disk_cache.fingerprint = building._generator_fingerprint = lambda: fingerprint

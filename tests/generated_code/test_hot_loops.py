@@ -7,7 +7,7 @@ import pytest
 
 import fanfold as ff
 from examples import asian_option, dot, european_option, kmeans, mandelbrot, nbody, pi
-from fanfold.devices.cpu import Cpu, kernels
+from fanfold.devices.cpu import Cpu, variants
 
 MANY = 1 << 16
 F32, POINTS = np.ones(MANY, np.float32), np.ones((MANY, kmeans.DIMENSIONS), np.float32)
@@ -63,5 +63,5 @@ def test_the_hot_loop_is_vector_code(name, target):
 
 
 def test_scalar_code_would_be_caught(monkeypatch):
-    monkeypatch.setattr(kernels.Prepared, "variant", lambda *_: kernels.Variant(1))
+    monkeypatch.setattr(variants.Traits, "variant", lambda *_: variants.Variant(1))
     assert vector_share("european", "avx2") == 0

@@ -19,9 +19,10 @@ def helper(x):
 
 
 @pytest.fixture
-def made(monkeypatch):
+def made(monkeypatch, tmp_path):
     """The translations made during a test."""
     made, translate = [], translations.translate
+    monkeypatch.setenv("FANFOLD_CACHE", str(tmp_path))
     monkeypatch.setattr(translations, "_cache", {})
     monkeypatch.setattr(translations, "translate", lambda *job: made.append(1) or translate(*job))
     return made

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from fanfold.devices import disk_cache
+from fanfold import disk_cache
 from suites.stream import redis  # noqa: F401
 
-_ADAPTERS = disk_cache.folder_for("storm")  # before the tests are given a cache of their own
+_ADAPTERS = Path(disk_cache.folder_for("storm"))  # before the tests are given a cache of their own
 
 
 @pytest.fixture(scope="session", autouse=True)

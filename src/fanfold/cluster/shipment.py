@@ -146,7 +146,7 @@ def _kernel_parcel(entry: Translated, cpu: Cpu, pieced: bool) -> Parcel:
     def stand_in(cls: type) -> Any:
         return (stand_in_for, (cls.__name__, classes.index(cls))) if cls in classes else None
 
-    built = prepare(kernel, target_named(cpu.target)).built
+    built = prepare(kernel, target_named(cpu.target), entry.name).built
     return pack(exactly((Translated(bare, outline, entry.cost, entry.stops), built), stand_in))
 
 

@@ -45,6 +45,12 @@ class Translation:
     rebind: BranchReplay  # those arguments with only the source changed, so that the rest is read once
 
 
+def is_library(module_name: str | None) -> bool:
+    """Whether a module is fanfold's own, and so stays as it is."""
+    package, _, rest = (module_name or "").partition(".")
+    return package == "fanfold" and not rest.startswith(("cli", "examples"))
+
+
 class Formula:
     """A fetch or a guard as an expression, in which {0} is the object and {1} onwards are constants.
 

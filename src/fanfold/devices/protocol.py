@@ -28,6 +28,7 @@ class Plan:
     arguments: Arguments
     positions: int | None  # how many the job has, if known: a hint for choosing code
     in_pieces: bool = False  # whether its workers also load the input, a piece at a time
+    name: str | None = None  # if any, it is the same in other processes only for the same kernel
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class KernelWork:
             entry.overheads,
         )
         self._devices = devices = near(arguments, devices)
-        self._plan = plan = Plan(entry.translation.kernel, arguments, positions, in_pieces)
+        self._plan = plan = Plan(entry.translation.kernel, arguments, positions, in_pieces, entry.name)
         self.latecomers: Latecomers[Partial] | None = None
         if len(devices) > 1:
             self.latecomers = Latecomers(

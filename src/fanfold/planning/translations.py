@@ -12,6 +12,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.binding import Roots, Translation
 from fanfold.devices.protocol import Arguments
 from fanfold.errors import CompileError
+from fanfold.planning import stored
 from fanfold.planning.call import Overloads
 from fanfold.reducers import Outline
 from fanfold.scheduling.pace import cost_of
@@ -34,6 +35,7 @@ class Translated:
     outline: Outline
     cost: int | None
     stops: bool
+    name: str | None = None  # for its kernel, if it is kept on disk
     rates: dict[str, float] = field(default_factory=dict)
     overheads: dict[str, float] = field(default_factory=dict)
     spent: list[float] = field(default_factory=lambda: [0.0])
@@ -68,19 +70,28 @@ def translated(roots: Roots, nested: Overloads) -> tuple[Translated, Arguments]:
             if entry is not entries[0]:
                 _remember(key, entry)
             return entry, arguments
-    entry = _translate(roots, nested)
-    arguments = entry.translation.bind(roots)
+    entry, arguments = _stored_or_new(key, roots, nested, {each.name for each in entries})
+    _remember(key, entry)
+    return entry, arguments
+
+
+def _stored_or_new(
+    key: _Key, roots: Roots, nested: Overloads, tried: set[str | None]
+) -> tuple[Translated, Arguments]:
+    on_disk = stored.key_for(*key)
+    if on_disk is not None and (found := stored.find(on_disk, roots, tried)) is not None:
+        return _entry(found[1], roots, found[0]), found[2]
+    translation = translate(roots, nested)
+    arguments = translation.bind(roots)
     if arguments is None:
         raise CompileError(
             "something that the mapper reads changed its type or shape while the job was being compiled, "
             "as a property with side effects may. Read it before the job, and pass it in params."
         )
-    _remember(key, entry)
-    return entry, arguments
+    return _entry(translation, roots, on_disk and stored.keep(on_disk, translation)), arguments
 
 
-def _translate(roots: Roots, nested: Overloads) -> Translated:
-    translation = translate(roots, nested)
+def _entry(translation: Translation, roots: Roots, name: str | None) -> Translated:
     accumulators = translation.kernel.accumulators
     owners = translation.kernel.owners
     outline = Outline(translation.emitted, accumulators, translation.paths, translation.folded, owners)
@@ -88,7 +99,7 @@ def _translate(roots: Roots, nested: Overloads) -> Translated:
     followers = {place for pair in owners for place in pair} if owners and roots.reducer.stops else ()
     deciders = [each for place, each in enumerate(accumulators) if place not in followers]
     stops = bool(deciders) and all(isinstance(each, ir.Least) and each.stops for each in deciders)
-    return Translated(translation, outline, cost_of(translation.kernel), stops)
+    return Translated(translation, outline, cost_of(translation.kernel), stops, name)
 
 
 def _remember(key: _Key, entry: Translated) -> None:

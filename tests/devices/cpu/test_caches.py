@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from cpu_sketches import Sketch, on_cpu, run
 
+from fanfold import disk_cache
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
-from fanfold.devices import disk_cache
 from fanfold.devices.cpu import kernels
 from fanfold.devices.protocol import CancelFlag, RecordFailed, Span
 from fanfold.native import jit
@@ -17,7 +17,6 @@ from fanfold.native import jit
 
 def forget():
     kernels.prepare.cache_clear()
-    kernels._library.cache_clear()
 
 
 @pytest.fixture
@@ -66,7 +65,7 @@ def test_shared_code_reports_the_location_of_the_kernel_that_ran(compilations):
 )
 def test_a_damaged_entry_is_replaced(compilations, tmp_path, damage):
     total(3)
-    (entry,) = tmp_path.rglob("*.kernel")
+    (entry,) = (tmp_path / "cache" / "cpu").rglob("*.kernel")
     entry.write_bytes(damage(entry.read_bytes()))
     for _ in range(2):
         forget()
@@ -80,6 +79,7 @@ def test_a_cache_that_cannot_be_written_does_no_harm(compilations, tmp_path):
 
 def test_the_entries_used_longest_ago_make_room(compilations, tmp_path, monkeypatch):
     monkeypatch.setattr(disk_cache, "MAX_BYTES", 16 * 3500)
+    monkeypatch.setattr(disk_cache, "_TRIMMING_BYTES", 1000)
     for age, key in enumerate(["a1", "a2", "a3"]):
         disk_cache.write("cpu", key, bytes(1000))
         os.utime(next(tmp_path.rglob(f"{key}.kernel")), (age, age))

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fanfold.compiler.binding import is_library
 from fanfold.compiler.frontend import arrays, attributes, host, rewritten_asserts, text
 from fanfold.compiler.frontend.diagnostics import BadCall, Refusal
 from fanfold.compiler.frontend.forms import FORMS
@@ -205,16 +206,21 @@ def _call_real_function(
     return _call_function(trace, _function_of(trace, real), arguments, keywords)
 
 
-def _function_of(trace: Trace, real: Known | Live) -> Function:
+def _function_of(trace: Trace, real: Known | Live, *, is_fixed: bool = False) -> Function:
+    def read(key: str, name: str) -> Symbol:
+        if is_fixed:
+            return host.from_constant(trace, getattr(real.value, name))
+        return host.member(trace, real, key, operator.attrgetter(name))
+
     code: CodeType = real.value.__code__
     closure = Tuple(tuple(OuterCell(real, index) for index in range(len(code.co_freevars))))
     function = Function(code, real, closure)
     # Without defaults now, a call that works needs none, so it does not matter if some appear later.
     if real.value.__defaults__:
-        defaults = host.member(trace, real, ".defaults", operator.attrgetter("__defaults__"))
+        defaults = read(".defaults", "__defaults__")
         function = dataclasses.replace(function, defaults=defaults)  # type: ignore[arg-type]
     if real.value.__kwdefaults__:
-        defaults = host.member(trace, real, ".keyword_defaults", operator.attrgetter("__kwdefaults__"))
+        defaults = read(".keyword_defaults", "__kwdefaults__")
         function = dataclasses.replace(function, keyword_defaults=defaults)  # type: ignore[arg-type]
     return function
 
@@ -272,7 +278,9 @@ def _construct(trace: Trace, cls: Any, arguments: Sequence[Symbol], keywords: Ke
         return Raised(cls, text.as_text(text.formatted(trace, shown)))
 
     def fields_from(constructor: Any) -> dict[str, Symbol]:
-        variables = _bind(_function_of(trace, Known(constructor)), (NONE, *arguments), keywords, cls.__name__)
+        # A NamedTuple's constructor does not say that it is the library's.
+        function = _function_of(trace, Known(constructor), is_fixed=is_library(cls.__module__))
+        variables = _bind(function, (NONE, *arguments), keywords, cls.__name__)
         return {name: variables[name] for name in constructor.__code__.co_varnames[1 : len(variables)]}
 
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):

@@ -8,13 +8,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 
 from fanfold.compiler import ir
+from fanfold.compiler.binding import is_library
 from fanfold.compiler.builder import FALSE
 from fanfold.compiler.frontend import sequences
 from fanfold.compiler.frontend.bytecode import Instruction
 from fanfold.compiler.frontend.control import Exits, arrive, attempt, branch, leave, loop, rename, resume
 from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
 from fanfold.compiler.frontend.flow import Node, graph_of
-from fanfold.compiler.frontend.host import is_library
 from fanfold.compiler.frontend.instructions import INSTRUCTIONS, Stack, name_value
 from fanfold.compiler.frontend.joins import RESULT, STACK
 from fanfold.compiler.frontend.limits import MAX_INSTRUCTIONS, MAX_LIBRARY_REENTRY, MAX_REENTRY

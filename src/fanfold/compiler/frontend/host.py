@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler import ir
-from fanfold.compiler.binding import Fetch, Formula, SameCode
+from fanfold.compiler.binding import Fetch, Formula, SameCode, is_library
 from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA
 from fanfold.compiler.frontend.limits import CONSTANT_TEXT, SHORT_SEQUENCE, SMALL_AXIS
@@ -53,11 +53,6 @@ _AS_BYTES = Formula("{1}({0}, {2})", np.frombuffer, np.uint8)
 _UNCHANGING_PACKAGES = {
     "builtins", "math", "operator", "_operator", "numpy", "functools", "itertools", "datetime",
 }  # fmt: skip
-
-
-def is_library(module_name: str | None) -> bool:
-    package, _, rest = (module_name or "").partition(".")
-    return package == "fanfold" and not rest.startswith(("cli", "examples"))
 
 
 def from_constant(trace: Trace, value: Any) -> Symbol:

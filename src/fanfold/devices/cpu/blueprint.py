@@ -24,17 +24,9 @@ from fanfold.devices.cpu.codegen.remarks import Remarks
 from fanfold.devices.cpu.codegen.sweep import Sweep, find_rows
 from fanfold.devices.cpu.codegen.text import makes_text
 from fanfold.devices.cpu.codegen.words import Word, stored_element
+from fanfold.devices.cpu.frame import FEED, FRAME_SLOTS
 from fanfold.devices.cpu.targets import Target
-from fanfold.structs import dataclass
-
-FEED, FRAME_SLOTS = "feed", "frame_slots"
-
-
-@dataclass(frozen=True)
-class Variant:
-    width: int
-    rows: int | None = None  # which of `find_rows` the gangs keep within
-    shares_loops: bool = False  # records run one at a time, and lanes take the steps of their loops
+from fanfold.devices.cpu.variants import Variant
 
 
 class Blueprint:

@@ -30,6 +30,8 @@ _MAPPED_BYTES = 1 << 17
 _HUGE_PAGE = 2 << 20
 _SMALL_PAGED = 1 << 16
 
+# The symbols that every kernel has.
+FEED, FRAME_SLOTS = "feed", "frame_slots"
 # A failure record's slots.
 FAILED_CHECK, FAILED_POSITION, FAILED_OPERANDS = 0, 1, 2
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.failures import exception_for
-from fanfold.compiler.printer import format_kernel
 from fanfold.devices.cpu import frame, stalls
 from fanfold.devices.cpu.accumulators.fillings import open_tallies
-from fanfold.devices.cpu.accumulators.folds import CHUNK
-from fanfold.devices.cpu.blueprint import Blueprint
-from fanfold.devices.cpu.kernels import Native, prepare
+from fanfold.devices.cpu.kernels import prepare
+from fanfold.devices.cpu.native import Native
 from fanfold.devices.cpu.rerun import CpuRerun
 from fanfold.devices.cpu.targets import Target, is_runnable
 from fanfold.devices.protocol import (
@@ -29,8 +28,12 @@ from fanfold.devices.protocol import (
     Span,
 )
 from fanfold.errors import DeviceError
+from fanfold.native import jit
 from fanfold.partials.formats import Columns
-from fanfold.partials.keyed import Gatherer
+
+if TYPE_CHECKING:
+    from fanfold.devices.cpu.blueprint import Blueprint
+    from fanfold.partials.keyed import Gatherer
 
 
 class CpuProgram:
@@ -38,9 +41,9 @@ class CpuProgram:
         self.workers = threads
         self.accumulators, self._owners = plan.kernel.accumulators, plan.kernel.owners
         share = None if plan.positions is None else -(-plan.positions // threads)
-        prepared = prepare(plan.kernel, target)
+        prepared = prepare(plan.kernel, target, plan.name)
         self._prepared = prepared.suited_to(plan.arguments, share)
-        self._variant = self._prepared.variant(plan.arguments, share)
+        self._variant = self._prepared.traits.variant(plan.arguments, share)
         self.grain = self._variant.width
         # A shared scan costs as much for part of a gang as for all of it, so a thread's share is not cut up.
         if plan.positions is not None and self._prepared is prepared:
@@ -66,7 +69,7 @@ class CpuProgram:
         return functools.partial(CpuRerun, self.with_arguments(None))
 
     def pack(self, arguments: Arguments) -> bytes:
-        if self._variant.rows is not None and not self._prepared.allows(self._variant, arguments):
+        if self._variant.rows is not None and not self._prepared.traits.allows(self._variant, arguments):
             raise DeviceError("a span divides positions by a negative number, unlike its plan")
         return self._prepared.packer.pack(arguments)
 
@@ -74,12 +77,16 @@ class CpuProgram:
         return CpuAccumulator(self, self._prepared.native(self._variant), cancel)
 
     def gatherer(self, place: int) -> Gatherer:
+        from fanfold.partials.keyed import Gatherer
+
         return Gatherer(self.accumulators, self._owners, place, self.combine, self.workers)
 
     def combine(self, fold: ir.Fold, left: Columns, right: Columns) -> Columns:
+        from fanfold.devices.cpu.accumulators.folds import CHUNK
+
         native, place = self._prepared.native(self._variant), self.accumulators.index(fold)
         memory, never = frame.zeros(native.frame_slots), CancelFlag(0)
-        present, *columns = native.blueprint.pairs[place].views(memory)
+        present, *columns = native.interface.pairs[place].views(memory)
         count = len(left[0]) if left else 0
         results = tuple(np.empty(count, column.dtype) for column in columns)
         for start in range(0, count, CHUNK // 2):
@@ -95,13 +102,16 @@ class CpuProgram:
 
     def blueprint(self) -> Blueprint:
         """A fresh one, of which no code has been written."""
-        return Blueprint(self._prepared.kernel, self._variant, self._prepared.target)
+        return self._prepared.blueprint(self._variant)
 
     def explain(self) -> str:
+        from fanfold.compiler.printer import format_kernel
+
         prepared, variant = self._prepared, self._variant
         rows = "" if variant.rows is None else ", within rows"
         heading = f"{prepared.target.name} code for {prepared.target.cpu}, in gangs of {variant.width}{rows}:"
-        return "\n".join([format_kernel(prepared.kernel), heading, prepared.assembly(variant)])
+        assembly = jit.compile_assembly(self.blueprint().source(), prepared.target)
+        return "\n".join([format_kernel(prepared.kernel), heading, assembly])
 
 
 class CpuAccumulator:
@@ -111,13 +121,13 @@ class CpuAccumulator:
         self._cancel = cancel
         self._memory = frame.zeros(native.frame_slots)
         self._addresses = frame.address_of(self._memory), ctypes.addressof(cancel)
-        self._tallies = open_tallies(native.blueprint.feeders, self._memory, program.gatherer)
+        self._tallies = open_tallies(native.interface.feeders, self._memory, program.gatherer)
 
     def feed(self, span: Span) -> None:
         packed = self._program.packed if span.arguments is None else self._program.pack(span.arguments)
         for tally in self._tallies:
             tally.before_feed()
-        run = self._run if self._native.blueprint.watcher is None else self._run_watched
+        run = self._run if self._native.interface.watcher is None else self._run_watched
         status = run(span, packed)
         if status:
             raise self._error(status)
@@ -127,8 +137,8 @@ class CpuAccumulator:
     def run_whole(self, packed: bytes, positions: int) -> Partial:
         """Feed a job's every position, and drain. Stalls are not looked into: the caller will not wait."""
         native, tallies = self._native, self._tallies
-        if native.blueprint.watcher is not None:
-            self._memory[native.blueprint.watcher] = stalls.UNHEEDED
+        if native.interface.watcher is not None:
+            self._memory[native.interface.watcher] = stalls.UNHEEDED
         for tally in tallies:
             tally.before_feed()
         memory, cancel = self._addresses
@@ -147,12 +157,12 @@ class CpuAccumulator:
         return status
 
     def _run_watched(self, span: Span, packed: bytes) -> int:
-        blueprint = self._native.blueprint
+        interface = self._native.interface
         watcher = stalls.Watcher(
-            span, blueprint.variant.width, blueprint.stops, lambda: self._program.open(self._cancel)
+            span, interface.width, interface.stops, lambda: self._program.open(self._cancel)
         )
         report = stalls.Report(watcher.report)
-        self._memory[blueprint.watcher] = ctypes.c_int64.from_buffer(report).value
+        self._memory[interface.watcher] = ctypes.c_int64.from_buffer(report).value
         status = self._run(span, packed)
         if watcher.error is not None:
             raise watcher.error
@@ -171,7 +181,7 @@ class CpuAccumulator:
 
 
 def _failure(native: Native, memory: frame.Memory) -> RecordFailed:
-    check = native.blueprint.checks[int(memory[frame.FAILED_CHECK])]
+    check = native.interface.checks[int(memory[frame.FAILED_CHECK])]
     numbers = [
         frame.column(memory[slot : slot + 1], operand.type).item()
         for slot, operand in enumerate(check.operands, frame.FAILED_OPERANDS)

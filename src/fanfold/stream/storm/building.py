@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fanfold.devices import disk_cache
+from fanfold import disk_cache
 from fanfold.errors import MissingExtraError, ServerError
 
 _SOURCE = Path(__file__).with_name("adapter")
@@ -24,7 +24,7 @@ def built() -> Path:
     """A folder with the adapter in `classes`, and Storm's jars in `dependency`."""
     files = sorted(path for path in _SOURCE.rglob("*") if path.is_file())
     digest = hashlib.sha256(b"".join([path.read_bytes() for path in files])).hexdigest()[:16]
-    folder = disk_cache.folder_for("storm") / digest
+    folder = Path(disk_cache.folder_for("storm"), digest)
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with (folder.parent / "lock").open("w") as lock:

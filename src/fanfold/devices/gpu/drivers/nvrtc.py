@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from fanfold.devices import disk_cache
+from fanfold import disk_cache
 from fanfold.devices.gpu.drivers.protocol import build_error
 from fanfold.errors import DeviceError, MissingExtraError
 from fanfold.extras import install_command
