@@ -17,7 +17,8 @@ from fanfold.compiler.printer import format_kernel
 from fanfold.compiler.types import Type
 from fanfold.compiler.verifier import InvalidKernel, verify
 from fanfold.devices.cpu import program
-from fanfold.devices.cpu.accumulators import hash_table, signatures
+from fanfold.devices.cpu.accumulators import dictionary, hash_table, signatures
+from fanfold.devices.cpu.accumulators.foresight import foresight_for
 from fanfold.devices.cpu.targets import TARGETS
 from fanfold.devices.interpreter import Interpreter
 from fanfold.devices.protocol import Cancelled, RecordFailed, Span
@@ -136,6 +137,28 @@ def test_integer_keys(types, capacity):
         assert capacity < ROOMY or len(keyed.fillings) == 1
 
 
+@pytest.mark.parametrize(("words", "is_foreseen"), [(1, True), (1, False), (2, True), (9, False)])
+def test_integer_keys_in_a_large_table(words, is_foreseen):
+    """The keys end at a guard page, so looking ahead must stop in time."""
+    rng, distinct = np.random.default_rng(4), dictionary._CACHED_INTEGERS + 2000
+    pool = rng.integers(-(2**63), 2**63, (distinct, words))
+    pool[:50], pool[50:100, 0] = np.arange(50)[:, None], 7  # zeros, and words that are also entries' numbers
+    rows = pool[np.concatenate([np.arange(distinct), rng.integers(0, distinct, 5000), np.arange(101)])]
+    k = Keying()
+    if not is_foreseen:
+        k.require(k("ne", k("mul", k.position, k.position), 2))
+    k.count(ROOMY, *(k.element(before_guard_page(column.tobytes()).view(np.int64)) for column in rows.T))
+    assert (foresight_for(k.plan().kernel, k.accumulators[0]) is not None) == is_foreseen
+    keys, counts = np.unique(rows, axis=0, return_counts=True)
+    for target in SHAPES if words < 9 else SHAPES[:1]:
+        accumulator = on_cpu(k.plan(), target).open(ctypes.c_int32())
+        accumulator.feed(Span(0, len(rows)))
+        (filling,) = accumulator.drain()[0].fillings
+        order = np.lexsort(filling.keys[::-1])
+        assert np.array_equal(np.transpose(filling.keys)[order], keys)
+        assert np.array_equal(filling.parts[0].digits[0, order], counts)
+
+
 @pytest.mark.parametrize("capacity", [1, 70, ROOMY])
 def test_text_keys(capacity):
     firsts, seconds, flags = similar_texts(900), similar_texts(3, 1) * 300, np.arange(900) % 2
@@ -243,7 +266,7 @@ def test_the_limit_holds_within_one_record(shelf, distinct):
     accumulator.feed(Span(0, 1))
     fillings = accumulator.drain()[0].fillings
     assert max(map(size_of, fillings)) <= 1.1 * shelf.limit_bytes
-    assert len(fillings) < 200
+    assert len(fillings) < 300
     indexes = []
     for filling in fillings:
         for _, (numbers, values) in filling.parts[0].runs:

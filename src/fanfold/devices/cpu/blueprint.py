@@ -10,6 +10,7 @@ from fanfold.devices.cpu.accumulators import backlog
 from fanfold.devices.cpu.accumulators.append import AppendRows, is_interleaved
 from fanfold.devices.cpu.accumulators.dictionary import Interner
 from fanfold.devices.cpu.accumulators.folds import CHUNK, KeyedFold, Pairs, TreeFold
+from fanfold.devices.cpu.accumulators.foresight import foresight_for
 from fanfold.devices.cpu.accumulators.keyed_floats import KeyedFloats, find_banks
 from fanfold.devices.cpu.accumulators.keyed_sums import KeyedIntegers
 from fanfold.devices.cpu.accumulators.least import LeastHeaps, LeastRow, stopper
@@ -174,6 +175,9 @@ class Blueprint:
         code, kernel, width = routine.code, self.kernel, self.variant.width
         routine.watcher, routine.remarks = self.watcher, self.remarks
         routine.shared_loops = loops_to_share(kernel) if self.variant.shares_loops else frozenset()
+        routine.stop = stop
+        for interner in self._interners.values():
+            interner.foresight = foresight_for(kernel, interner.dictionary)
         storage = {local: allocate(routine, local, width) for local in survey.locals_of(kernel.body)}
         rows = None if self.variant.rows is None else find_rows(kernel)[self.variant.rows]
         stopped = stopper(routine, self.feeders)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
-from fanfold.devices.cpu.accumulators import hash_table, signatures
+from fanfold.devices.cpu.accumulators import hash_table, looks, signatures
+from fanfold.devices.cpu.accumulators.foresight import Foresight
 from fanfold.devices.cpu.accumulators.hash_table import COUNT, CREDIT, HOST, TABLE, HashTable
 from fanfold.devices.cpu.accumulators.tally import Feeder, Owner
 from fanfold.devices.cpu.codegen.gang import Collector, Gang, Routine, to_memory
 from fanfold.devices.cpu.codegen.words import Word
 
 _MISSED = -1
-_CACHED_TEXTS = 1 << 11
+_CACHED_TEXTS, _CACHED_INTEGERS = 1 << 11, 1 << 15
 
 
 class Interner(Feeder):
@@ -24,6 +23,7 @@ class Interner(Feeder):
         self.dictionary, self.table = dictionary, HashTable(dictionary)
         self.slot = layout.reserve(self.table.state_slots)
         self.cells: dict[int, int] = {}  # of the accumulators that it owns, by their places
+        self.foresight: Foresight | None = None
         self._find = f"find{self.slot}"
         self._owned: list[ir.Accumulator] = []
 
@@ -115,20 +115,20 @@ class Interner(Feeder):
             numbers.set(results.vector())
         return numbers.get()
 
-    def _look_together(self, gang: Gang, state: Word, key: Sequence[Word]) -> Word:
-        """With no branch between the lanes' loads, their cache misses overlap."""
-        table, start = self.table, state.slot(TABLE).load("ptr")
-        offsets = gang.by_lane(table.home(state, key) * table.entry_slots)
-        entries = [start.slot(offsets(lane)) for lane in range(gang.width)]
-        columns = []
-        for first in range(0, table.words + 1, 2):
-            pairs = [entry.slot(first).load("i64", 2) for entry in entries]
-            columns += _transposed(pairs)
-        same = [column.eq(word) for column, word in zip(columns, key, strict=False)]
-        numbers = columns[table.words] - 1
-        if same:
-            numbers = functools.reduce(operator.and_, same).select(numbers, _MISSED)
-        return numbers.resize("i32")
+    def _look_together(self, gang: Gang, state: Word, signature: Sequence[Word]) -> Word:
+        def at_homes() -> Word:
+            return looks.look_at_homes(gang, self.table, state, signature)
+
+        def ahead(use: Callable[[Sequence[Word]], None]) -> None:
+            assert self.foresight is not None
+            self.foresight.look(gang, lambda values: use(self._key(values)))
+
+        def in_lines() -> Word:
+            return looks.look_in_lines(gang, self.table, state, signature, ahead if self.foresight else None)
+
+        if self.dictionary.texts or self.dictionary.capacity <= _CACHED_INTEGERS:
+            return at_homes()
+        return gang.code.choose(state.slot(COUNT).load("i64").gt(_CACHED_INTEGERS), in_lines, at_homes)
 
     def _call_find(self, state: Word, key: Sequence[Word]) -> Word:
         number = state.code.call("i32", self._find, state, *key)
@@ -144,13 +144,6 @@ class Interner(Feeder):
         status = code.value("i32", 0, f"call i32 {state.slot(HOST).load('ptr').text}()")
         with code.when(status.ne(frame.Status.DONE), likely=False):
             code.give(status)
-
-
-def _transposed(pairs: list[Word]) -> list[Word]:
-    """The first of each pair, and the second."""
-    while len(pairs) > 1:
-        pairs = [low.concatenate(high) for low, high in zip(pairs[::2], pairs[1::2], strict=True)]
-    return [pairs[0].shuffle(range(side, pairs[0].lanes, 2)) for side in range(2)]
 
 
 def _cell_slots(accumulator: ir.Accumulator) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from fanfold.devices.cpu import frame
-from fanfold.devices.cpu.accumulators import hash_table, heap
+from fanfold.devices.cpu.accumulators import heap
 from fanfold.devices.cpu.accumulators.dictionary import Interner
 from fanfold.devices.cpu.accumulators.hash_table import ARENAS, COUNT, CREDIT, HOST, LIST, SHIFT, TABLE
 from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
@@ -82,7 +82,7 @@ class _DictionaryTally(Tally):
         state[TABLE], state[LIST] = map(frame.address_of, self._memory)
         state[HOST] = ctypes.c_int64.from_buffer(self._callback).value
         state[CREDIT] = self._gatherer.limit_bytes // _INSTALMENTS
-        for slot, number in hash_table.initial_state(bits).items():
+        for slot, number in table.initial_state(bits).items():
             state[slot] = number
         for tally, _ in self._owned:
             tally.before_feed()
@@ -100,7 +100,7 @@ class _DictionaryTally(Tally):
             return
         # The next filling will probably be as large, so it is spared the growing.
         bits = 64 - int(self._state[SHIFT])
-        is_well_used = 2 * self._state[COUNT] >= hash_table.room_in(bits)
+        is_well_used = 2 * self._state[COUNT] >= self._table.room_in(bits)
         self._set_aside()
         self._start(bits if is_well_used else self._table.first_bits)
 

@@ -28,15 +28,13 @@ ASK_HOST, NO_MEMORY = -1, -2
 
 _FIRST_BITS = 9
 # A collision costs a mispredicted branch, and an empty entry costs nothing while the table is in the
-# cache. For tables of up to so many bits, one entry in so many is used.
-_SPARSENESS = ((15, 16), (17, 4), (64, 2))
+# cache. For tables of up to so many bits, one entry in so many is used. Integers are found so quickly
+# that a second cache miss for one key in thirty would show.
+_TEXT_SPARSENESS = ((15, 16), (17, 4), (64, 2))
+_INTEGER_SPARSENESS = ((15, 16), (18, 8), (64, 4))
 _FIRST_PATIENCE, _PATIENCE_PER_KEY = 256, 2
 _MULTIPLIERS_TRIED = 4
-_AHEAD = 16
-
-
-def room_in(bits: int) -> int:
-    return (1 << bits) // next(sparseness for most, sparseness in _SPARSENESS if bits <= most)
+_AHEAD = 64
 
 
 class HashTable:
@@ -46,10 +44,23 @@ class HashTable:
         self.listed_slots = self.words + 1 + len(dictionary.texts)
         self.entry_slots = max(1 << (self.listed_slots - 1).bit_length(), 2)
         self.state_slots = ARENAS + len(dictionary.texts) * heap.ARENA_SLOTS
-        self.most_bits = next(bits for bits in range(1, 64) if room_in(bits) >= dictionary.capacity)
+        self._sparseness = _TEXT_SPARSENESS if dictionary.texts else _INTEGER_SPARSENESS
+        self.most_bits = next(bits for bits in range(1, 64) if self.room_in(bits) >= dictionary.capacity)
         self.first_bits = min(_FIRST_BITS, self.most_bits)
-        # A large table is at least a quarter full.
-        self.key_bytes = (4 * self.entry_slots + self.listed_slots) * frame.SLOT
+        # A table that has just grown is half as full as it may be.
+        self.key_bytes = (2 * self._sparseness[-1][1] * self.entry_slots + self.listed_slots) * frame.SLOT
+
+    def room_in(self, bits: int) -> int:
+        return (1 << bits) // next(sparseness for most, sparseness in self._sparseness if bits <= most)
+
+    def initial_state(self, bits: int) -> dict[int, int]:
+        golden_ratio = signatures.GOLDEN_RATIO - (1 << 64)
+        return {
+            SHIFT: 64 - bits,
+            MULTIPLIER: golden_ratio,
+            ROOM: self.room_in(bits),
+            PATIENCE: _FIRST_PATIENCE,
+        }
 
     def home(self, state: Word, signature: Sequence[Word]) -> Word:
         """The index at which the search for a key starts."""
@@ -149,7 +160,7 @@ class HashTable:
     def _enlarge(self, state: Word) -> None:
         shift = state.slot(SHIFT).update(lambda old: old - 1)
         size = room = shift.like(1) << (shift.like(64) - shift)
-        for most, sparseness in reversed(_SPARSENESS):
+        for most, sparseness in reversed(self._sparseness):
             room = shift.gt(63 - most).select(size >> sparseness.bit_length() - 1, room)
         state.slot(ROOM).store(room)
 
@@ -191,8 +202,3 @@ def _are_equal(a: Word, b: Word, size: Word) -> Word:
     with code.counting(size - 32, 16) as offset:
         differences.set(differences.get() | difference(offset + 16))
     return ~differences.get().ne(0).any()
-
-
-def initial_state(bits: int) -> dict[int, int]:
-    golden_ratio = signatures.GOLDEN_RATIO - (1 << 64)
-    return {SHIFT: 64 - bits, MULTIPLIER: golden_ratio, ROOM: room_in(bits), PATIENCE: _FIRST_PATIENCE}

@@ -56,6 +56,7 @@ class Routine:
     failure_slots: int
     used: Set[ir.Value]  # values that something reads
     watcher: int | None = None  # the slot of a `stalls.Watcher`'s function, if there is one
+    stop: Word | None = None  # the end of the span, in the function that runs records
     shared_loops: Set[ir.Loop] = frozenset()  # whose steps are given to lanes
     arguments: dict[ir.Value, Word] = field(default_factory=dict)
     arrays: dict[ir.Array, ArrayWords] = field(default_factory=dict)
