@@ -41,6 +41,7 @@ class Runs:
     """An `ir.Append`: for each span in any order, its first position and its rows in order."""
 
     runs: tuple[tuple[int, Columns], ...]
+    is_canonical: bool = False  # whether every NaN is known to have the bits that results give it
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ def merge_parts(accumulator: ir.Accumulator, parts: list[Any], combine: Combine)
         case ir.Least():
             return merge_rows(accumulator, parts, keys)
         case ir.Append():
-            return Runs(tuple(run for part in parts for run in part.runs))
+            runs = tuple(run for part in parts for run in part.runs)
+            return Runs(runs, all(part.is_canonical or not part.runs for part in parts))
         case ir.Fold(keys=None):
             nodes = itertools.chain.from_iterable(part.nodes.items() for part in parts)
             return Nodes(tree.coalesce(nodes, row_combiner(accumulator, combine)))

@@ -121,8 +121,19 @@ def joined(tables: Sequence[Columns], texts: Sequence[int]) -> list[Column]:
             data = np.concatenate([*arrays, np.zeros(TEXT_PADDING, np.uint8)])
             columns.append(Texts(data, offsets_of(np.concatenate(pieces[place + 1]))))
         elif place - 1 not in texts:
-            columns.append(np.concatenate(arrays))
+            columns.append(_end_to_end(arrays))
     return columns
+
+
+def _end_to_end(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """With no copy, if they are the slices that make up an array."""
+    whole = arrays[0].base
+    if type(whole) is np.ndarray and whole.flags.owndata and whole.shape == (sum(map(len, arrays)),):
+        ends = itertools.accumulate(map(len, arrays))
+        slices = (whole[end - len(array) : end] for array, end in zip(arrays, ends, strict=True))
+        if all(a.__array_interface__ == b.__array_interface__ for a, b in zip(arrays, slices, strict=True)):
+            return whole
+    return np.concatenate(arrays)
 
 
 def viewed(table: Columns, texts: Sequence[int]) -> list[Column]:

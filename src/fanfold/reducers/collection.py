@@ -66,7 +66,10 @@ class Collect(Reducer):
         found: list[Any] = (
             joined(runs, texts_of(gathered)) if runs else [*no_rows(layout), np.empty(0, np.int32)]
         )
-        values = rebuild(layout, map(presented, column_layouts(layout), found), (len(found[0]),))
+        is_canonical = itertools.repeat(bool(runs) and gathered.part().is_canonical)
+        values = rebuild(
+            layout, map(presented, column_layouts(layout), found, is_canonical), (len(found[0]),)
+        )
         return _by_key(values, found[-1], gathered.shape)
 
     def tally(self) -> Tally:

@@ -172,13 +172,13 @@ def fitted(layout: AnyLayout, items: Collection[Any]) -> AnyLayout:
     return layout
 
 
-def presented(layout: ScalarLayout | TextLayout, array: Any) -> NDArray[Any]:
+def presented(layout: ScalarLayout | TextLayout, array: Any, is_canonical: bool = False) -> NDArray[Any]:
     """A device's column as results show it, in place: NaN is canonical, and integers are as `fitted`."""
     if isinstance(layout, TextLayout):
         return object_array(array.tolist(layout.cls), (len(array),))
     if layout == PYTHON_LARGE_INT and array.max(initial=0) <= Type.I64.high:
         array = array.view(np.int64)
-    return canonical(array)
+    return array if is_canonical else canonical(array)
 
 
 def column_of(layout: AnyLayout, items: Sequence[Any]) -> NDArray[Any]:
@@ -243,8 +243,8 @@ def conform(layout: AnyLayout, value: Any) -> Any:
 
 def canonical(array: NDArray[Any]) -> NDArray[Any]:
     """Gives every NaN the same bits, in place."""
-    if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
-        array[missing] = math.nan
+    if array.dtype.kind == "f" and array.size and math.isnan(array.min()):
+        array[np.isnan(array)] = math.nan
     return array
 
 

@@ -14,6 +14,7 @@ from fanfold.devices.cpu.accumulators.foresight import foresight_for
 from fanfold.devices.cpu.accumulators.keyed_floats import KeyedFloats, find_banks
 from fanfold.devices.cpu.accumulators.keyed_sums import KeyedIntegers
 from fanfold.devices.cpu.accumulators.least import LeastHeaps, LeastRow, stopper
+from fanfold.devices.cpu.accumulators.placed import PlacedRows, has_a_row_each
 from fanfold.devices.cpu.accumulators.summaries import summary_feeders
 from fanfold.devices.cpu.accumulators.sums import FloatSum, IntegerSum
 from fanfold.devices.cpu.accumulators.tally import Feeder
@@ -85,6 +86,8 @@ class Blueprint:
                 return LeastRow(accumulator, layout)
             case ir.Least():
                 return LeastHeaps(accumulator, layout)
+            case ir.Append() if has_a_row_each(self.kernel, place):
+                return PlacedRows(accumulator, layout)
             case ir.Append():
                 sorts = self.variant.width > 1 and is_interleaved(self.kernel, place)
                 return AppendRows(accumulator, sorts, owner, layout)

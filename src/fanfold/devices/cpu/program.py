@@ -13,6 +13,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.failures import exception_for
 from fanfold.devices.cpu import frame, stalls
 from fanfold.devices.cpu.accumulators.fillings import open_tallies
+from fanfold.devices.cpu.accumulators.placed import PlacedTally, sheets_for
 from fanfold.devices.cpu.kernels import prepare
 from fanfold.devices.cpu.native import Native
 from fanfold.devices.cpu.rerun import CpuRerun
@@ -52,7 +53,7 @@ class CpuProgram:
         self.packed = self.pack(plan.arguments)
         # Code for another processor can be explained, but not opened.
         if is_runnable(target):
-            self._prepared.native(self._variant)
+            self.sheets = sheets_for(self._prepared.native(self._variant).interface.feeders, plan.positions)
 
     @property
     def frame_slots(self) -> int:
@@ -122,11 +123,14 @@ class CpuAccumulator:
         self._memory = frame.zeros(native.frame_slots)
         self._addresses = frame.address_of(self._memory), ctypes.addressof(cancel)
         self._tallies = open_tallies(native.interface.feeders, self._memory, program.gatherer)
+        self._placed = {place: each for place, each in enumerate(self._tallies) if type(each) is PlacedTally}
 
     def feed(self, span: Span) -> None:
         packed = self._program.packed if span.arguments is None else self._program.pack(span.arguments)
         for tally in self._tallies:
             tally.before_feed()
+        for place, placed in self._placed.items():
+            placed.place(span.start, span.stop, self._program.sheets.get(place))
         run = self._run if self._native.interface.watcher is None else self._run_watched
         status = run(span, packed)
         if status:
@@ -141,6 +145,9 @@ class CpuAccumulator:
             self._memory[native.interface.watcher] = stalls.UNHEEDED
         for tally in tallies:
             tally.before_feed()
+        if self._placed:
+            for placed in self._placed.values():
+                placed.place(0, positions, None)
         memory, cancel = self._addresses
         if status := native.feed(memory, packed, cancel, 0, positions):
             raise self._error(status)

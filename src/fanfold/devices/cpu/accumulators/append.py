@@ -52,6 +52,18 @@ class AppendRows(Feeder):
                 column.at(count, word.element).store(word.broadcast(gang.width))
             return count + gang.width
 
+        def packed() -> Word:
+            """AVX-512 moves the active lanes of a register to its start. The rest will be written over."""
+            assert gang.mask is not None
+            for column, word in zip(columns, words, strict=True):
+                word, end = word.broadcast(gang.width), count
+                for first in range(0, gang.width, word.register_lanes):
+                    lanes = range(first, min(first + word.register_lanes, gang.width))
+                    mask = gang.mask.shuffle(lanes)
+                    column.at(end, word.element).store(_compress(word.shuffle(lanes), mask))
+                    end += mask.lane_bits().intrinsic("ctpop")
+            return end
+
         def compressed() -> Word:
             readers, end = [gang.by_lane(word) for word in words], code.holding(count)
             with gang.each_lane() as lane:
@@ -60,7 +72,12 @@ class AppendRows(Feeder):
                 end.set(end.get() + 1)
             return end.get()
 
-        end = whole() if gang.mask is None else code.choose((~gang.mask).any(), compressed, whole)
+        if gang.mask is None:
+            end = whole()
+        elif code.target.mask_registers and gang.width >= 8 and all(word.bits >= 32 for word in words):
+            end = packed()
+        else:
+            end = code.choose((~gang.mask).any(), compressed, whole)
         state.slot(_COUNT).store(end)
         if self._owner:
             self._owner.charge(gang.routine.frame, (end - count) * self.row_bytes)
@@ -80,6 +97,13 @@ class AppendRows(Feeder):
 
     def open(self, memory: frame.Memory) -> Tally:
         return _AppendTally(self, memory[self._slot : self._slot + self._slots])
+
+
+def _compress(word: Word, mask: Word) -> Word:
+    code = word.code
+    name = f"llvm.experimental.vector.compress.v{word.lanes}{'f' if word.is_float else 'i'}{word.bits}"
+    # Zen waits for the register that is written, unless that is one of the operands.
+    return code.value(word.element, word.lanes, code.module.call(word.type, name, [word, mask, word]))
 
 
 def is_interleaved(kernel: ir.Kernel, place: int) -> bool:

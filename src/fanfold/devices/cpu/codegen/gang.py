@@ -123,7 +123,9 @@ class Gang:
     records: Word | None = None  # how many lanes hold one, if not all
     in_loop: bool = False
     in_search: bool = False  # a long loop in which the lanes look at the same data
-    streamed: set[ir.Array] = field(default_factory=set)  # arrays that are being fetched ahead
+    # The arrays that are being fetched ahead, and which of their `rows`.
+    streamed: set[tuple[ir.Array, ir.Value | None]] = field(default_factory=set)
+    rows: dict[ir.Value, ir.Value] = field(default_factory=dict)  # a uniform value that was added to a line
     preset: Set[ir.Value] = frozenset()  # results that were known before their operations ran
     words: dict[ir.Value, Word] = field(default_factory=dict)
     lines: dict[ir.Value, Line] = field(default_factory=dict)

@@ -25,6 +25,7 @@ _SHUFFLED_STRIDE = 4
 _LONGEST_STRIDE = 1 << 40
 _PREFETCH_BYTES = 1024
 _STAGGER_BYTES = 4096
+_MOST_STREAMS = 16
 _BYTES_IN_FLIGHT = 8192  # for all arrays together, on a core that is quick enough to have AVX-512
 
 _Memory = ir.Array | ir.Table | ir.Local
@@ -238,7 +239,7 @@ def _load_line(gang: Gang, buffer: _Memory, place: ir.Value, offsets: Line) -> W
         first = start.at(offsets.base)
         if stride.number is not None:
             if isinstance(buffer, ir.Array) and not gang.in_loop:
-                _fetch_ahead(gang, buffer, first, int(stride.number))
+                _fetch_ahead(gang, (buffer, gang.rows.get(place)), first, int(stride.number))
             return _load_strided(gang, first, element, int(stride.number))
         return code.choose(
             stride.eq(size),
@@ -253,14 +254,16 @@ def _load_line(gang: Gang, buffer: _Memory, place: ir.Value, offsets: Line) -> W
     return code.choose(quick, together, one_by_one, likely=True)
 
 
-def _fetch_ahead(gang: Gang, array: ir.Array, first: Word, stride: int) -> None:
+def _fetch_ahead(gang: Gang, row: tuple[ir.Array, ir.Value | None], first: Word, stride: int) -> None:
     """A busy gang has too few loads in flight for the processor's own prefetcher to keep memory busy."""
-    if 0 < stride <= CACHE_LINE and array not in gang.streamed:
+    if 0 < stride <= CACHE_LINE and row not in gang.streamed and len(gang.streamed) < _MOST_STREAMS:
         # Large arrays start alike within their pages. Fetching them out of step measures a tenth faster.
         distance = _PREFETCH_BYTES + _STAGGER_BYTES * (len(gang.streamed) % 2)
         if gang.code.target.register_bits == 512:
-            distance = max(_BYTES_IN_FLIGHT // len(gang.routine.arrays), 2 * _PREFETCH_BYTES)
-        gang.streamed.add(array)
+            distance = max(
+                _BYTES_IN_FLIGHT // max(len(gang.routine.arrays), len(gang.streamed) + 1), 2 * _PREFETCH_BYTES
+            )
+        gang.streamed.add(row)
         for offset in range(0, stride * gang.width, CACHE_LINE):
             first.at(distance + offset).prefetch()
 

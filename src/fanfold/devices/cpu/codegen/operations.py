@@ -22,6 +22,9 @@ def run_op(gang: Gang, op: ir.Op) -> None:
     line = _line(gang, op)
     if line is not None:
         gang.lines[result] = line
+        for operand, word in zip(op.operands, operands, strict=True):
+            if op.opcode == "add" and not word.lanes and not word.invariant:
+                gang.rows[result] = operand
         if not line.is_exact:
             gang.definitions[result] = op
     if line is not None and line.is_exact and op.opcode not in ("add", "sub"):
