@@ -189,6 +189,23 @@ def test_many_fields(same, cls):
     same(mapper, [line.encode() for line in lines] if cls is bytes else lines)
 
 
+def test_words_by_place(same):
+    def mapper(s, *, T):
+        try:
+            first, rest = s.split(None, 1)
+            yield first, rest
+            yield s.split()[3], s.split(T(","))[2]
+        except (ValueError, IndexError):
+            yield s, s
+        try:
+            first, _, last = s.split()
+            yield first, last
+        except ValueError:
+            yield s, s
+
+    same(mapper)
+
+
 def test_case(same):
     same(lambda s, *, T: (s.lower(), s.upper()))
 

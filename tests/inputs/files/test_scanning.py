@@ -26,6 +26,11 @@ def test_line_starts(density):
         assert scanning.scan(followed_by(data, b"\n" * (size % 70))).starts[:-1].tolist() == starts
 
 
+def test_lines_may_be_far_denser_than_the_first_ones():
+    data = b"a" * 10_000 + b"\n" * 5_000
+    assert scanning.scan(followed_by(data, b"")).starts[1:-1].tolist() == list(range(10_001, 15_001))
+
+
 def test_a_scan_notices_cr_and_non_ascii_bytes():
     for offset in range(130):
         for byte, flags in ((65, (False, False)), (13, (True, False)), (128, (False, True))):

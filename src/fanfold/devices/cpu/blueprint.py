@@ -153,7 +153,8 @@ class Blueprint:
 
     @property
     def _defers(self) -> bool:
-        return self.variant.width == 1 and not self.variant.shares_loops
+        """Narrow registers take longer over a gang's keys than a record does over its own."""
+        return self.variant.width == 1 and not self.variant.shares_loops and self.target.register_bits >= 256
 
     def _family(self, dictionary: ir.Dictionary) -> list[ir.Accumulator]:
         """It, and what it owns."""

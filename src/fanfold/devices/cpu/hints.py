@@ -8,6 +8,7 @@ from fanfold.compiler import ir, survey
 from fanfold.compiler.hints import Hint, frequencies
 from fanfold.devices.cpu.blueprint import Blueprint
 from fanfold.devices.cpu.codegen.remarks import Cost
+from fanfold.devices.cpu.codegen.text import reads_text
 from fanfold.devices.cpu.codegen.widths import LOCAL_BYTES
 
 _GATHER = "Read neighbouring elements for neighbouring records, or the same element for all of them."
@@ -70,9 +71,7 @@ def _location(statement: ir.Statement) -> ir.Location | None:
 
 
 def _why_no_lanes(body: ir.Block) -> Iterator[Hint]:
-    if any(
-        isinstance(each, ir.Load) and isinstance(each.buffer, ir.Bytes | ir.Matches) for each in ir.walk(body)
-    ):
+    if reads_text(body):
         yield Hint(None, "records run one at a time, with their bytes in the lanes", _TEXT)
     elif sum(local.size * local.type.bits // 8 for local in survey.locals_of(body)) * 2 > LOCAL_BYTES:
         yield Hint(None, "records run one at a time, as their local arrays are large", _LOCALS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import mmap
 from ctypes import c_int64, c_void_p
 from typing import Any, NamedTuple
 
@@ -13,6 +12,8 @@ from numpy.typing import NDArray
 _LEAST_NATIVE = 1 << 17  # a small file is not worth compiling these for
 _BLOCK = 64  # no more than the padding that follows text
 _AT_ONCE = 6
+_SAMPLE, _SLACK = 1 << 13, 8  # bytes in which lines are counted for a guess, and lines to add
+_NO_ROOM = -1
 _HAS_CR, _HAS_NON_ASCII = 1, 2
 _BYTES, _BITS = f"<{_BLOCK} x i8>", f"<{_BLOCK} x i1>"
 
@@ -28,10 +29,15 @@ def scan(data: NDArray[np.uint8]) -> Scan:
     if data.size < _LEAST_NATIVE:
         starts = np.concatenate([[0], np.flatnonzero(data == ord("\n")) + 1, [0]]).astype(np.uint32)
         return Scan(starts, True, True)
-    # Only the pages that are written cost anything. From malloc they would stay resident once freed.
-    starts = np.frombuffer(mmap.mmap(-1, 4 * (data.size + _BLOCK), access=mmap.ACCESS_COPY), np.uint32)
+    # Memory of about the right size is reused from piece to piece. Fresh pages would cost more than the scan.
+    room = (np.count_nonzero(data[:_SAMPLE] == ord("\n")) + _SLACK) * (data.size // _SAMPLE + 1) * 5 // 4
+    while True:
+        starts = np.empty(room + 2 * _BLOCK, np.uint32)
+        status = _scanner()(data.ctypes.data, data.size, starts.ctypes.data + starts.itemsize, room)
+        if status != _NO_ROOM:
+            break
+        room *= 4
     starts[0] = 0
-    status = _scanner()(data.ctypes.data, data.size, starts.ctypes.data + starts.itemsize)
     return Scan(starts[: (status >> 2) + 2], bool(status & _HAS_CR), bool(status & _HAS_NON_ASCII))
 
 
@@ -49,7 +55,7 @@ def utf8_fault(data: NDArray[np.uint8]) -> UnicodeDecodeError | None:
 def _scanner() -> Any:
     from fanfold.native import jit
 
-    return jit.lasting(_scan_source, "scan").function("scan", c_void_p, c_int64, c_void_p)
+    return jit.lasting(_scan_source, "scan").function("scan", c_void_p, c_int64, c_void_p, c_int64)
 
 
 @functools.cache
@@ -80,7 +86,7 @@ def _scan_source() -> str:
         for n in range(_AT_ONCE)
     )
     return f"""{_DECLARATIONS}
-define i32 @scan(ptr %data, i64 %size, ptr %starts) nounwind "min-legal-vector-width"="512" {{
+define i32 @scan(ptr %data, i64 %size, ptr %starts, i64 %room) nounwind "min-legal-vector-width"="512" {{
 entry:
   br label %block
 block:
@@ -113,7 +119,10 @@ found:
   %count.next = add i64 %count, %lines
   %offset.narrow = trunc i64 %offset to i32
   %after = add i32 %offset.narrow, 1
-  br label %write
+  %is.full = icmp ugt i64 %count.next, %room
+  br i1 %is.full, label %full, label %write
+full:
+  ret i32 {_NO_ROOM}
 write:
   %bits0 = phi i64 [%bits, %found], [%bits{_AT_ONCE}, %write]
   %out = phi ptr [%first, %found], [%out.next, %write]{writes}

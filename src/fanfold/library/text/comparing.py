@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.intrinsics import is_constant, trailing_zeros
+from fanfold.compiler.intrinsics import is_constant, rarely, trailing_zeros
 from fanfold.library.text.scanning import NO_BITS, low_bits, word_at
 
 _UNROLLED = 32  # bytes of a constant that are compared without a loop, within a text's padding
@@ -36,12 +36,14 @@ def lies_at(text: Any, address: Any, fits: Any = True) -> Any:
 
 def _mismatch(left: Any, right: Any, size: Any) -> tuple[Any, Any]:
     """The offset of the first words that differ, or else of the last ones, and their differing bits."""
-    offset = np.int64(0)
-    while True:
-        difference = word_at(left + offset) ^ word_at(right + offset)
-        if (offset + 8 >= size) | (difference != 0):
-            return offset, difference & low_bits(8 * (size - offset))
-        offset = offset + 8
+    offset, difference = np.int64(0), word_at(left) ^ word_at(right)
+    if rarely((size > 8) & (difference == 0)):
+        while True:
+            offset = offset + 8
+            difference = word_at(left + offset) ^ word_at(right + offset)
+            if (offset + 8 >= size) | (difference != 0):
+                break
+    return offset, difference & low_bits(8 * (size - offset))
 
 
 def equal(text: Any, other: Any) -> Any:

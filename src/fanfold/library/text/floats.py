@@ -27,8 +27,8 @@ from fanfold.library.text.scanning import EACH_BYTE, NO_BITS, ONE, byte_at, low_
 _KEPT_DIGITS = 19  # so many fit in 64 bits
 _POWERS = np.array([10**exponent for exponent in range(_KEPT_DIGITS + 1)], np.uint64)
 _HUGE_EXPONENT = np.int64(10**17)  # no text is long enough to make up for it
-# By the byte of a word that holds the point, or 8 if none does; then the same for negative numerals.
-_DIVISORS = np.array([sign * 10.0 ** max(7 - point, 0) for sign in (1, -1) for point in range(16)])
+# By the byte of a word that holds the point, or 8 if none does.
+_DIVISORS = np.array([10.0 ** max(7 - point, 0) for point in range(9)])
 _INF, _INFINITY, _NAN = (np.uint64(int.from_bytes(name, "little")) for name in (b"inf", b"infinity", b"nan"))
 
 
@@ -45,7 +45,8 @@ def parse_float(text: Any) -> float:
         return _parse_any(text)
     whole = digits & (point - has_point)
     significand = np.int64(value_of(digits + whole * 0xFF))  # the whole part moves up over the point
-    return float(significand / at(_DIVISORS, lowest(point) >> 3 | is_negative << 4))
+    magnitude = float(significand / at(_DIVISORS, lowest(point) >> 3))
+    return -magnitude if is_negative else magnitude
 
 
 def _parse_any(text: Any) -> float:

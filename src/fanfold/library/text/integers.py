@@ -32,6 +32,15 @@ def parse_int(text: Any, base: Any) -> int:
         return _parse_any(text, base)
     is_negative = byte_at(text.address) == MINUS
     count = text.size - is_negative
+    digits = last_in_word(digits_at(text.address + is_negative), count)
+    if rarely((np.uint64(count - 1) >= 8) | (non_digits(digits) != 0)):
+        return _parse_long(text, is_negative)
+    magnitude = np.int64(value_of(digits))
+    return int(-magnitude if is_negative else magnitude)
+
+
+def _parse_long(text: Any, is_negative: Any) -> int:
+    count = text.size - is_negative
     is_plain, value = np.uint64(count - 1) < _SAFE_DIGITS, np.int64(0)
     if is_plain:
         start, head = text.address + is_negative, ((count - 1) & 7) + 1
@@ -43,7 +52,7 @@ def parse_int(text: Any, base: Any) -> int:
             here = here + 8
         is_plain, value = faults == 0, np.int64(-magnitude if is_negative else magnitude)
     if rarely(not is_plain):
-        return _parse_any(text, base)
+        return _parse_any(text, 10)
     return int(value)
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fanfold.compiler.addresses import load, matches
-from fanfold.compiler.intrinsics import trailing_zeros
+from fanfold.compiler.intrinsics import is_constant, rarely, trailing_zeros
 
 Ranges: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -21,6 +21,7 @@ EACH_BYTE = np.uint64(0x0101010101010101)
 TOP_BITS = np.uint64(0x8080808080808080)
 NO_BITS = np.uint64(0)
 ONE = np.uint64(1)
+_UNROLLED_SKIPS = 32
 
 
 def low_bits(count: Any) -> Any:
@@ -79,7 +80,10 @@ def count_in(text: Any, ranges: Ranges) -> Any:
 
 
 class Marks:
-    """Walks the set bits of a text's masks, reading each stretch once. A subclass says what the mask is."""
+    """Walks the set bits of a text's masks, reading each stretch once. A subclass says what the mask is.
+
+    Its loops are all in rare branches, which lets records that only take a few marks run in SIMD lanes.
+    """
 
     def __init__(self, text: Any, width: int = WINDOW) -> None:
         self.end = text.end
@@ -96,14 +100,31 @@ class Marks:
 
     def take(self) -> Any:
         """The address of the next mark. It is past the end if there is none."""
-        while (self.base + self.width <= self.end) & (self.bits == 0):
-            self.advance()
+        if rarely(self._runs_out(1)):
+            while True:
+                self.advance()
+                if not self._runs_out(1):
+                    break
         place = self.base + lowest(self.bits)
         self.bits = self.bits & (self.bits - ONE)
         return place
 
+    def _runs_out(self, count: Any) -> Any:
+        """Whether this mask has fewer marks left than that, and is not the last."""
+        is_short = self.bits == 0 if is_constant(count) and count == 1 else ones(self.bits) < count
+        return (self.base + self.width <= self.end) & is_short
+
     def skip(self, count: Any) -> None:
-        while (self.base + self.width <= self.end) & (ones(self.bits) < count):
+        if not (is_constant(count) and count <= _UNROLLED_SKIPS):
+            self._skip_any(count)
+        elif count > 0 and rarely(self._runs_out(count)):
+            self._skip_any(count)
+        else:
+            for _ in (None,) * count:
+                self.bits = self.bits & (self.bits - ONE)
+
+    def _skip_any(self, count: Any) -> None:
+        while self._runs_out(count):
             count = count - ones(self.bits)
             self.advance()
         for _ in range(min(count, ones(self.bits))):

@@ -122,10 +122,25 @@ class Words(_Limited):
         return self.capped(count >> 1)
 
     def part(self, index: Any) -> tuple[Any, Any]:
-        edges = spaces.WordEdges(self.text)
-        edges.skip(2 * min(index, self.text.size))
+        edges = self._edges()
+        edges.skip(2 * (index if is_constant(index) and index < _UNROLLED else min(index, self.text.size)))
         start = edges.take()
         return (start <= self.text.end) & self.allows(index), self._word(edges, start, index)
+
+    def leading(self, count: int) -> tuple[Any, tuple[Any, ...]]:
+        if not (0 < count <= _UNROLLED and is_constant(self.limit) and not 0 <= self.limit < count - 1):
+            return Parts.leading(self, count)
+        edges, parts = self._edges(), []
+        for index in tuple(range(count)):
+            start = edges.take()
+            parts.append(self._word(edges, start, index))
+        is_last = self.is_rest(count - 1) or edges.take() > self.text.end
+        return (start <= self.text.end) & is_last, (*parts,)
+
+    def _edges(self) -> spaces.WordEdges:
+        edges = spaces.WordEdges(self.text)
+        edges.advance()
+        return edges
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
 from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.gang import Gang, Routine
-from fanfold.devices.cpu.codegen.words import Word, element_of
+from fanfold.devices.cpu.codegen.words import Word, element_of, transposed
 from fanfold.partials.formats import Rows
 
 
@@ -131,7 +131,7 @@ class LeastHeaps(Feeder):
         code = gang.code
         table = gang.routine.frame.slot(self._slot).load("ptr")
         if key is not None:
-            self._offer_each(gang, table, key, values, None)
+            self._offer_each(gang, table, key, values, self._may_enter(gang, table, key, values[0]))
             return
         has_room = table.load("i64").lt(self.keep)
         worst = [word.resize(value.element) for word, value in zip(self._worst(table), values, strict=True)]
@@ -139,6 +139,15 @@ class LeastHeaps(Feeder):
             wanted = has_room | _precedes(values, worst)
             with code.when(gang.active(wanted).any()):
                 self._offer_each(gang, table, code.constant("i64", 0), values, wanted)
+
+    def _may_enter(self, gang: Gang, table: Word, key: Word, leading: Word) -> Word | None:
+        """By a row's first column. A cell only gets harder to enter, so the lanes can look together."""
+        if gang.width == 1:
+            return None
+        offsets = gang.by_lane(gang.masked(key).resize("i64") * self.cell_slots)
+        counts, worst = transposed([table.slot(offsets(lane)).load("i64", 2) for lane in range(gang.width)])
+        leading = leading.resize("i64")
+        return counts.lt(self.keep) | (leading.lt(worst) if self.words == 1 else leading.le(worst))
 
     def _worst(self, cell: Word) -> list[Word]:
         return _load_row(cell.slot(1), self.words)

@@ -8,6 +8,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu.codegen.gang import Gang, Routine, Storage, from_memory, to_memory
 from fanfold.devices.cpu.codegen.lines import Line
+from fanfold.devices.cpu.codegen.permutes import look_in_registers
 from fanfold.devices.cpu.codegen.remarks import Cost
 from fanfold.devices.cpu.codegen.sieve import sift
 from fanfold.devices.cpu.codegen.text import (
@@ -15,6 +16,7 @@ from fanfold.devices.cpu.codegen.text import (
     SMALLEST_PAGE,
     load_at,
     load_overlapping,
+    load_scattered,
     pointer_to,
 )
 from fanfold.devices.cpu.codegen.words import BITS, Word, stored_element
@@ -181,7 +183,7 @@ def _load_text(gang: Gang, buffer: ir.Bytes | ir.Matches, address: ir.Value) -> 
         return gang.lane_by_lane([address], buffer.type, lambda single: load_at(buffer, single.word(address)))
 
     if isinstance(buffer, ir.Matches) or line is None or not 0 < (line.stride.number or 0) <= CACHE_LINE:
-        return one_by_one()
+        return load_scattered(gang, buffer, word)
     stride, quick = int(line.stride.number or 0), line.holds
     first, element, size = pointer_to(line.base), stored_element(buffer.type), buffer.type.bits // 8
     overlaps = stride == 1 < size
@@ -213,6 +215,8 @@ def _load_shared(gang: Gang, buffer: _Memory, place: ir.Value) -> Word:
     if (line := gang.line(place)) is not None:
         line = line.converted(place.type, Type.I64, gang.last_lane)
         return _load_line(gang, buffer, place, Line(line.base * unit, line.stride * unit, line.holds))
+    if isinstance(buffer, ir.Table) and (permuted := look_in_registers(buffer, index)) is not None:
+        return permuted
     if not (isinstance(buffer, ir.Table) and _stays_inside(gang, place, buffer.data.size)):
         index = gang.masked(index)
     indexes = gang.spill(index)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fanfold.compiler import ir, survey
 from fanfold.compiler.passes.uniformity import is_divergent
 from fanfold.devices.cpu.codegen.hot import hot_statements, usual_bits
+from fanfold.devices.cpu.codegen.text import makes_text, reads_text
 from fanfold.devices.cpu.targets import Target
 
 _WIDEST = 64  # a mask's bits fit an i64
@@ -35,10 +36,10 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
 
     In long dependent chains that pays even though values spill.
     """
-    if _parses_text(body, varying):
+    hot, parses = list(hot_statements(body)), _parses_text(body, varying)
+    if makes_text(body) or (parses and not _parses_in_step(hot, varying, target)):
         return 1
-    bits = max(usual_bits(body, varying), 32)
-    hot = list(hot_statements(body))
+    bits = 64 if parses else max(usual_bits(body, varying), 32)
     registers = _REGISTERS_PER_VALUE
     if any(isinstance(each, ir.Loop) and _prefers_fewer(each, varying, bits, target) for each in hot):
         registers //= 2
@@ -83,10 +84,7 @@ def gains_by_sharing(array: NDArray[Any], records: int, is_light: bool) -> bool:
 
 
 def _parses_text(body: ir.Block, varying: Set[ir.Value]) -> bool:
-    """Lanes would each be at a different place in a different text. Scratch text must be contiguous, too."""
-    loads = [each for each in ir.walk(body) if isinstance(each, ir.Load)]
-    if any(isinstance(load.buffer, ir.AddressOf) and ir.local_behind(load.buffer) for load in loads):
-        return True
+    """Whether lanes would each be at a different place in a different text."""
     stepping = set(survey.free_values(body)) & varying  # the position, and what is a fixed way from it
     for each in hot_statements(body):
         match each:
@@ -97,6 +95,20 @@ def _parses_text(body: ir.Block, varying: Set[ir.Value]) -> bool:
             case ir.Load(_, ir.Bytes(), address) if address in varying and address not in stepping:
                 return True
     return False
+
+
+def _parses_in_step(hot: Sequence[ir.Statement], varying: Set[ir.Value], target: Target) -> bool:
+    """Whether records take the same steps however long their texts are, as in splitting and reading numerals.
+
+    Alone, a record waits on one long chain of results. Lanes repay their scattered loads only in a full gang.
+    """
+    loops = [each for each in hot if isinstance(each, ir.Loop)]
+    return (
+        target.register_bits >= 256
+        and len(hot) * _REGISTERS_PER_VALUE <= _INSTRUCTIONS
+        and not any(isinstance(each, ir.Spread) for each in hot)
+        and not any(is_divergent(loop, varying) or reads_text(loop.body) for loop in loops)
+    )
 
 
 def _prefers_fewer(loop: ir.Loop, varying: Set[ir.Value], bits: int, target: Target) -> bool:

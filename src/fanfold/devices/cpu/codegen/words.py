@@ -307,6 +307,19 @@ class Word:
         return changed
 
 
+def joined(parts: Sequence[Word]) -> Word:
+    """A power of two of vectors, end to end."""
+    while len(parts) > 1:
+        parts = [low.concatenate(high) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def transposed(pairs: Sequence[Word]) -> list[Word]:
+    """The first of each pair, and the second."""
+    whole = joined(pairs)
+    return [whole.shuffle(range(side, whole.lanes, 2)) for side in range(2)]
+
+
 def _fold(opcode: str, a: Word, b: Word) -> Word | None:
     if a.number is not None and b.number is not None and opcode in _FOLDS:
         return a.like(_FOLDS[opcode](int(a.number), int(b.number)))
