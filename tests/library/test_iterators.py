@@ -114,5 +114,5 @@ def test_bad_counts():
         ff.mapreduce(lambda n: sum(1 for _ in combinations(range(n), -1)), ff.sum, range(3))
     with pytest.raises(ff.CompileError, match="has to be known before the record runs"):
         ff.mapreduce(lambda n: sum(1 for _ in combinations(range(5), n)), ff.sum, range(3))
-    with pytest.raises(ff.CompileError, match="a list whose length is not known"):
+    with pytest.raises(OverflowError, match="holds at most 1,024 items"):
         ff.mapreduce(lambda n: len(list(itertools.count(n))), ff.sum, range(3))

@@ -98,7 +98,10 @@ def _integer_power(base: Any, exponent: Any) -> Any:
 
 
 def compare_sequences(left: Any, right: Any, comparison: Callable[[Any, Any], Any]) -> Any:
-    for a, b in zip(left, right, strict=False):
+    pairs: Any = zip(left, right, strict=False)
+    if isinstance(left, tuple) and is_constant(len(left)) and is_constant(len(right)):
+        pairs = tuple(pairs)  # each step then has its own `return`, and may compare another kind of value
+    for a, b in pairs:
         if a != b:
             return bool(comparison(a, b))
     return comparison(len(left), len(right))

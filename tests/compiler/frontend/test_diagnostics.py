@@ -96,7 +96,7 @@ def writes_a_global(n):
 def grows_a_list(n):
     items = []
     for i in range(n):
-        items.append(i)
+        items.append([i])
     return len(items)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
-from fanfold.compiler.frontend import storage
+from fanfold.compiler.frontend import open_lists, storage
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.repetition import for_each_index, tabulate
 from fanfold.compiler.frontend.scalars import as_index, as_scalar, cast, message, present, promote
@@ -21,6 +21,7 @@ from fanfold.compiler.frontend.symbols import (
     Array,
     Known,
     Memory,
+    OpenList,
     Ref,
     Scalar,
     Slice,
@@ -207,6 +208,8 @@ def as_array(trace: Trace, symbol: Symbol, type: Type | None = None) -> Symbol:
     if not is_array_like(symbol):
         return symbol
     contents = trace.contents(symbol.address) if isinstance(symbol, Ref) else symbol
+    if isinstance(contents, OpenList):
+        return open_lists.as_vector(trace, contents, type)
     if isinstance(contents, Memory):
         assert isinstance(symbol, Ref)
         size = contents.local.size

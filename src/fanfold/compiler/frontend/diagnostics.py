@@ -9,7 +9,7 @@ import textwrap
 from fanfold.compiler.ir import Location
 from fanfold.errors import CompileError
 
-PLAIN_DATA = "A compiled mapper can use numbers, arrays, tuples and lists of a fixed length."
+PLAIN_DATA = "A compiled mapper can use numbers, arrays, tuples and lists."
 _WAY_OUT = 'run this mapper as ordinary Python with on="python".'
 
 

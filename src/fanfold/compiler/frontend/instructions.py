@@ -224,12 +224,12 @@ def insert(trace: Trace, frame: Frame, stack: Stack, depth: int) -> None:
 @_instruction
 def append(trace: Trace, frame: Frame, stack: Stack, depth: int) -> None:
     item = stack.pop()
-    sequences.extend(trace, stack[-depth], (item,))
+    sequences.append(trace, stack[-depth], item)
 
 
 @_instruction
 def extend(trace: Trace, frame: Frame, stack: Stack, depth: int) -> None:
-    items = sequences.items_of(trace, stack.pop())
+    items = stack.pop()
     sequences.extend(trace, stack[-depth], items)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import field
@@ -12,7 +13,7 @@ import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE
-from fanfold.compiler.frontend import storage
+from fanfold.compiler.frontend import open_lists, storage
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.scalars import coerce, join_layouts, layout_of_scalar, promote
 from fanfold.compiler.frontend.stand_ins import as_view, is_text
@@ -27,11 +28,13 @@ from fanfold.compiler.frontend.symbols import (
     Live,
     Maybe,
     Memory,
+    OpenList,
     Poison,
     Scalar,
     Symbol,
     Tuple,
     describe,
+    int64,
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import State, Trace
 from fanfold.compiler.types import ScalarLayout
@@ -104,7 +107,7 @@ class Join:
         self.owned = owned
         self.joined: State = {}
         self.pairs: dict[tuple[Address | None, Address | None], Address] = {}
-        self.late_copies: list[tuple[Side, Symbol, Memory]] = []
+        self.late_copies: list[tuple[Side, Callable[[], None]]] = []
         self.name = ""
         self.list_grew = False
 
@@ -125,9 +128,9 @@ class Join:
                 self.joined[key] = self._contents(key, a, b)
             else:
                 self.joined[key] = self._variable(key, a, b)
-        for side, contents, memory in self.late_copies:
+        for side, copy in self.late_copies:
             with self._on(side):
-                storage.copy_contents(self.trace, contents, memory)
+                copy()
         self._note_aliases()
         return self.joined
 
@@ -285,16 +288,12 @@ class Join:
         if isinstance(a, Poison) or isinstance(b, Poison):
             return a if isinstance(a, Poison) else b or UNBOUND
         given = [contents for contents in (a, b) if contents is not None]
-        if all(isinstance(each, Tuple | Memory) for each in given):
-            if len({storage.length_of_contents(each) for each in given}) > 1:
-                self.list_grew = True
-                return Poison(
-                    "a list whose length is not known until the record runs",
-                    "Use a generator expression, as in `a, b = (float(x) for x in parts)`, yield the items, "
-                    "or make the list at its full length and keep a count.",
-                )
+        lengths = {storage.length_of_contents(each) for each in given if isinstance(each, Tuple | Memory)}
+        self.list_grew |= len(lengths) > 1
         name = self.name
         try:
+            if len(lengths) > 1 or any(isinstance(each, OpenList) for each in given):
+                return self._open_list(address, a, b, given)
             if any(isinstance(each, Memory) for each in given):
                 return self._memory(address, a, b, given)
             if isinstance(a, Dict) and isinstance(b, Dict):
@@ -327,8 +326,25 @@ class Join:
                 with self._on(side):
                     storage.copy_contents(self.trace, contents, saved)
                 contents = saved
-            self.late_copies.append((side, contents, memory))
+            self.late_copies.append(
+                (side, functools.partial(storage.copy_contents, self.trace, contents, memory))
+            )
         return memory
+
+    def _open_list(
+        self, address: Address, a: Symbol | None, b: Symbol | None, given: Sequence[Symbol]
+    ) -> Symbol:
+        trace, sizes = self.trace, [None if each is None else open_lists.size_of(each) for each in (a, b)]
+        if isinstance(same := given[0], OpenList) and same == given[-1] and address.serial < self.born:
+            return dataclasses.replace(same, size=self.merge(sizes[0], sizes[1], "length"))
+        joined = open_lists.able_to_hold(trace, address, int64(0), given)
+        for side, contents in zip(self.sides, (a, b), strict=True):
+            if isinstance(contents, OpenList) and contents.home in (self.owned or set()) - {address}:
+                with self._on(side):  # as in `a, b = b, a`: save it before any of the copies
+                    contents = open_lists.copy_to(trace, trace.new_address(), contents)
+            if contents is not None:
+                self.late_copies.append((side, functools.partial(open_lists.fill, trace, joined, contents)))
+        return dataclasses.replace(joined, size=self.merge(sizes[0], sizes[1], "length"))
 
     def _is_rewritten(self, memory: Memory) -> bool:
         key = memory.local.type, self.trace.scope

@@ -5,6 +5,7 @@ MAX_NESTING = 100  # branches and loops inside one another, after inlining
 MAX_REENTRY = 4  # calls of one function inside one another; more is taken for recursion
 MAX_LIBRARY_REENTRY = 32
 MAX_LOCAL_BYTES = 1 << 20  # of one local array or list
+MAX_OPEN_LIST = 1024  # items of a list whose length only the record decides
 MAX_EMITTED_ELEMENTS = 1 << 20  # of one array
 MAX_EMITTED_COLUMNS = 4096  # of one array, for a reducer that takes it apart
 

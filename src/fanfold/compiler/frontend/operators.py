@@ -119,7 +119,7 @@ def _of_constants(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbo
 
 def _in_place(trace: Trace, sign: str, target: Symbol, operand: Symbol) -> Symbol:
     if isinstance(target, Ref) and target.cls is list and sign == "+":
-        sequences.extend(trace, target, sequences.items_of(trace, operand))
+        sequences.extend(trace, target, operand)
         return target
     name = f"__i{_SPECIAL_METHODS[sign]}__"
     if hasattr(getattr(class_of(target), name, None), "__code__"):

@@ -9,10 +9,11 @@ import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import FALSE, TRUE, constant
-from fanfold.compiler.frontend import arrays, storage
+from fanfold.compiler.frontend import arrays, open_lists, storage
 from fanfold.compiler.frontend.control import Exits, conditional, leave, unroll
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
 from fanfold.compiler.frontend.host import from_constant
+from fanfold.compiler.frontend.joins import same_value
 from fanfold.compiler.frontend.limits import MAX_FORCED_UNROLL, MAX_LOCAL_BYTES, UNROLL_STEPS
 from fanfold.compiler.frontend.repetition import repeat
 from fanfold.compiler.frontend.scalars import as_index, cast, exact, present
@@ -27,6 +28,7 @@ from fanfold.compiler.frontend.symbols import (
     Maybe,
     Memory,
     NotConstant,
+    OpenList,
     Range,
     Records,
     Ref,
@@ -110,7 +112,7 @@ def length(trace: Trace, symbol: Symbol) -> ir.Value:
         case Tuple(items):
             return int64(len(items))
         case Ref(address) if is_list(symbol):
-            return int64(storage.length_of_contents(trace.contents(address)))
+            return open_lists.size_of(trace.contents(address))
         case Array():
             return arrays.length_along(trace, symbol, 0)
         case Records(fields):
@@ -132,6 +134,8 @@ def item_at(trace: Trace, symbol: Symbol, index: ir.Value) -> Symbol:
             return _choose(trace, symbol, index)
         case Ref(address) if is_list(symbol):
             contents = trace.contents(address)
+            if isinstance(contents, OpenList):
+                return open_lists.load(trace, contents, index)
             if isinstance(contents, Tuple) and not _all_numbers(contents):
                 return _choose(trace, contents, index)
             return usable(storage.load_item(trace, address, index))
@@ -186,6 +190,21 @@ def items_of(trace: Trace, symbol: Symbol) -> tuple[Symbol, ...]:
     return tuple(item_at(trace, symbol, int64(index)) for index in range(count))
 
 
+def listed(trace: Trace, symbol: Symbol) -> Symbol:
+    """`list()`."""
+    symbol = _as_sequence(trace, iterator_of(trace, symbol))
+    if _has_fixed_length(trace, symbol):
+        return new_list(trace, items_of(trace, symbol))
+    return trace.call_overload(list, symbol)
+
+
+def _has_fixed_length(trace: Trace, symbol: Symbol) -> bool:
+    """False for what has to be run to find out."""
+    if isinstance(symbol, Generator) or special_method(trace, symbol, "__iter__"):
+        return False
+    return trace.pin(length(trace, symbol)) is not None
+
+
 def unpack(trace: Trace, symbol: Symbol, count: int) -> tuple[Symbol, ...]:
     symbol = present(trace, symbol)
     if method := special_method(trace, symbol, "__unpack__"):
@@ -194,7 +213,7 @@ def unpack(trace: Trace, symbol: Symbol, count: int) -> tuple[Symbol, ...]:
         return items_of(trace, trace.call_overload(tuple.__new__, symbol, literal(count)))
     if isinstance(symbol, Scalar):
         raise Refusal(f"unpacking a number into {count} variables", "It has no items.")
-    if isinstance(symbol, Array | Range) and number_of(actual := length(trace, symbol)) is None:
+    if isinstance(symbol, Array | Range | Ref) and number_of(actual := length(trace, symbol)) is None:
         trace.require(
             trace.op("le", int64(count), actual),
             ValueError,
@@ -255,6 +274,8 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
         start = trace.op("add", container.start, trace.op("mul", first, container.step))
         step = trace.op("mul", step, container.step)
         return Range(start, trace.op("add", start, trace.op("mul", count, step)), step)
+    if is_list(container) and (open_lists.of(trace, container) or not is_constant(pinned(trace, index))):
+        return trace.call_overload(list.__getitem__, container, index)
     part = constant_of(trace, index, "a slice of a list or tuple")
     assert isinstance(part, slice)
     arrays.slice_indexes(trace, index, int64(0))  # for its checks
@@ -303,13 +324,34 @@ def set_item(trace: Trace, container: Symbol, index: Symbol, value: Symbol) -> N
         storage.write(trace, container.address, Tuple(tuple(items)))
     else:
         place = arrays.checked_index(trace, index, length(trace, container))
-        storage.store_item(trace, container.address, place, value)
+        if contents := open_lists.of(trace, container):
+            open_lists.store(trace, container.address, contents, place, value)
+        else:
+            storage.store_item(trace, container.address, place, value)
 
 
-def extend(trace: Trace, target: Symbol, items: tuple[Symbol, ...]) -> None:
+def own_list(target: Symbol) -> Ref:
     if not isinstance(target, Ref):
         raise Refusal("a change to a list that the mapper did not make", "Work on a copy, from list().")
-    storage.write(trace, target.address, Tuple(items_of(trace, target) + items))
+    return target
+
+
+def append(trace: Trace, target: Symbol, *items: Symbol) -> None:
+    address = own_list(target).address
+    if not open_lists.of(trace, target):
+        storage.write(trace, address, Tuple(items_of(trace, target) + items))
+        return
+    for item in items:
+        open_lists.append(trace, address, item)
+
+
+def extend(trace: Trace, target: Symbol, others: Symbol) -> None:
+    if not isinstance(others, Tuple):
+        others = listed(trace, others)  # first, as they may be the target's own items
+    if open_lists.of(trace, others):
+        trace.call_overload(list.extend, own_list(target), others)
+    else:
+        append(trace, target, *items_of(trace, others))
 
 
 def combine(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
@@ -318,6 +360,8 @@ def combine(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
         left, right = right, left
     is_a_list = class_of(left) is list
     if sign == "+" and not isinstance(right, Scalar) and is_a_list == (class_of(right) is list):
+        if is_a_list and not (_has_fixed_length(trace, left) and _has_fixed_length(trace, right)):
+            return trace.call_overload(list.__add__, left, right)
         items = items_of(trace, left) + items_of(trace, right)
     elif sign == "*" and isinstance(right, Scalar):
         items = items_of(trace, left)
@@ -395,7 +439,9 @@ def iterate(trace: Trace, symbol: Symbol, again: Hashable, body: Callable[[Symbo
         if isinstance(symbol, Ref):
             for exit in exits.values():
                 contents = exit.state.get(symbol.address)
-                if isinstance(contents, Tuple) and len(contents.items) != number_of(count):
+                if isinstance(contents, Tuple | OpenList) and not same_value(
+                    open_lists.size_of(contents), count
+                ):
                     raise Refusal("a loop over a list that it makes longer or shorter", "Loop over a copy.")
         return exits
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -85,21 +85,21 @@ def require_local_size(size: int, type: Type) -> None:
         )
 
 
-def memory_for(trace: Trace, address: Address, layout: ScalarLayout, size: int) -> Memory:
+def memory_for(trace: Trace, owner: Hashable, layout: ScalarLayout, size: int) -> Memory:
     require_local_size(size, layout.type)
-    key = address, layout.type, trace.scope
+    key = owner, layout.type, trace.scope
     if key not in trace.locals or trace.locals[key].size != size:
         trace.locals[key] = ir.Local(layout.type, "local", size)
     return Memory(trace.locals[key], layout.weak)
 
 
 @contextmanager
-def plain_loop(trace: Trace, count: int) -> Iterator[ir.Value]:
+def plain_loop(trace: Trace, count: ir.Value) -> Iterator[ir.Value]:
     """A loop that only moves data, and so leaves the state alone."""
     index = ir.Value(Type.I64, "element")
     with trace.builder.into([]) as body, trace.catching(None):
         yield index
-    loop = ir.Loop((), int64(count), index, (), (), ir.Block(tuple(body), (TRUE,)), trace.builder.location)
+    loop = ir.Loop((), count, index, (), (), ir.Block(tuple(body), (TRUE,)), trace.builder.location)
     trace.builder.append(loop)
 
 
@@ -112,14 +112,18 @@ def table_of(values: Sequence[ir.Value]) -> ir.Table | None:
     )
 
 
+def copy_memory(trace: Trace, source: Memory, target: Memory, count: ir.Value) -> None:
+    if source.local is not target.local:
+        with plain_loop(trace, count) as index:
+            item = Scalar(trace.builder.load(source.local, index), source.weak)
+            trace.builder.store(target.local, index, coerce(trace, item, element_layout(target)).value)
+
+
 def copy_contents(trace: Trace, contents: Symbol, target: Memory) -> None:
     builder, local = trace.builder, target.local
     layout = element_layout(target)
     if isinstance(contents, Memory):
-        if contents.local is not local:
-            with plain_loop(trace, local.size) as index:
-                item = Scalar(builder.load(contents.local, index), contents.weak)
-                builder.store(local, index, coerce(trace, item, layout).value)
+        copy_memory(trace, contents, target, int64(local.size))
         return
     assert isinstance(contents, Tuple)
     converted = {
@@ -128,7 +132,7 @@ def copy_contents(trace: Trace, contents: Symbol, target: Memory) -> None:
     values = [converted[id(item)] for item in contents.items]
     table = table_of(values)
     if len(values) > _UNROLLED_STORES and (table or len(converted) == 1):
-        with plain_loop(trace, local.size) as index:
+        with plain_loop(trace, int64(local.size)) as index:
             builder.store(
                 local, index, builder.load(table, index) if table and len(converted) > 1 else values[0]
             )
@@ -271,7 +275,7 @@ def copy_array(trace: Trace, array: Array, type: Type) -> Array:
         if len(indexes) == len(shape):
             trace.builder.store(local, offset_of(trace, copy, indexes), element(indexes))
         else:
-            with plain_loop(trace, shape[len(indexes)]) as index:
+            with plain_loop(trace, int64(shape[len(indexes)])) as index:
                 fill([*indexes, index])
 
     fill([])

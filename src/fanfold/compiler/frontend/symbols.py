@@ -112,6 +112,16 @@ class Memory:
 
 
 @dataclass(frozen=True, slots=True)
+class OpenList:
+    """The contents of a list whose length only the record decides. See `open_lists`."""
+
+    home: Address  # of the list that the columns were made for
+    size: ir.Value
+    pattern: Any
+    columns: tuple[Memory, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Array:
     """A view. If `cls` is not ndarray, it stands for a long list or tuple of Python numbers."""
 
@@ -221,7 +231,7 @@ class Poison:
 
 Symbol: TypeAlias = (
     Scalar | Known | Live | Tuple | Dict | Ref | Memory | Array | Records | Range | Slice | Function
-    | OuterCell | Method | Generator | Text | Raised | Caught | Struct | Maybe | Poison
+    | OuterCell | Method | Generator | Text | Raised | Caught | Struct | Maybe | Poison | OpenList
 )  # fmt: skip
 
 NONE = Known(None)

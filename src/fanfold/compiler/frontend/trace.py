@@ -97,7 +97,7 @@ class Trace:
     # For each loop that was not unrolled, the state at its header and the values there that it carried.
     headers: dict[Hashable, tuple[State, set[ir.Value]]] = field(default_factory=dict)
     rare: set[ir.Value] = field(default_factory=set)
-    locals: dict[tuple[Address, Type, Scope], ir.Local] = field(default_factory=dict)
+    locals: dict[tuple[Hashable, Type, Scope], ir.Local] = field(default_factory=dict)
     constant_texts: dict[bytes, Any] = field(default_factory=dict)
     whole_arrays: dict[object, tuple[Symbol, int]] = field(
         default_factory=dict

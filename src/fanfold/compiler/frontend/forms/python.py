@@ -9,7 +9,7 @@ import typing
 from typing import Any
 
 from fanfold.compiler import intrinsics, ir
-from fanfold.compiler.frontend import attributes, operators, sequences, storage, text
+from fanfold.compiler.frontend import attributes, open_lists, operators, sequences, storage, text
 from fanfold.compiler.frontend.arithmetic import BINARY, COMPARISONS
 from fanfold.compiler.frontend.control import conditional
 from fanfold.compiler.frontend.diagnostics import Refusal
@@ -57,9 +57,7 @@ FORMS[operator.getitem] = sequences.get_item
 FORMS[bool] = FORMS[operator.truth] = lambda trace, x=NONE: Scalar(sequences.truth(trace, x), True)
 FORMS[len] = lambda trace, x: Scalar(sequences.length(trace, x), True)
 FORMS[tuple] = lambda trace, x=_EMPTY: Tuple(sequences.items_of(trace, x))
-FORMS[list] = FORMS[list.copy] = lambda trace, x=_EMPTY: sequences.new_list(
-    trace, sequences.items_of(trace, x)
-)
+FORMS[list] = FORMS[list.copy] = lambda trace, x=_EMPTY: sequences.listed(trace, x)
 FORMS[repr] = lambda trace, x: text.formatted(trace, x, "r")
 FORMS[typing.cast] = lambda trace, cls, x: x
 FORMS[dict.keys] = lambda trace, mapping: from_constant(trace, mapping.keys)
@@ -192,19 +190,23 @@ def _dict_items(trace: Trace, mapping: Dict) -> Symbol:
 
 @FORMS.of(list.append)
 def _append(trace: Trace, target: Symbol, item: Symbol) -> Symbol:
-    return _extend(trace, target, Tuple((item,)))
+    sequences.append(trace, target, item)
+    return NONE
 
 
 @FORMS.of(list.extend)
 def _extend(trace: Trace, target: Symbol, items: Symbol) -> Symbol:
-    sequences.extend(trace, target, sequences.items_of(trace, items))
+    sequences.extend(trace, target, items)
     return NONE
 
 
 @FORMS.of(list.pop)
 def _pop(trace: Trace, target: Symbol, index: Symbol | None = None) -> Symbol:
-    sequences.extend(trace, target, ())  # refuses a list that is not the mapper's own
-    assert isinstance(target, Ref)
+    target = sequences.own_list(target)
+    if contents := open_lists.of(trace, target):
+        if index is None:
+            return open_lists.pop(trace, target.address, contents)
+        return trace.call_overload(list.pop, target, index)
     place: Any = -1 if index is None else sequences.constant_of(trace, index, "an index to pop")
     items = list(sequences.items_of(trace, target))
     if not -len(items) <= place < len(items):
@@ -228,7 +230,11 @@ def _static(trace: Trace, symbol: Symbol) -> Symbol:
 def _detached(trace: Trace, iterable: Symbol) -> Symbol:
     match iterable := present(trace, iterable):
         case Generator() | Tuple():  # a list goes to memory once, and a tuple at each run-time index
-            return sequences.new_list(trace, sequences.items_of(trace, iterable))
+            return sequences.listed(trace, iterable)
+        case Ref() if contents := open_lists.of(trace, iterable):
+            copy = trace.new_address()
+            trace.state[copy] = open_lists.copy_to(trace, copy, contents)
+            return Ref(copy, list)
         case Ref(address) if sequences.is_list(iterable):
             return Ref(storage.duplicate(trace, address), list)
         case Array(Address() as address, shape=(_,)):  # with more axes, the items are views
