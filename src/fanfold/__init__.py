@@ -1,8 +1,9 @@
 """Map-reduce for Python, compiled, with exact and reproducible results."""
 
-from fanfold import math
+from typing import TYPE_CHECKING
+
+from fanfold import lazy
 from fanfold.cluster.target import mpi
-from fanfold.devices.fpga.device import fpga
 from fanfold.devices.selection import cpu, cuda, opencl, python
 from fanfold.errors import (
     ArgumentError,
@@ -18,16 +19,10 @@ from fanfold.errors import (
     SpillError,
 )
 from fanfold.inputs.batches import batches
-from fanfold.inputs.constants import const
-from fanfold.inputs.files.named import lines, text
 from fanfold.inputs.products import product
-from fanfold.inputs.tables.table import table
 from fanfold.inputs.trials import trials
 from fanfold.job import Job, mapreduce
-from fanfold.library.patterns import Patterns, patterns
 from fanfold.reducers import (
-    Histogram,
-    LawWarning,
     NoValueError,
     Reducer,
     Stats,
@@ -35,22 +30,41 @@ from fanfold.reducers import (
     any,
     argmax,
     argmin,
-    by_key,
     collect,
     count,
     first,
-    group,
-    histogram,
     max,
     mean,
     min,
-    reducer,
     stats,
     sum,
-    top,
 )
 from fanfold.results import KeyedResult
 from fanfold.scheduling.report import Report, Result
+
+# Most programs use few of these, and together they would double the time that importing takes.
+if TYPE_CHECKING:
+    from fanfold import math
+    from fanfold.devices.fpga.device import fpga
+    from fanfold.inputs.constants import const
+    from fanfold.inputs.files.named import lines, text
+    from fanfold.inputs.tables.table import table
+    from fanfold.library.patterns import Patterns, patterns
+    from fanfold.reducers import Histogram, LawWarning, by_key, group, histogram, reducer, top
+else:
+    lazy.load_on_demand(
+        globals(),
+        {
+            "fanfold.math": ["math"],
+            "fanfold.devices.fpga.device": ["fpga"],
+            "fanfold.inputs.constants": ["const"],
+            "fanfold.inputs.files.named": ["lines", "text"],
+            "fanfold.inputs.tables.table": ["table"],
+            "fanfold.library.patterns": ["Patterns", "patterns"],
+            "fanfold.reducers": ["Histogram", "LawWarning", "by_key", "group", "histogram", "reducer", "top"],
+        },
+    )
+
 
 __all__ = [
     "ArgumentError",

@@ -9,7 +9,6 @@ from fanfold.cluster.target import On, cluster_of
 from fanfold.devices.selection import choice_of
 from fanfold.errors import ArgumentError
 from fanfold.inputs.reading import small_source
-from fanfold.planning import nested
 from fanfold.planning.call import Call, Overloads
 from fanfold.planning.shortcut import DECLINED, leave_shortcut, take_shortcut
 from fanfold.reducers import Reducer, as_reducer
@@ -174,7 +173,7 @@ class Job(Generic[Value]):
         progress: bool | None,
         checkpoint: Path | None,
     ) -> Runnable:
-        call = Call(self.mapper, self.reducer, {} if params is None else _checked_params(params), _NESTED)
+        call = Call(self.mapper, self.reducer, {} if params is None else _checked_params(params), _nested)
         if (cluster := cluster_of(on)) is not None:
             from fanfold.cluster.run import run_on  # most jobs have no use for all that this loads
 
@@ -185,7 +184,10 @@ class Job(Generic[Value]):
         return f"ff.Job({getattr(self.mapper, '__name__', self.mapper)}, {self.reducer!r})"
 
 
-_NESTED: Overloads = {mapreduce: nested.mapreduce, Job.__call__: nested.call, **nested.OVERLOADS}
+def _nested() -> Overloads:
+    from fanfold.planning import nested  # only the front end has a use for it
+
+    return {mapreduce: nested.mapreduce, Job.__call__: nested.call, **nested.OVERLOADS}
 
 
 def _checked_mapper(mapper: Callable[..., Any]) -> Callable[..., Any]:

@@ -151,7 +151,7 @@ class Hosted:
             raise ArgumentError(
                 f"a rank cannot unpickle the job: {type(error).__name__}: {error}."
             ) from error
-        self.work = PlainWork(Call(program.mapper, program.reducer, params, {}), _Unseen(setup), device)
+        self.work = PlainWork(Call(program.mapper, program.reducer, params, dict), _Unseen(setup), device)
         self.wire = PlainWire(program.reducer, self._shared)
 
     @property

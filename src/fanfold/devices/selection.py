@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 
 from fanfold import dlpack
 from fanfold.devices.cpu import Cpu, describe_host
-from fanfold.devices.fpga.device import describe_fpga, fpga
 from fanfold.devices.gpu import Gpu, cuda_devices, describe_gpus
 from fanfold.devices.protocol import Arguments, Device
 from fanfold.devices.python import Python, inside_mapper
@@ -122,6 +121,8 @@ def _device(choice: Any) -> Device | Python:
         if gpu := re.fullmatch("(cuda|opencl)(?::([0-9]{1,9}))?", choice):
             return (cuda if gpu[1] == "cuda" else opencl)(int(gpu[2] or 0))
         if board := re.fullmatch("fpga(?::(.+))?", choice):
+            from fanfold.devices.fpga.device import fpga
+
             return fpga(board[1])
         raise DeviceError(f"unknown device {choice!r}. {_KNOWN}")
     if isinstance(choice, type) or not (hasattr(choice, "load") and hasattr(choice, "name")):
@@ -139,6 +140,8 @@ class DeviceStatus:
 
 def survey() -> list[DeviceStatus]:
     """Every kind of device, and whether it can be used here."""
+    from fanfold.devices.fpga.device import describe_fpga
+
     interpreter = f"{platform.python_implementation()} {platform.python_version()}"
     return [
         _cpu_status(),

@@ -13,7 +13,6 @@ from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import array_source
 from fanfold.inputs.missing import refuse_masked
 from fanfold.inputs.source import UNKNOWN, Source
-from fanfold.inputs.texts import text_source
 from fanfold.structs import dataclass
 
 _WAY_OUT = 'or run with on="python".'
@@ -64,6 +63,8 @@ def list_source(items: Sequence[Any]) -> Source:
         return Numbers(_pack(items, kinds))
     for cls in (bytes, str):
         if all(issubclass(kind, cls) for kind in kinds):
+            from fanfold.inputs.texts import text_source  # loads the text library
+
             return text_source(items, cls)
     if all(issubclass(kind, tuple) for kind in kinds):
         return _tuples(items, kinds)

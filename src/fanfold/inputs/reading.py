@@ -1,4 +1,7 @@
-"""From what the user passed as inputs to the sources that a job runs over."""
+"""From what the user passed as inputs to the sources that a job runs over.
+
+What only text, tables, keyed results and memory maps need is imported when one of them turns up.
+"""
 
 from __future__ import annotations
 
@@ -15,15 +18,11 @@ from fanfold.dlpack import borrow, is_on_gpu
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.arrays import Elements, array_source, as_array
 from fanfold.inputs.batches import Batches, BatchReader
-from fanfold.inputs.keyed import in_pieces_if_spilled, keyed_source
 from fanfold.inputs.lists import list_source
-from fanfold.inputs.mapped import MappedRows, large_memmaps
 from fanfold.inputs.pieces import InPieces, Piece, PieceReader, Pieces, placed
 from fanfold.inputs.products import Product, product_source
 from fanfold.inputs.ranges import range_source
 from fanfold.inputs.source import Made, SideBySide, Source, Whole, common_length, side_by_side
-from fanfold.inputs.tables.table import is_table
-from fanfold.inputs.texts import text_class, text_source
 from fanfold.inputs.trials import Trials
 from fanfold.results import KeyedResult
 
@@ -36,8 +35,11 @@ def as_source(value: Any, *, compiled: bool) -> Source:
     """Compiled code needs numbers in arrays; plain Python takes any objects as they are."""
     match value:
         case np.ndarray() if type(value) is np.ndarray:
-            if compiled and (cls := text_class(value)):
-                return text_source(value.tolist(), cls)
+            if compiled and value.dtype.kind in "OSTU":
+                from fanfold.inputs.texts import text_class, text_source
+
+                if cls := text_class(value):
+                    return text_source(value.tolist(), cls)
             return array_source(value, compiled=compiled)
         case range():
             return range_source(value, compiled=compiled)
@@ -50,11 +52,15 @@ def as_source(value: Any, *, compiled: bool) -> Source:
         case Snapshot():
             return value.converted(_constant_source) if compiled else as_source(value.value, compiled=False)
         case KeyedResult():
+            from fanfold.inputs.keyed import keyed_source
+
             return keyed_source(value, compiled=compiled)
         case list() | tuple():
             return list_source(value) if compiled else Elements(value)
     if compiled and is_on_gpu(value):
         return array_source(borrow(value), compiled=True)
+    from fanfold.inputs.tables.table import is_table
+
     if not isinstance(value, str | np.generic) and not _names_a_file(value) and not is_table(value):
         if (array := as_array(value)) is not None:
             return as_source(array, compiled=compiled)
@@ -82,6 +88,8 @@ def _names_a_file(value: Any) -> bool:
 
 
 def _why_not(value: Any) -> str:
+    from fanfold.inputs.tables.table import is_table
+
     kind = type(value).__name__
     match value:
         case Batches():
@@ -161,6 +169,9 @@ def read(inputs: Sequence[Any], *, compiled: bool) -> Reading:
     if not inputs:
         raise ArgumentError("a job needs at least one input, such as an array, a range or ff.trials(n).")
     if not _WHOLE.issuperset(map(type, inputs)):
+        from fanfold.inputs.keyed import in_pieces_if_spilled
+        from fanfold.inputs.mapped import large_memmaps
+
         inputs = list(map(in_pieces_if_spilled, inputs))
         streams = [each for each in inputs if isinstance(each, Batches | InPieces)]
         if len(streams) == 1 and isinstance(streams[0], InPieces):
@@ -250,6 +261,8 @@ class _Mapped(PiecewiseReading):
     """Whole inputs, some of them large `np.memmap`s. Their pieces only say which pages are finished with."""
 
     def __init__(self, source: Source, memmaps: Sequence[np.memmap[Any, Any]]) -> None:
+        from fanfold.inputs.mapped import MappedRows
+
         self._source = source
         self.length = source.length
         self.pieces = MappedRows(source, memmaps)

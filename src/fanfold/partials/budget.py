@@ -7,7 +7,6 @@ import functools
 import os
 import re
 import sys
-from pathlib import Path
 
 from fanfold import cgroups
 from fanfold.errors import InputError
@@ -52,8 +51,8 @@ def _usable_memory() -> int:
     return min(physical, cgroup_limit(cgroups.OWN_MEMBERSHIP, cgroups.ROOT) or physical)
 
 
-def cgroup_limit(membership: Path, root: Path) -> int | None:
+def cgroup_limit(membership: cgroups.Path, root: cgroups.Path) -> int | None:
     """The tightest memory limit of a process's cgroups and their ancestors."""
     folders = cgroups.folders(membership, root, "memory")
-    texts = (cgroups.read(folder / name) for folder in folders for name in _LIMIT_FILES)
+    texts = (cgroups.read(folder, name) for folder in folders for name in _LIMIT_FILES)
     return min((int(text) for text in texts if text.isdigit()), default=None)

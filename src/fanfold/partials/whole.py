@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from fanfold.compiler import ir
-from fanfold.partials.fillings import Ownership
 from fanfold.partials.formats import Combine, Keyed, Nodes, Owned, Part, Rows
-from fanfold.partials.keyed import merge_keyed
 from fanfold.partials.merging import merge_parts
 
 Partial: TypeAlias = tuple[Part, ...]
@@ -30,6 +28,9 @@ def merge(
         if place in owned:
             merged.append(Owned())
         elif isinstance(accumulator, ir.Dictionary):
+            from fanfold.partials.fillings import Ownership  # most jobs have no dictionary
+            from fanfold.partials.keyed import merge_keyed
+
             merged.append(merge_keyed(Ownership.of(accumulators, owners, place, combine), parts))
         else:
             merged.append(merge_parts(accumulator, parts, combine))

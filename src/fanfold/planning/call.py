@@ -15,4 +15,4 @@ class Call(NamedTuple):
     mapper: Callable[..., Any]
     reducer: Reducer
     params: dict[str, Any]
-    nested: Overloads  # fanfold's own way in, for a job inside the mapper
+    nested: Callable[[], Overloads]  # gives fanfold's own way in, for a job inside the mapper

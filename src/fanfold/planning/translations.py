@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import field
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -53,14 +53,14 @@ def known(mapper: Any, reducer: Any, source: Any) -> tuple[Translated, ...]:
     return _cache.get((code, type(reducer), type(source)), ())
 
 
-def translate(roots: Roots, nested: Overloads) -> Translation:
+def translate(roots: Roots, nested: Callable[[], Overloads]) -> Translation:
     from fanfold.compiler import frontend  # which a process may never need
     from fanfold.library.overloads import OVERLOADS
 
-    return frontend.translate(roots, {**OVERLOADS, **nested})
+    return frontend.translate(roots, {**OVERLOADS, **nested()})
 
 
-def translated(roots: Roots, nested: Overloads) -> tuple[Translated, Arguments]:
+def translated(roots: Roots, nested: Callable[[], Overloads]) -> tuple[Translated, Arguments]:
     """A translation that fits these roots, and its arguments. `nested` must be the same at every call."""
     key: _Key = _code_of(roots.mapper), type(roots.reducer), type(roots.source)
     entries = _cache.get(key, ())
@@ -76,7 +76,7 @@ def translated(roots: Roots, nested: Overloads) -> tuple[Translated, Arguments]:
 
 
 def _stored_or_new(
-    key: _Key, roots: Roots, nested: Overloads, tried: set[str | None]
+    key: _Key, roots: Roots, nested: Callable[[], Overloads], tried: set[str | None]
 ) -> tuple[Translated, Arguments]:
     on_disk = stored.key_for(*key)
     if on_disk is not None and (found := stored.find(on_disk, roots, tried)) is not None:

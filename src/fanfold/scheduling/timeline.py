@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -70,6 +69,8 @@ class Timeline:
         return "\n".join(lines)
 
     def _repr_svg_(self) -> str:
+        import html  # which is slow to load
+
         left, step, pitch = 8 * max(map(len, self._devices), default=0) + 8, 2, 22
         right, bottom = left + step * _SVG_COLUMNS, pitch * len(self._devices) + 14
         shapes = []

@@ -184,7 +184,7 @@ def run_errand(
     """What the function gives on each of these ranks, if it is not None."""
     plain = replace(target, on="python", strategy=MasterWorker(), window=None, spread=False)
     run = ClusterRun(
-        plain, link, Call(function, Collect(), options, {}), [Holders(holders)], None, False, None
+        plain, link, Call(function, Collect(), options, dict), [Holders(holders)], None, False, None
     )
     try:
         return list(run.to_end())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import os
-from pathlib import Path
 
 from fanfold import cgroups
 
@@ -21,16 +20,16 @@ def _own_quota() -> int | None:
     return cgroup_quota(cgroups.OWN_MEMBERSHIP, cgroups.ROOT)
 
 
-def cgroup_quota(membership: Path, root: Path) -> int | None:
+def cgroup_quota(membership: cgroups.Path, root: cgroups.Path) -> int | None:
     """The tightest quota of a process's cgroups and their ancestors, in cores rounded up."""
     return min(filter(None, map(_quota, cgroups.folders(membership, root, "cpu"))), default=None)
 
 
-def _quota(folder: Path) -> int | None:
-    version_2 = cgroups.read(folder / "cpu.max").split()
+def _quota(folder: cgroups.Path) -> int | None:
+    version_2 = cgroups.read(folder, "cpu.max").split()
     fields = version_2 or [
-        cgroups.read(folder / "cpu.cfs_quota_us"),
-        cgroups.read(folder / "cpu.cfs_period_us"),
+        cgroups.read(folder, "cpu.cfs_quota_us"),
+        cgroups.read(folder, "cpu.cfs_period_us"),
     ]
     try:
         quota, period = map(int, fields)

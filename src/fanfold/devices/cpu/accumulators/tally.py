@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from fanfold.devices.cpu.codegen.gang import Gang, Routine
-from fanfold.devices.cpu.codegen.words import Word
 from fanfold.devices.cpu.frame import Memory
 from fanfold.partials.formats import Part
 from fanfold.structs import dataclass
+
+if TYPE_CHECKING:
+    from fanfold.devices.cpu.codegen.gang import Gang, Routine
+    from fanfold.devices.cpu.codegen.words import Word
 
 
 @dataclass(frozen=True)
