@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from scripts import output_of
 
 import fanfold as ff
 from fanfold import stream
@@ -64,3 +65,13 @@ def test_errors_are_caught_by_their_builtin_bases():
     }
     for error, base in bases.items():
         assert issubclass(error, base) and issubclass(error, ff.Error)
+
+
+def test_importing_loads_nothing_that_few_jobs_need_and_lists_every_name():
+    script = """
+        import sys
+        unwanted = "llvmlite fanfold.compiler.frontend fanfold.library.text fanfold.devices.fpga html"
+        print([name for name in unwanted.split() if name in sys.modules], set(ff.__all__) - set(dir(ff)))
+    """
+    assert output_of(script) == "[] set()"
+    assert not hasattr(ff, "lnes")

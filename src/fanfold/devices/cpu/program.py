@@ -12,8 +12,8 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.failures import exception_for
 from fanfold.devices.cpu import frame, stalls
-from fanfold.devices.cpu.accumulators.fillings import open_tallies
 from fanfold.devices.cpu.accumulators.placed import PlacedTally, sheets_for
+from fanfold.devices.cpu.accumulators.tally import Tally, open_feeders
 from fanfold.devices.cpu.kernels import prepare
 from fanfold.devices.cpu.native import Native
 from fanfold.devices.cpu.rerun import CpuRerun
@@ -63,7 +63,7 @@ class CpuProgram:
         """The same code. With None, it can only run spans that bring their own."""
         other = object.__new__(CpuProgram)
         packed = b"" if arguments is None else self.pack(arguments)
-        vars(other).update(vars(self), _arguments=arguments, packed=packed)
+        vars(other).update(vars(self), _arguments=arguments, packed=packed, sheets={})
         return other
 
     def reruns(self) -> Callable[[], Rerun]:
@@ -122,8 +122,17 @@ class CpuAccumulator:
         self._cancel = cancel
         self._memory = frame.zeros(native.frame_slots)
         self._addresses = frame.address_of(self._memory), ctypes.addressof(cancel)
-        self._tallies = open_tallies(native.interface.feeders, self._memory, program.gatherer)
+        self._tallies = self._open_tallies()
         self._placed = {place: each for place, each in enumerate(self._tallies) if type(each) is PlacedTally}
+
+    def _open_tallies(self) -> list[Tally]:
+        feeders = self._native.interface.feeders
+        if any(isinstance(each, ir.Dictionary) for each in self._program.accumulators):
+            from fanfold.devices.cpu.accumulators.fillings import open_tallies  # which loads much else
+
+            return open_tallies(feeders, self._memory, self._program.gatherer)
+        opened = open_feeders(feeders, self._memory)
+        return [opened[feeder] for feeder in feeders]
 
     def feed(self, span: Span) -> None:
         packed = self._program.packed if span.arguments is None else self._program.pack(span.arguments)

@@ -12,7 +12,7 @@ from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators import heap
 from fanfold.devices.cpu.accumulators.dictionary import Interner
 from fanfold.devices.cpu.accumulators.hash_table import ARENAS, COUNT, CREDIT, HOST, LIST, SHIFT, TABLE
-from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
+from fanfold.devices.cpu.accumulators.tally import Feeder, Tally, open_feeders
 from fanfold.partials.formats import Columns, Interned, Keyed, Owned
 from fanfold.partials.keyed import Gatherer
 
@@ -25,10 +25,7 @@ def open_tallies(
     feeders: Sequence[Feeder], memory: frame.Memory, gatherer_for: Callable[[int], Gatherer]
 ) -> list[Tally]:
     """One for each accumulator. `gatherer_for` takes a dictionary's place."""
-    opened = {feeder: feeder.open(memory) for feeder in feeders if not isinstance(feeder, Interner)}
-    for feeder, tally in opened.items():
-        if feeder.leader is not None:
-            tally.follow(opened[feeder.leader])
+    opened = open_feeders([feeder for feeder in feeders if not isinstance(feeder, Interner)], memory)
     for place, feeder in enumerate(feeders):
         if isinstance(feeder, Interner):
             owned = [(opened[feeders[each]], cells) for each, cells in sorted(feeder.cells.items())]

@@ -74,3 +74,12 @@ class Feeder:
 
     def open(self, memory: Memory) -> Tally:
         raise NotImplementedError
+
+
+def open_feeders(feeders: Sequence[Feeder], memory: Memory) -> dict[Feeder, Tally]:
+    """Of any kind but a dictionary."""
+    opened = {feeder: feeder.open(memory) for feeder in feeders}
+    for feeder, tally in opened.items():
+        if feeder.leader is not None:
+            tally.follow(opened[feeder.leader])
+    return opened
