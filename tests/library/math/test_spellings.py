@@ -62,3 +62,19 @@ def test_operators(real):
     x, y = np.random.default_rng(0).uniform(0, 9, (2, 16)).astype(real)
     results = ff.mapreduce(lambda x, y: (x**y, -x // y, -x % y), ff.collect, x, y, on=Interpreter())
     assert_same_bits(results, (fm.pow(x, y), -x // y, -x % y))
+
+
+def test_constant_powers_of_two_are_those_of_pow(on):
+    def powers(two):
+        constants = 2.0**-1022, 2**-3, 2.0**1022, 2.0**-1074, 2.0**0.5, np.float32(2) ** -126
+        return constants, (
+            two**-1022,
+            two**-3,
+            two**1022,
+            two**-1074,
+            math.sqrt(two),
+            np.float32(two) ** -126,
+        )
+
+    constants, computed = ff.mapreduce(powers, ff.first, [2.0], on=on)
+    assert constants == computed == (*[math.ldexp(1, k) for k in (-1022, -3, 1022, -1074)], 2**0.5, 2**-126)

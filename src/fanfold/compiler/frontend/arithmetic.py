@@ -236,6 +236,11 @@ def _power(trace: Trace, base: Scalar, exponent: Scalar) -> Symbol:
         layout = ScalarLayout(Type.F64, True)
     if not (layout.weak and layout.type.is_integer):
         base, exponent = coerce(trace, base, layout), coerce(trace, exponent, layout)
+    if layout.type.is_float and number_of(base.value) == 2:
+        # The library writes its constants this way, and tracing `pow` for each would double a compilation.
+        folded, most = number_of(exponent.value), np.finfo(layout.type.dtype).maxexp - 2
+        if folded is not None and abs(folded) <= most and folded == int(folded):
+            return Scalar(constant(layout.type, 2.0**folded), layout.weak)
     if layout.type.is_float or power is None or power < 0:
         return trace.call_overload(operator.pow, base, exponent)
     result: Symbol = coerce(trace, Scalar(int64(1), True), _INT if layout.weak else layout)
