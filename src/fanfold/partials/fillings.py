@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler import ir
-from fanfold.partials import merging, sorting
+from fanfold.partials import merging, sorting, unions
 from fanfold.partials.formats import Cells, Combine, Digits, Interned, Part, Rows, Runs
+from fanfold.partials.gathering import gather
 from fanfold.partials.spilling import size_of
 from fanfold.partials.texts import Column, Integers, Texts, joined, packed, viewed
 from fanfold.structs import dataclass
@@ -43,6 +44,16 @@ class Ownership:
         owned = {each: accumulators[each] for each, owner in sorted(owners) if owner == place}
         return cls(dictionary, owned, combine, sum(isinstance(each, ir.Dictionary) for each in accumulators))
 
+    @property
+    def merges_in_order(self) -> bool:
+        """Whether ordered fillings are merged without sorting anything again."""
+        types = self.dictionary.types
+        return len(types) == 1 and np.can_cast(types[0].dtype, np.int64) and not self.has_rows
+
+    @property
+    def has_rows(self) -> bool:
+        return any(isinstance(each, ir.Append) for each in self.owned.values())
+
     def cells_of(self, accumulator: ir.Accumulator) -> int:
         if isinstance(accumulator, ir.Append):
             return accumulator.cells
@@ -55,23 +66,64 @@ def merged(ownership: Ownership, fillings: Sequence[Interned]) -> Interned:
     if len(fillings) == 1 and fillings[0].ordered:
         return fillings[0]
     dictionary = ownership.dictionary
+    if len(fillings) == 1 and fillings[0].count and dictionary.types and not ownership.has_rows:
+        return _ordered(ownership, fillings[0])
+    if ownership.merges_in_order and any(
+        each.ordered and each.count >= unions.LEAST_KEYS for each in fillings
+    ):
+        return _united(ownership, [merged(ownership, [each]) for each in fillings if each.count])
     tables = [each.keys for each in fillings] or [_no_rows(dictionary)]
     keys, places = sorting.distinct(joined(tables, dictionary.texts))
     count = len(keys[0])
     return Interned(count, packed(keys), merged_parts(ownership, fillings, places, count), ordered=True)
 
 
+def _united(ownership: Ownership, fillings: Sequence[Interned]) -> Interned:
+    union, places = unions.united([each.keys[0].astype(np.int64, copy=False) for each in fillings])
+    keys = (union.astype(ownership.dictionary.types[0].dtype, copy=False),)
+    return Interned(len(union), keys, _moved_parts(ownership, fillings, places, len(union)), ordered=True)
+
+
+def _ordered(ownership: Ownership, filling: Interned) -> Interned:
+    texts = ownership.dictionary.texts
+    keys, order = sorting.ordered(joined([filling.keys], texts) if texts else filling.keys)
+    pairs = zip(filling.parts, ownership.owned.values(), strict=True)
+    parts = tuple(_taken(part, _cells_at(order, ownership.cells_of(each))) for part, each in pairs)
+    return Interned(filling.count, packed(keys), parts, ordered=True)
+
+
+def _taken(part: Part, keys: Integers) -> Part:
+    match part:
+        case Digits():
+            specials = part.specials.take(keys) if np.count_nonzero(part.specials) else part.specials
+            digits = np.empty((len(part.digits), len(keys)), np.int64)
+            for row, target in zip(part.digits, digits, strict=True):
+                gather(row, keys, target)
+            return Digits(part.low, digits, specials)
+        case Rows():
+            return Rows(part.rows.take(keys, axis=0), part.filled.take(keys))
+    assert isinstance(part, Cells)
+    return Cells(part.present.take(keys), tuple(column.take(keys) for column in part.columns))
+
+
 def merged_parts(
     ownership: Ownership, fillings: Sequence[Interned], places: Integers, count: int
 ) -> tuple[Part, ...]:
     """What the fillings own, under `count` keys. `places` has the new number of each key of each in turn."""
-    bounds = list(itertools.pairwise(itertools.accumulate((each.count for each in fillings), initial=0)))
+    bounds = itertools.pairwise(itertools.accumulate((each.count for each in fillings), initial=0))
+    return _moved_parts(ownership, fillings, [places[start:stop] for start, stop in bounds], count)
+
+
+def _moved_parts(
+    ownership: Ownership, fillings: Sequence[Interned], places: Sequence[Integers | None], count: int
+) -> tuple[Part, ...]:
+    """A filling with no places has all the keys, in order."""
     parts = []
     for number, accumulator in enumerate(ownership.owned.values()):
         cells = ownership.cells_of(accumulator)
         moves = [
-            (each.parts[number], _cells_at(places[start:stop], cells))
-            for each, (start, stop) in zip(fillings, bounds, strict=True)
+            (each.parts[number], None if where is None else _cells_at(where, cells))
+            for each, where in zip(fillings, places, strict=True)
             if each.count
         ]
         parts.append(_merged_part(accumulator, moves, count * cells, ownership.combine))
@@ -88,12 +140,13 @@ def _cells_at(places: Integers, cells: int) -> Integers:
 
 
 def _merged_part(
-    accumulator: ir.Accumulator, moves: list[tuple[Any, Integers]], keys: int, combine: Combine
+    accumulator: ir.Accumulator, moved: list[tuple[Any, Integers | None]], keys: int, combine: Combine
 ) -> Part:
-    """Each part comes with the new place of each of its keys."""
+    """Each part comes with the new place of each of its keys, unless those stay where they are."""
+    if isinstance(accumulator, ir.Sum):
+        return merging.merge_digits([part for part, _ in moved], keys, [places for _, places in moved])
+    moves = [(part, np.arange(keys) if places is None else places) for part, places in moved]
     match accumulator:
-        case ir.Sum():
-            return merging.merge_digits([part for part, _ in moves], keys, [places for _, places in moves])
         case ir.Least():
             return _merged_rows(accumulator, moves, keys)
         case ir.Fold():

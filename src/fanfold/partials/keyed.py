@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from fanfold.compiler import ir
+from fanfold.partials import unions
 from fanfold.partials.budget import memory_budget, return_freed_memory
 from fanfold.partials.fillings import Key, Ordered, Ownership, merged
 from fanfold.partials.formats import Combine, Interned, Keyed, Run
@@ -40,6 +41,8 @@ class Gatherer:
     ) -> None:
         self._ownership = Ownership.of(accumulators, owners, place, combine)
         self._share = _budget(self._ownership) // (_DEVICE_SHARE * workers)
+        # Workers drain at once, so each can sort its own keys rather than leave them all to one thread.
+        self._sorts = workers > 1 and self._ownership.merges_in_order
         self._held = Keyed(())
         self._file: SpillFile | None = None
         owned = self._ownership.owned.values()
@@ -51,7 +54,9 @@ class Gatherer:
         """The filling's arrays are kept, so the device must not write in them again."""
         if not filling.count:
             return
-        if size_of((*self._held.fillings, filling)) > self._share:
+        if self._sorts and filling.count >= unions.LEAST_KEYS:
+            filling = merged(self._ownership, [filling])
+        if self._held.fillings and size_of((*self._held.fillings, filling)) > self._share:
             # Room is made first, as merging the two together would take twice as much.
             self._hold(self._held, self._share - size_of(filling))
         self._hold(Keyed((*self._held.fillings, filling), self._held.runs), self._share)

@@ -61,12 +61,12 @@ def merge_parts(accumulator: ir.Accumulator, parts: list[Any], combine: Combine)
     raise AssertionError("a dictionary is merged with all that it owns")
 
 
-def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int64]] = ()) -> Digits:
+def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int64] | None] = ()) -> Digits:
     """If there are `places`, they say where each part's keys go."""
     specials = np.zeros(keys, np.uint8)
     moves = list(itertools.zip_longest(parts, places))
     for part, where in moves:
-        if part.specials.any():
+        if np.count_nonzero(part.specials):
             specials[slice(None) if where is None else where] |= part.specials
     moves = [(part if where is None else trimmed(part), where) for part, where in moves]
     moves = [(part, where) for part, where in moves if len(part.digits)]
@@ -90,11 +90,16 @@ def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int
 
 def trimmed(part: Digits) -> Digits:
     start, stop = 0, len(part.digits)
-    while start < stop and not part.digits[start].any():
+    while start < stop and _is_zero(part.digits[start]):
         start += 1
-    while start < stop and not part.digits[stop - 1].any():
+    while start < stop and _is_zero(part.digits[stop - 1]):
         stop -= 1
     return Digits(part.low + start, part.digits[start:stop], part.specials)
+
+
+def _is_zero(row: NDArray[np.int64]) -> bool:
+    """A row that is in use nearly always shows it at once."""
+    return not (np.count_nonzero(row[:64]) or np.count_nonzero(row))
 
 
 def _add(totals: NDArray[np.int64], places: NDArray[np.int64] | None, digits: NDArray[np.int64]) -> None:

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.partials.gathering import gather
 from fanfold.partials.texts import Column, Integers, Texts, windows
 
 Words: TypeAlias = NDArray[np.uint64]
@@ -26,6 +27,7 @@ _STEP = 7
 _MASKS = np.array([2**64 - 2 ** (64 - 8 * min(left, _STEP)) for left in range(_STEP + 2)], np.uint64)
 # Python compares whole texts sooner than NumPy when they are few, or alike for long.
 _FEW_TEXTS = 128
+_FEW_NUMBERS = 2048  # that are sorted sooner indirectly, in one call
 _LONG_PREFIX = 16 * _STEP
 _SPARSEST = 4  # possible integers for each row, if they are to be ranked by a table
 
@@ -42,6 +44,21 @@ def order_of(columns: Sequence[Column], *, keep: int = 0, descending: bool = Fal
     for column in columns[1:]:
         sorter.sort_by(column)
     return sorter.order[sorter.ranks < keep] if keep else sorter.order
+
+
+def ordered(columns: Sequence[Column]) -> tuple[list[Column], Integers]:
+    """Rows that all differ, in order, and the number that each had."""
+    first = columns[0]
+    if len(columns) > 1 or isinstance(first, Texts):
+        order = order_of(columns)
+    elif len(first) <= _FEW_NUMBERS:
+        order = first.argsort()
+    elif first.dtype != np.int64:
+        order = order_of(columns)
+    else:
+        order, numbers = _permutation(first, None)
+        return [numbers], order
+    return [column[order] for column in columns], order
 
 
 def distinct(columns: Sequence[Column]) -> tuple[list[Column], Integers]:
@@ -158,24 +175,25 @@ def _moves(opens: Flags, words: Words) -> tuple[Places, Integers, Words] | None:
     return places, places.take(rows), words
 
 
-def _permutation(words: Words, groups: Integers | None) -> tuple[Integers, Words]:
+def _permutation(words: NDArray[Any], groups: Integers | None) -> tuple[Integers, NDArray[Any]]:
+    """Of 64-bit integers, signed or not."""
     low, row_bits = words.min(), (len(words) - 1).bit_length()
     group_bits = 0 if groups is None else int(groups[-1]).bit_length()
-    dropped = max(int(words.max() - low).bit_length() + row_bits + group_bits - 64, 0)
-    keys = words - low
+    dropped = max((int(words.max()) - int(low)).bit_length() + row_bits + group_bits - 64, 0)
+    keys = (words - low).view(np.uint64)
     keys >>= dropped
     keys <<= row_bits
     keys |= np.arange(len(words), dtype=np.uint64)
     if groups is not None and group_bits:
         keys |= groups.view(np.uint64) << 64 - group_bits
     keys.sort()
-    opens = _changes(keys >> row_bits) if dropped else None
-    keys &= (1 << row_bits) - 1
-    rows: Integers = keys.view(np.int64)
-    words = words.take(rows)
-    if opens is not None and (moves := _moves(opens, words - low & (1 << dropped) - 1)) is not None:
-        places, sources, _ = moves
-        rows[places], words[places] = rows.take(sources), words.take(sources)
+    rows: Integers = (keys & (1 << row_bits) - 1).view(np.int64)
+    words = gather(words, rows)
+    if dropped and (words[1:] < words[:-1]).any():
+        rest = (words - low).view(np.uint64) & (1 << dropped) - 1
+        if (moves := _moves(_changes(keys >> row_bits), rest)) is not None:
+            places, sources, _ = moves
+            rows[places], words[places] = rows.take(sources), words.take(sources)
     return rows, words
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import mmap
 import os
 import threading
@@ -156,22 +155,26 @@ def _mappings_in(value: Any) -> Iterator[_Pages]:
             yield owner
 
 
-def arrays_in(value: Any) -> Iterator[NDArray[Any]]:
-    if isinstance(value, np.ndarray):
-        yield value
-    elif type(value) is tuple:
-        for item in value:
-            yield from arrays_in(item)
-    elif type(value) is dict or _is_record(value):
-        yield from arrays_in(tuple((value if type(value) is dict else vars(value)).values()))
+def arrays_in(value: Any) -> list[NDArray[Any]]:
+    """Those in nested tuples, dicts and dataclasses."""
+    arrays, waiting = [], [value]
+    while waiting:
+        item = waiting.pop()
+        if type(item) is tuple:
+            waiting += reversed(item)
+        elif isinstance(item, np.ndarray):
+            arrays.append(item)
+        elif type(item) is dict or _is_record(item):
+            waiting += reversed((item if type(item) is dict else vars(item)).values())
+    return arrays
 
 
 def size_of(value: Any) -> int:
-    return sum(array.nbytes for array in arrays_in(value))
+    return sum([array.nbytes for array in arrays_in(value)])
 
 
 def _is_record(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+    return type(value) not in (int, bool) and hasattr(type(value), "__dataclass_fields__")
 
 
 def _replacing(cls: type, function: Callable[[Any], Any], value: Any) -> Any:

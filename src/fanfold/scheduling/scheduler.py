@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # A worker drains once it holds this many separate stretches, which bounds what is kept about them.
 _MOST_HELD = 256
+# After a stretch this long there may be large tables to drain, and waking the threads for it costs little.
+_SHARED_DRAIN_SECONDS = 0.005
 # Devices in reserve cost about this long to start, so they are called once a kernel is sure to take as long,
 # over all its jobs; and then only for a stretch that is worth a launch.
 _RESERVE_KERNEL_SECONDS = 1.0
@@ -155,9 +157,22 @@ class Scheduler(Generic[P]):
         return self.ledger.total
 
     def _drain(self) -> None:
-        for worker in self._workers:
-            if self.ledger.held_by(worker):
-                self.ledger.commit(worker, worker.opened().drain())
+        holders = [worker for worker in self._workers if self.ledger.held_by(worker)]
+
+        def drain_some() -> None:
+            while True:
+                with self._lock:
+                    if not holders:
+                        return
+                    worker = holders.pop(0)
+                partial = worker.opened().drain()
+                with self._lock:
+                    self.ledger.commit(worker, partial)
+
+        if len(holders) > 1 and time.perf_counter() - self._began >= _SHARED_DRAIN_SECONDS:
+            pool.share([drain_some] * len(holders), self.abandon, lambda: None)
+        else:
+            drain_some()
 
     def devices(self) -> dict[str, DeviceReport]:
         """Each device that was asked to run the job."""
