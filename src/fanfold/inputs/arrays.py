@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.intrinsics import at
+from fanfold.compiler.memmaps import whole
 from fanfold.compiler.types import type_of_dtype
 from fanfold.dlpack import is_on_gpu, to_host
 from fanfold.errors import ArgumentError
@@ -75,7 +76,7 @@ def as_array(value: Any) -> NDArray[Any] | None:
     if array is None:
         return None
     refuse_masked(array)
-    return np.asarray(array)
+    return np.asarray(whole(array) if isinstance(array, np.memmap) else array)
 
 
 def _export(value: Any) -> Any:

@@ -15,6 +15,7 @@ from fanfold.inputs.missing import refuse_masked
 from fanfold.inputs.source import UNKNOWN, Source
 from fanfold.structs import dataclass
 
+MAX_DEPTH = 16
 _WAY_OUT = 'or run with on="python".'
 
 
@@ -66,9 +67,18 @@ def list_source(items: Sequence[Any]) -> Source:
             from fanfold.inputs.texts import text_source  # loads the text library
 
             return text_source(items, cls)
+    _refuse_deep(items)
     if all(issubclass(kind, tuple) for kind in kinds):
         return _tuples(items, kinds)
     return array_source(_pack(items, _leaf_kinds(items, kinds)), compiled=True)
+
+
+def _refuse_deep(item: Any) -> None:
+    for _ in range(MAX_DEPTH + 1):
+        if not (isinstance(item, list | tuple) and item):
+            return
+        item = item[0]
+    raise InputError(f"a list is nested more than {MAX_DEPTH} deep, or holds itself. Flatten it, {_WAY_OUT}")
 
 
 def _tuples(items: Sequence[tuple[Any, ...]], kinds: set[type]) -> Tuples:

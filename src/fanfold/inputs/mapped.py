@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from fanfold.compiler.memmaps import mapping_of, whole
 from fanfold.errors import InputError
 from fanfold.inputs.arrays import Elements
 from fanfold.inputs.files.guard import Guard, new_guard
@@ -26,14 +27,8 @@ def large_memmaps(inputs: Sequence[Any]) -> list[np.memmap[Any, Any]]:
     return [
         each
         for each in inputs
-        if isinstance(each, np.memmap) and each.nbytes > PIECE_BYTES and _mapping_of(each) is not None
+        if isinstance(each, np.memmap) and each.nbytes > PIECE_BYTES and mapping_of(each) is not None
     ]
-
-
-def _mapping_of(array: Any) -> mmap.mmap | None:
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return array if isinstance(array, mmap.mmap) else None
 
 
 class FileMapping(NamedTuple):
@@ -47,7 +42,7 @@ class FileMapping(NamedTuple):
 
 def file_mapping_of(array: Any) -> FileMapping | None:
     """If it is a read-only `np.memmap` whose file is still the one at that path. Only Linux can tell."""
-    if not isinstance(array, np.memmap) or array.mode != "r" or _mapping_of(array) is None:
+    if not isinstance(array, np.memmap) or array.mode != "r" or mapping_of(array) is None:
         return None
     with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
         status, path = os.stat(array.filename or ""), os.path.realpath(array.filename or "")
@@ -66,12 +61,11 @@ class _Mapping:
     """The file behind one array."""
 
     def __init__(self, array: np.memmap[Any, Any]) -> None:
-        pages = _mapping_of(array)
+        pages = mapping_of(array)
         assert pages is not None
         self.array = array
         self._pages = pages
         self._address = np.frombuffer(pages, np.uint8).ctypes.data
-        self._needed = array.offset - array.offset % mmap.ALLOCATIONGRANULARITY + len(pages)
         # Changes to a copy-on-write array are in its pages and nowhere else.
         self._droppable = array.mode != "c" and hasattr(mmap, "MADV_DONTNEED")
         self._guard: Guard | None = None
@@ -86,7 +80,8 @@ class _Mapping:
             self._guard.close()
 
     def check(self) -> None:
-        if self._pages.size() < self._needed or (self._guard is not None and self._guard.faulted):
+        whole(self.array)
+        if self._guard is not None and self._guard.faulted:
             raise InputError(f"{self.array.filename} has shrunk since it was mapped by np.memmap.")
 
     def drop(self, start: int, stop: int) -> None:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
 from fanfold.compiler.emission import Slot
 from fanfold.compiler.intrinsics import static
 from fanfold.compiler.types import DictLayout, Layout
-from fanfold.errors import ArgumentError, CompileError
+from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.values import sequence
 from fanfold.structs import dataclass
 
 Several: TypeAlias = tuple[Any, ...] | dict[Any, Any]  # reducers that run in one pass
+
+MAX_MEMBERS, MAX_DEPTH = 1024, 16
 
 _MISMATCH = "the mapper emits a dict, so its keys must be those of the dict of reducers"
 
@@ -53,9 +56,10 @@ class Group(Reducer):
     names: tuple[Any, ...] | None
 
     def step(self, slot: Slot, value: Any) -> bool:
-        settled = True
-        for number, member in enumerate(self.members):
+        settled, number = True, 0
+        for member in self.members:  # always unrolled, which a loop over many indexes is not
             settled = member.step(slot.child(number), self.share(number, value)) and settled
+            number += 1
         return settled
 
     def share(self, number: int, value: Any) -> Any:
@@ -146,13 +150,22 @@ class _GroupTally(Tally):
 
 
 def as_reducer(spec: Any) -> Reducer:
-    """A reducer, or a tuple, NamedTuple or dict of them at any depth, as one reducer."""
+    """A reducer, or nested tuples, NamedTuples or dicts of them, as one reducer."""
+    return spec if isinstance(spec, Reducer) else _read(spec, itertools.count(), 0)
+
+
+def _read(spec: Any, numbers: Iterator[int], depth: int) -> Reducer:
+    if next(numbers) > MAX_MEMBERS or depth > MAX_DEPTH:
+        raise InputError(
+            f"tuples and dicts of reducers may have {MAX_MEMBERS:,} members in all, nested {MAX_DEPTH} deep. "
+            "One reducer takes a whole array, or use ff.by_key."
+        )
     if isinstance(spec, Reducer):
         return spec
     if isinstance(spec, dict) and spec:
-        return Group(tuple(map(as_reducer, spec.values())), dict, tuple(spec))
+        return Group(tuple([_read(each, numbers, depth + 1) for each in spec.values()]), dict, tuple(spec))
     if isinstance(spec, tuple) and spec:
-        return Group(tuple(map(as_reducer, spec)), type(spec), None)
+        return Group(tuple([_read(each, numbers, depth + 1) for each in spec]), type(spec), None)
     raise ArgumentError(_advice(spec))
 
 

@@ -42,7 +42,7 @@ class Top(Reducer[list[Any]]):
         numbers = columns(value)
         if not 1 <= len(numbers) <= MAX_COLUMNS:
             raise CompileError(f"ff.top orders values of 1 to {MAX_COLUMNS} numbers or texts")
-        row: tuple[Any, ...] = ()
+        words = []
         signs = np.int64(0)
         has_floats = False
         for place, number in enumerate(numbers):
@@ -51,9 +51,9 @@ class Top(Reducer[list[Any]]):
                 has_floats = True
                 signs |= np.int64((number == 0) & np.signbit(number)) << place
                 number = abs(number) if number == 0 else number
-            row = (*row, sortable(number, True))
+            words.append(sortable(number, True))
         # Equal rows of integers cannot be told apart; those with floats keep their order.
-        row = (*row, slot.position, slot.ordinal, signs) if has_floats else row
+        row = (*words, slot.position, slot.ordinal, signs) if has_floats else tuple(words)
         keep_rows(slot, row, static(self.k), True)
         return False
 

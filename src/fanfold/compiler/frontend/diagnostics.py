@@ -26,6 +26,10 @@ class BadCall(Refusal):
     """A call whose arguments do not fit the function. `what` is a whole clause."""
 
 
+class NotUnrolled(Refusal):
+    """What would compile if the loop around it were unrolled."""
+
+
 class Misuse(Refusal):
     """A CompileError that the library raised. `what` is its whole message."""
 

@@ -69,7 +69,8 @@ def _new_frame(trace: Trace, function: Function) -> Frame:
     frame = Frame(function, trace.frame, in_library, not (in_library or is_dependency), trace.catcher)
     depth = sum(caller.function.code is function.code for caller in callers)
     if depth >= (MAX_LIBRARY_REENTRY if frame.is_library else MAX_REENTRY):
-        raise Refusal(f"the recursion of {function.code.co_name}()", "Calls are inlined: write it as a loop.")
+        advice = f"Calls are inlined, up to {depth} of one function inside one another: write it as a loop."
+        raise Refusal(f"the recursion of {function.code.co_name}()", advice)
     return frame
 
 

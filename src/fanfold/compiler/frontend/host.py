@@ -15,8 +15,8 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.binding import Fetch, Formula, SameCode, is_library
 from fanfold.compiler.builder import constant
-from fanfold.compiler.frontend.diagnostics import PLAIN_DATA
-from fanfold.compiler.frontend.limits import CONSTANT_TEXT, SHORT_SEQUENCE, SMALL_AXIS
+from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
+from fanfold.compiler.frontend.limits import CONSTANT_TEXT, MAX_DEPTH, MAX_READS, SHORT_SEQUENCE, SMALL_AXIS
 from fanfold.compiler.frontend.reads import ROOT
 from fanfold.compiler.frontend.storage import packed_strides
 from fanfold.compiler.frontend.symbols import (
@@ -39,12 +39,12 @@ from fanfold.compiler.frontend.symbols import (
 )  # fmt: skip
 from fanfold.compiler.frontend.trace import Trace
 from fanfold.compiler.intrinsics import Converted, FloatFunction, StandIn
+from fanfold.compiler.memmaps import whole
 from fanfold.compiler.snapshot import Snapshot, unchanging
 from fanfold.compiler.types import Type, type_of_dtype
 from fanfold.dlpack import borrow, is_on_gpu
 
 _MAX_DICT = 256
-_MAX_DEPTH = 64
 _BY_IDENTITY = (
     type(None), type(...), type, ModuleType, type(len), type(str.upper), np.ufunc, type(np.sum),
     FloatFunction, Enum, type(dataclasses._HAS_DEFAULT_FACTORY),  # type: ignore[attr-defined]
@@ -133,8 +133,13 @@ def read(trace: Trace, parent: int, key: Hashable, fetch: Fetch) -> Symbol:
     symbols = trace.reads.symbols
     if (parent, key) not in symbols:
         index = trace.reads.add(parent, key, fetch)
-        if len(trace.reads.reads[index].path) > _MAX_DEPTH:
-            return Poison(f"data nested more than {_MAX_DEPTH} deep", PLAIN_DATA)
+        if len(trace.reads.reads[index].path) > MAX_DEPTH:
+            return Poison(f"data or calls nested more than {MAX_DEPTH} deep", PLAIN_DATA)
+        if index > MAX_READS:
+            raise Refusal(
+                f"more than {MAX_READS:,} separate values in params, globals and records",
+                "Gather them in arrays.",
+            )
         symbols[parent, key] = _from_live(trace, index)
     return symbols[parent, key]
 
@@ -168,6 +173,8 @@ def _from_live(trace: Trace, index: int) -> Symbol:
         return _from_live(trace, reads.add(index, ".borrowed", borrow))
     if (stand_in := _converted(trace, index)) is not None:
         return stand_in
+    if isinstance(value, np.memmap):
+        return _array(trace, reads.add(index, ".whole", whole), np.ndarray)
     if isinstance(value, np.ndarray | np.void):
         return _array(trace, index, np.ndarray)
     if isinstance(value, bool | int | float | np.number | np.bool_):

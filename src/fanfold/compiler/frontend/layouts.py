@@ -11,7 +11,7 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.frontend import arrays, sequences, storage
 from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
-from fanfold.compiler.frontend.limits import MAX_EMITTED_COLUMNS, MAX_EMITTED_ELEMENTS
+from fanfold.compiler.frontend.limits import MAX_EMITTED_COLUMNS, MAX_EMITTED_ELEMENTS, MAX_EMITTED_ITEMS
 from fanfold.compiler.frontend.scalars import (
     as_scalar,
     coerce,
@@ -77,9 +77,18 @@ def layout_of(trace: Trace, symbol: Symbol) -> Layout:
             f"emitting {describe(symbol)}",
             "A compiled mapper emits numbers, text, small arrays, and tuples, lists and dicts of those.",
         )
-    return TupleLayout(
-        tuple(layout_of(trace, item) for item in sequences.items_of(trace, symbol)), class_of(symbol)
-    )
+    items = sequences.items_of(trace, symbol)
+    _require_few(items)
+    return TupleLayout(tuple(layout_of(trace, item) for item in items), class_of(symbol))
+
+
+def _require_few(items: Sequence[Symbol]) -> None:
+    found = list(items)
+    for item in found:
+        if len(found) > MAX_EMITTED_ITEMS:
+            raise Refusal(f"emitting more than {MAX_EMITTED_ITEMS:,} items in tuples", "Emit an array.")
+        if isinstance(item, Tuple):
+            found += item.items
 
 
 def _require_size(

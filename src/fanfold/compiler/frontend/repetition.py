@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from fanfold.compiler import ir
 from fanfold.compiler.frontend import storage
 from fanfold.compiler.frontend.control import Exits, ListGrew, arrive, attempt, leave, loop, unroll
-from fanfold.compiler.frontend.diagnostics import Refusal
+from fanfold.compiler.frontend.diagnostics import NotUnrolled, Refusal
 from fanfold.compiler.frontend.limits import (
     MAX_FORCED_UNROLL,
     REGISTER_ELEMENTS,
@@ -55,7 +55,7 @@ def repeat(trace: Trace, count: ir.Value, again: Hashable, body: Callable[[ir.Va
         with trace.aside() as rolled:
             exits = loop(trace, count, again, body, may_unroll=True)
     except (ListGrew, Refusal) as obstacle:
-        if isinstance(obstacle, Refusal) and steps > UNROLL_STEPS:
+        if steps > UNROLL_STEPS and not isinstance(obstacle, ListGrew | NotUnrolled):
             raise
         trace.frame = frame
         return unrolled(leave(trace, again), 0)

@@ -363,6 +363,7 @@ def combine(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
         if is_a_list and not (_has_fixed_length(trace, left) and _has_fixed_length(trace, right)):
             return trace.call_overload(list.__add__, left, right)
         items = items_of(trace, left) + items_of(trace, right)
+        storage.require_local_size(len(items), Type.I64)
     elif sign == "*" and isinstance(right, Scalar):
         items = items_of(trace, left)
         times = trace.pinned_size(as_index(trace, right, "a count"), "a list or tuple of a length")

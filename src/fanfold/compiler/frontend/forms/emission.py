@@ -12,9 +12,10 @@ from fanfold.compiler.builder import constant
 from fanfold.compiler.emission import Path, Slot
 from fanfold.compiler.frontend import layouts, sequences, storage
 from fanfold.compiler.frontend.control import arrive, attempt, branch, leave
-from fanfold.compiler.frontend.diagnostics import Misuse, Refusal
+from fanfold.compiler.frontend.diagnostics import Misuse, NotUnrolled, Refusal
 from fanfold.compiler.frontend.forms.addresses import open_scratch
 from fanfold.compiler.frontend.forms.table import Forms
+from fanfold.compiler.frontend.limits import MAX_FORCED_UNROLL
 from fanfold.compiler.frontend.scalars import as_index, as_scalar, exact, present
 from fanfold.compiler.frontend.stand_ins import view_values
 from fanfold.compiler.frontend.symbols import (
@@ -119,7 +120,11 @@ def _conform(trace: Trace, value: Symbol) -> Symbol:
 def _place(trace: Trace, slot: Symbol) -> tuple[Path, str, int | None, ir.Value | None]:
     """A slot's path, a name made of that, its number of keys and its key."""
     assert isinstance(slot, Tuple)
-    path: Any = sequences.constant_of(trace, slot.items[0], "a reducer's path")
+    try:
+        path: Any = sequences.constant_of(trace, slot.items[0], "a reducer's path")
+    except Refusal:  # each item of a tuple has accumulators of its own
+        what = f"a tuple of more than {MAX_FORCED_UNROLL:,} items for this reducer"
+        raise NotUnrolled(what, "Emit an array.") from None
     keys: Any = sequences.constant_of(trace, slot.items[1], "a number of keys")
     key = None
     if keys is not None:
