@@ -215,7 +215,7 @@ def test_missing_zstd_support_is_named(write, monkeypatch):
     path = write(zstd.compress(b"a\n"))
     monkeypatch.setitem(sys.modules, "zstandard", None)
     monkeypatch.setitem(sys.modules, "compression.zstd", None)
-    with pytest.raises(ff.InputError, match="pip install zstandard"):
+    with pytest.raises(ff.InputError, match="pip install 'zstandard"):
         count(path)
 
 
