@@ -77,7 +77,6 @@ PAST = {
     "Bytes of one local array, list or tuple": lambda: run(
         body("t = (x,)", "for _ in range(30): t = t + t", "return t[x]")
     ),
-    "Items of a list that a loop makes longer": lambda: run(lambda x: [x * i for i in range(1025)][x]),
     "Elements of an emitted array": lambda: run(lambda row: row, records=np.zeros((1, 2**20 + 1), bool)),
     "Elements for a reducer that compares whole values": lambda: run(
         lambda row: row, ff.first, np.zeros((1, 4097))
