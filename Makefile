@@ -24,7 +24,7 @@ fuzz: $(VENV)/installed-fuzz
 	PYTHONPATH=tests $(BIN)/python -m fuzzers $(ARGS)
 
 # For example: make bench ARGS="pi nbody --threads 1"
-bench: $(VENV)/installed-benchmarks
+bench: $(VENV)/installed-peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # The corpus and the benchmarks on a real GPU. With no network: python -m benchmarks.gpu

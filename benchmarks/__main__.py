@@ -1,106 +1,92 @@
-"""Times the examples beside their peers at equal thread counts, and prints Markdown."""
+"""Times fanfold beside its peers at equal thread counts, and judges the project's targets.
+
+A whole run rewrites the tables and charts of docs/performance.md. Any other only prints them.
+"""
 
 import argparse
-import tempfile
-from pathlib import Path
 
-from benchmarks import data_timing, data_workloads, machine, memory, targets, timing, workloads
-from benchmarks.tables import print_heading, print_row
-from benchmarks.timing import CONTENDERS, FANFOLD
+from benchmarks import machine, memory, page, sections, worker
+from benchmarks.measuring import PARTS, measured
+from benchmarks.results import PUBLISHED, UNFINISHED, Results
 
-NAMES = [*workloads.WORKLOADS, *data_workloads.WORKLOADS, "spill"]
+THREAD_COUNTS = sorted({1, min(2, worker.cores()), worker.cores()})
 
 
-def time_arrays(names, options):
-    print_heading("Workload", "Unit", "Threads", *CONTENDERS)
-    for name in names:
-        workload = workloads.build(name, options.scale)
-        rates = timing.rates(workload, options.threads, options.rounds)
-        for threads, rate in rates.items():
-            print_row(name, workload.unit, threads, *(rate_cell(rate, contender) for contender in CONTENDERS))
-        yield from targets.speed_verdicts(name, rates, machine.has_avx512())
-        if name in memory.JOBS and options.memory:
-            yield targets.memory_verdict(name)
-    print()
+def main(arguments=None):
+    options = parse_arguments(arguments)
+    if options.redraw:
+        publish(Results.load(PUBLISHED))
+        return
+    results = starting_results(options)
+    done = results.parts if options.resume else {}
+    waiting = [name for name in options.parts if name not in done]
+    for name, part in measured(list(waiting), options.threads, options.scale, options.rounds):
+        results.parts[name] = part
+        waiting.remove(name)
+        if options.is_whole:
+            results.save(UNFINISHED)
+    for name, text in sections.all_of(results).items():
+        if text:
+            print(f"## {name.capitalize()}\n\n{text}\n")
+    if waiting:
+        advice = " The rest is kept: --resume goes on from there." * options.is_whole
+        raise SystemExit(f"Failed: {', '.join(waiting)}. The page is as it was.{advice}")
+    if options.is_whole or options.update:
+        publish(results)
+    if options.is_whole:
+        UNFINISHED.unlink()
 
 
-def time_data(names, options, folder):
-    print_heading("Workload", "Unit", "Threads", FANFOLD, "Peers")
-    for name in names:
-        rates = {}
-        for threads in options.threads:
-            unit, rate = data_timing.rates(name, folder, options.scale, threads, options.rounds)
-            peers = ", ".join(f"{who} {rate_cell(rate, who)}" for who in rate if who != FANFOLD)
-            print_row(name, unit, threads, rate_cell(rate, FANFOLD), peers)
-            rates[threads] = rate
-        yield targets.data_verdict(name, rates)
-        if name == "billion-rows" and options.memory:
-            path = data_workloads.measurements(folder, int(data_workloads.ROWS * options.scale))
-            growth = data_timing.in_new_process(data_timing.tenfold, path, options.rounds)
-            yield from targets.growth_verdicts(*growth)
-    print()
+def starting_results(options):
+    here = worker.once(worker.cores(), machine.description)
+    if not (options.resume or options.update):
+        return Results(here)
+    path = UNFINISHED if options.resume else PUBLISHED
+    if not path.exists():
+        raise SystemExit(f"There is no {path} to add to. Make a whole run first.")
+    earlier = Results.load(path)
+    if earlier.machine != here:
+        raise SystemExit(
+            f"{path} is from another machine, or other versions of the software. Make a whole run."
+        )
+    return earlier
 
 
-def measure(options):
-    if names := [name for name in options.workloads if name in workloads.WORKLOADS]:
-        yield from time_arrays(names, options)
-    if names := [name for name in options.workloads if name in data_workloads.WORKLOADS]:
-        with tempfile.TemporaryDirectory() as folder:
-            yield from time_data(names, options, Path(folder))
-    if "spill" in options.workloads and options.memory:
-        yield targets.budget_verdict(*data_timing.in_new_process(data_timing.past_the_budget))
+def publish(results):
+    results.save(PUBLISHED)
+    page.write(Results.load(PUBLISHED))  # as it was rounded, so that --redraw changes nothing
+    print(f"Wrote {page.PAGE} and its charts.")
 
 
-def main():
-    options = parse_arguments()
-    print("Millions a second, at best. In brackets: how many times as fast fanfold is.\n")
-    try:
-        verdicts = list(measure(options))
-    except timing.Disagreement as disagreement:
-        raise SystemExit(str(disagreement)) from None
-
-    print("Targets. A ratio to a peer is the lowest over the thread counts.\n")
-    print_heading("Target", "Wanted", "Measured", "Verdict")
-    for verdict in verdicts:
-        print_row(verdict.subject, verdict.wanted, verdict.measured, "met" if verdict.met else "**missed**")
-    print(f"\n{sum(verdict.met for verdict in verdicts)} of {len(verdicts)} targets met.\n")
-    for line in machine.description():
-        print(f"- {line}")
-
-
-def parse_arguments():
-    cores = machine.cores()
+def parse_arguments(arguments):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(NAMES)} (default: all)")
-    parser.add_argument(
-        "--threads",
-        nargs="+",
-        type=int,
-        default=sorted({1, min(2, cores), cores}),
-        help="default: 1, 2 and all",
-    )
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--threads", nargs="+", type=int, default=THREAD_COUNTS, help="default: 1, 2 and all")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contender (default: 5)")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies each workload's size")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies each job's size")
     parser.add_argument("--no-memory", dest="memory", action="store_false", help="skip the memory checks")
-    options = parser.parse_args()
-    options.workloads = options.workloads or NAMES
-    options.memory = options.memory and memory.can_measure()
-    for name in options.workloads:
-        if name not in NAMES:
-            parser.error(f"unknown workload {name!r}: choose from {', '.join(NAMES)}")
-    if not all(1 <= threads <= cores for threads in options.threads):
-        parser.error(f"thread counts must be from 1 to {cores}")
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("--update", action="store_true", help="put the named parts' new figures on the page")
+    action.add_argument("--resume", action="store_true", help="finish a whole run that was cut short")
+    action.add_argument("--redraw", action="store_true", help="rewrite the page from the saved figures")
+    options = parser.parse_args(arguments)
+
+    options.threads = sorted(set(options.threads))
+    is_standard = options.scale == 1 and options.threads == THREAD_COUNTS
+    options.is_whole = is_standard and not options.parts
+    if unknown := [name for name in options.parts if name not in PARTS]:
+        parser.error(f"unknown part {unknown[0]!r}: choose from {', '.join(PARTS)}")
+    if not all(1 <= threads <= worker.cores() for threads in options.threads):
+        parser.error(f"thread counts must be from 1 to {worker.cores()}")
     if options.rounds < 1 or not options.scale > 0:
         parser.error("--rounds and --scale must be positive")
+    if options.update and not (is_standard and options.parts):
+        parser.error("--update needs the names of parts, at the default --scale and --threads")
+    if options.resume and not options.is_whole:
+        parser.error("--resume is for a whole run, at the default --scale and --threads")
+    has_memory = options.memory and memory.can_measure()
+    options.parts = [name for name in dict.fromkeys(options.parts or PARTS) if name != "memory" or has_memory]
     return options
-
-
-def rate_cell(rate, contender):
-    if contender not in rate:
-        return ""
-    millions = rate[contender] / 1e6
-    figure = f"{millions:,.0f}" if millions >= 100 else f"{millions:#.3g}"
-    return figure if contender == FANFOLD else f"{figure} ({rate[FANFOLD] / rate[contender]:.2f}x)"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Builds baseline.c, and calls its functions."""
+"""Builds the benchmarks' C files, and calls their functions."""
 
 import ctypes
 import functools
@@ -9,44 +9,67 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from examples import histogram, kmeans
 
 COMPILER = os.environ.get("CC", "gcc")
-FLAGS = ["-O3", "-march=native", "-fopenmp"]
+COMMON_FLAGS = ["-march=native", "-fopenmp"]
 SHAPES = {"CLUSTERS": kmeans.CLUSTERS, "DIMENSIONS": kmeans.DIMENSIONS, "BINS": histogram.BINS}
+HAS_AVX512 = get_host_cpu_features().get("avx512f", False)
+
+PLAIN, FAST = "C -O3", "C -Ofast"
+WIDEST = ("-mprefer-vector-width=512",) * HAS_AVX512
+BUILDS = {
+    PLAIN: ("-O3",),
+    FAST: ("-Ofast", *WIDEST),
+    f"{FAST} (unrolled)": ("-Ofast", *WIDEST, "-funroll-loops", "-fvariable-expansion-in-unroller"),
+}
+if HAS_AVX512:
+    BUILDS[f"{FAST} (256-bit)"] = ("-Ofast", "-mprefer-vector-width=256")
 
 
 @functools.cache
-def library():
+def library(source, flags):
     if shutil.which(COMPILER) is None:
         raise SystemExit(f"The C baseline needs {COMPILER}. Install it, or name another compiler in CC.")
-    source = Path(__file__).with_suffix(".c")
     shapes = [f"-D{name}={value}" for name, value in SHAPES.items()]
     with tempfile.TemporaryDirectory() as directory:
-        output = f"{directory}/baseline.so"
+        code, shared = f"{directory}/code.o", f"{directory}/code.so"
+        path = Path(__file__).with_name(source)
         subprocess.run(
-            [COMPILER, *FLAGS, *shapes, "-shared", "-fPIC", source, "-o", output, "-lm"], check=True
+            [COMPILER, *flags, *COMMON_FLAGS, *shapes, "-fPIC", "-c", path, "-o", code], check=True
         )
-        return ctypes.CDLL(output)
+        # Linked with -Ofast, it would turn off subnormal numbers for every contender in the process.
+        subprocess.run([COMPILER, "-fopenmp", "-shared", code, "-o", shared, "-lm"], check=True)
+        return ctypes.CDLL(shared)
 
 
-def call(name, *arguments):
-    """Call a function that returns a double."""
-    function = getattr(library(), name)
+def bind(build, name, *arguments, fills=None):
+    """A call of a function of baseline.c, ready to be timed.
+
+    It returns a double, unless `fills` is the shape and dtype of an array of zeros that it takes last.
+    """
+    call = bound(library("baseline.c", BUILDS[build]), name, *arguments)
+    if fills is None:
+        return call
+
+    def fill():
+        result = np.zeros(*fills)
+        call(_to_c(result))
+        return result
+
+    return fill
+
+
+def bound(code, name, *arguments):
+    function = code[name]
     function.restype = ctypes.c_double
-    return function(*map(_to_c, arguments))
-
-
-def fill(name, shape, dtype, *arguments):
-    """Call a function that writes to its last argument, an array of zeros, and return that."""
-    result = np.zeros(shape, dtype)
-    getattr(library(), name)(*map(_to_c, (*arguments, result)))
-    return result
+    return functools.partial(function, *map(_to_c, arguments))
 
 
 def set_threads(threads):
-    library().set_threads(_to_c(threads))
+    bind(PLAIN, "set_threads", threads)()
 
 
 def version():
@@ -57,5 +80,5 @@ def version():
 def _to_c(argument):
     if isinstance(argument, np.ndarray):
         assert argument.flags.c_contiguous
-        return ctypes.c_void_p(argument.ctypes.data)
+        return argument.ctypes.data_as(ctypes.c_void_p)  # which keeps the array alive
     return ctypes.c_double(argument) if isinstance(argument, float) else ctypes.c_int64(argument)

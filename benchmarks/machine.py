@@ -2,38 +2,57 @@
 
 import platform
 import re
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import llvmlite.binding
 import numba
 import numpy as np
+from threadpoolctl import threadpool_info
 
-from benchmarks import baseline
+from benchmarks import baseline, worker
 
-
-def has_avx512():
-    return llvmlite.binding.get_host_cpu_features().get("avx512f", False)
-
-
-def cores():
-    return numba.config.NUMBA_NUM_THREADS
+_PEERS = ("jax", "xsum", "duckdb", "polars", "boost-histogram", "stringzilla", "ahocorasick-rs")
 
 
 def description():
     numba.get_num_threads()  # makes it choose its threading layer
+    layer = numba.threading_layer()
     blas = np.show_config(mode="dicts")["Build Dependencies"]["blas"]
-    return [
-        f"{_processor()} ({llvmlite.binding.get_host_cpu_name()}), {cores()} cores, "
-        f"{'with' if has_avx512() else 'without'} AVX-512",
-        f"Python {platform.python_version()}, fanfold {version('fanfold')}, llvmlite {version('llvmlite')}",
-        f"C: {baseline.version()}, `{' '.join(baseline.FLAGS)}`",
-        f"Numba {version('numba')}, `parallel=True, error_model='numpy'`, {numba.threading_layer()} threads",
-        f"BLAS: NumPy {version('numpy')} with {blas['name']} {blas.get('version', '')}",
-        ", ".join(
-            f"{name} {version(name)}" for name in ("duckdb", "polars", "boost-histogram", "ahocorasick-rs")
-        ),
-    ]
+    targets = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
+    kernels = "".join(f", {target} kernels" for target in sorted(targets))
+    builds = ", ".join(f"`{' '.join(flags)}`" for flags in baseline.BUILDS.values())
+    return {
+        "processor": f"{_processor()} ({llvmlite.binding.get_host_cpu_name()})",
+        "cores": worker.cores(),
+        "has AVX-512": baseline.HAS_AVX512,
+        "software": [
+            f"{platform.system()}, Python {platform.python_version()}, {_versions('fanfold', 'llvmlite')}",
+            f"{baseline.version()}, {' '.join(platform.libc_ver())}",
+            f"C builds, all with `{' '.join(baseline.COMMON_FLAGS)}`: {builds}",
+            f"{_versions('numba')}, `parallel=True, error_model='numpy'`, {layer} threads",
+            f"{_versions('numpy')} with {blas['name']} {blas.get('version', '')}{kernels}",
+            f"{_versions('drjit')}{_drjit_llvm()}, {_versions(*_PEERS)}",
+        ],
+    }
+
+
+def _versions(*names):
+    def one(name):
+        try:
+            return f"{name} {version(name)}"
+        except PackageNotFoundError:
+            return f"no {name}"
+
+    return ", ".join(map(one, names))
+
+
+def _drjit_llvm():
+    try:
+        from benchmarks.drjit_kernels import dr
+    except ImportError:
+        return ""
+    return f" with LLVM {dr.detail.llvm_version()[0]}"
 
 
 def _processor():

@@ -5,6 +5,8 @@ Random numbers come from Numba's own generator, as that is the one that works un
 
 import functools
 import math
+import os
+import types
 
 import numba
 import numpy as np
@@ -17,7 +19,12 @@ CHUNKS = 256  # for loops that need private scratch memory
 
 @functools.cache
 def compiled(kernel, fastmath):
-    return numba.njit(kernel, parallel=True, error_model="numpy", fastmath=fastmath)
+    """With NUMBA_CACHE_DIR set, the processes of a run compile each kernel once between them."""
+    # That cache tells functions apart by name, and not by their options.
+    twin = types.FunctionType(kernel.__code__, kernel.__globals__)
+    twin.__qualname__ += "_fastmath" * fastmath
+    cache = "NUMBA_CACHE_DIR" in os.environ
+    return numba.njit(twin, parallel=True, error_model="numpy", fastmath=fastmath, cache=cache)
 
 
 def dot(a, b):
@@ -25,6 +32,31 @@ def dot(a, b):
     for i in prange(len(a)):
         total += a[i] * b[i]
     return total
+
+
+def total(values):
+    result = 0.0
+    for i in prange(len(values)):
+        result += values[i]
+    return result
+
+
+def least(values):
+    result = values[0]
+    for i in prange(len(values)):
+        result = min(result, values[i])
+    return result
+
+
+def stats(values):
+    count, sum_, squares, low, high = len(values), 0.0, 0.0, values[0], values[0]
+    for i in prange(count):
+        value = np.float64(values[i])
+        sum_ += value
+        squares += value * value
+        low = min(low, values[i])
+        high = max(high, values[i])
+    return sum_ / count, (squares - sum_ * sum_ / count) / (count - 1), low, high
 
 
 def random_dot(length):
@@ -159,10 +191,10 @@ def kmeans(points, centres):
     return totals[0]
 
 
-def mandelbrot(imaginary, real, limit):
+def mandelbrot(imaginary, real, limit, threads):
     result = np.empty((len(imaginary), len(real)), np.int64)
-    with numba.parallel_chunksize(1):  # rows differ in cost
-        for row in prange(len(imaginary)):
+    for thread in prange(threads):
+        for row in range(np.int64(thread), len(imaginary), threads):  # rows differ in cost
             for column in range(len(real)):
                 x = y = 0.0
                 steps = 0
@@ -183,6 +215,32 @@ def histogram(values, bins, low, high):
     return counts.sum(axis=0)
 
 
+def weighted_histogram(values, weights, bins, low, high):
+    sums = np.zeros((CHUNKS, bins, 2))
+    scale = bins / (high - low)
+    for chunk in prange(CHUNKS):
+        start, stop = len(values) * chunk // CHUNKS, len(values) * (chunk + 1) // CHUNKS
+        for i in range(np.uint64(start), np.uint64(stop)):
+            if low <= values[i] <= high:
+                place, weight = np.uint64(min(int((values[i] - low) * scale), bins - 1)), weights[i]
+                sums[chunk, place, 0] += weight
+                sums[chunk, place, 1] += weight * weight
+    return sums.sum(axis=0)
+
+
+def keyed_sum(keys, values, distinct, threads):
+    """Unsigned indexes spare it the check for a negative one."""
+    sums = np.zeros((threads, distinct))
+    for thread in prange(threads):
+        own, start, stop = sums[thread], len(keys) * thread // threads, len(keys) * (thread + 1) // threads
+        for i in range(np.uint64(start), np.uint64(stop)):
+            own[np.uint64(keys[i])] += values[i]
+    for thread in range(1, threads):
+        for key in range(distinct):
+            sums[0, key] += sums[thread, key]
+    return sums[0]
+
+
 def bootstrap(resamples, sample):
     means = np.empty(resamples)
     for i in prange(resamples):
@@ -201,9 +259,8 @@ def likelihood(age, income, debt, defaulted, weights):
     return total
 
 
-def stencil(image):
+def stencil(image, result):
     """Its indexes count up from 0, so that no check for a negative one keeps the loop from vectorising."""
-    result = np.empty((image.shape[0] - 2, image.shape[1] - 2), np.float32)
     two = np.float32(2)
     for y in prange(len(result)):
         top, middle, bottom, row = image[y], image[y + 1], image[y + 2], result[y]

@@ -1,14 +1,13 @@
 """What the peers get wrong, shown by running them: `python -m benchmarks.peer_faults`."""
 
 import math
-import time
 
 import numba
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import fanfold as ff
-from benchmarks import baseline, machine, numba_kernels
-from benchmarks.timing import set_peer_threads
+from benchmarks import baseline, numba_kernels, worker
 from examples import dot, pi
 
 LENGTH = 2**25
@@ -28,15 +27,10 @@ def seed_numba(seed):
     np.random.seed(seed)
 
 
-def first_calls():
-    print("The first Monte Carlo job of a process, in seconds (fanfold may find its kernel on disk)")
-    for name, run in (
-        ("Numba", lambda: numba_kernels.compiled(numba_kernels.count_hits, fastmath=False)(1000)),
-        ("fanfold", lambda: pi.count_hits(ff.trials(1000))),
-    ):
-        start = time.perf_counter()
-        run()
-        print(f"  {name:10}{time.perf_counter() - start:.2f}")
+def set_peer_threads(threads):
+    numba.set_num_threads(threads)
+    baseline.set_threads(threads)
+    threadpool_limits(threads, user_api="blas")
 
 
 def drifting_sums():
@@ -45,7 +39,7 @@ def drifting_sums():
     set_peer_threads(1)
     print(f"A float32 dot product of {LENGTH:,} elements on one thread, and its distance from math.fsum")
     for name, value in (
-        ("C", baseline.call("dot_summed_in_f32", LENGTH, a, b)),
+        ("C", baseline.bind(baseline.PLAIN, "dot_summed_in_f32", LENGTH, a, b)()),
         ("Numba", numba_dot_summed_in_f32(a, b)),
         ("NumPy", float(np.dot(a, b))),
         ("fanfold", dot.dot(a, b)),
@@ -55,15 +49,15 @@ def drifting_sums():
 
 def changing_bits():
     a, b = np.random.default_rng(1).standard_normal((2, LENGTH))
-    print(f"A float64 dot product on 1 thread, then on {machine.cores()}")
+    print(f"A float64 dot product on 1 thread, then on {worker.cores()}")
     for name, run in (
-        ("C", lambda _: baseline.call("dot_f64", LENGTH, a, b)),
+        ("C", lambda _: baseline.bind(baseline.PLAIN, "dot_f64", LENGTH, a, b)()),
         ("Numba", lambda _: numba_kernels.compiled(numba_kernels.dot, fastmath=False)(a, b)),
         ("NumPy", lambda _: float(np.dot(a, b))),
         ("fanfold", lambda threads: dot.dot(a, b, on=ff.cpu(threads=threads))),
     ):
         values = []
-        for threads in (1, machine.cores()):
+        for threads in (1, worker.cores()):
             set_peer_threads(threads)
             values.append(run(threads))
         print_comparison(name, values)
@@ -74,8 +68,8 @@ def unrepeatable_seeds():
         seed_numba(1)
         return numba_kernels.compiled(numba_kernels.count_hits, fastmath=False)(TRIALS)
 
-    set_peer_threads(machine.cores())
-    print(f"Monte Carlo pi three times with one seed, on {machine.cores()} threads")
+    set_peer_threads(worker.cores())
+    print(f"Monte Carlo pi three times with one seed, on {worker.cores()} threads")
     for name, hits in (("Numba", numba_hits), ("fanfold", lambda: pi.count_hits(ff.trials(TRIALS, seed=1)))):
         print_comparison(name, [4 * hits() / TRIALS for _ in range(3)])
 
@@ -85,6 +79,6 @@ def print_comparison(name, values):
 
 
 if __name__ == "__main__":
-    for show in (first_calls, drifting_sums, changing_bits, unrepeatable_seeds):
+    for show in (drifting_sums, changing_bits, unrepeatable_seeds):
         show()
         print()

@@ -1,15 +1,25 @@
-"""The project's speed targets, judged against measured rates."""
+"""The project's targets, judged against measured figures. A job counts at its worst thread count."""
 
 from dataclasses import dataclass
+from statistics import geometric_mean
 
-from benchmarks import memory
-from benchmarks.timing import BLAS, FANFOLD, NUMBA, C
+from benchmarks import latency
+from benchmarks.peers import BOOST, DUCKDB, FAST_C, NUMBA, NUMPY, POLARS, STRINGZILLA, C
+from benchmarks.timing import FANFOLD
+from benchmarks.workloads import COMPUTE, KEYS, MEMORY, SHAPES, TEXT, WORKLOADS
 
+# Pi is judged with "threefry13", and shown with the default generator too.
+COMPUTE_JOBS = [name for name, entry in WORKLOADS.items() if entry.group == COMPUTE and name != "pi"]
+MOST_SECONDS = {
+    latency.IMPORT: 50e-3,
+    latency.COLD: 300e-3,
+    latency.CACHED: 30e-3,
+    latency.WARM_JOB: 10e-6,
+    latency.WARM_MAPREDUCE: 30e-6,
+}
 # On one core with AVX-512. Other processors are held to half.
-TIMES_FASTER_THAN_C = {"european-f32": 15, "asian": 10, "nbody": 8, "pi": 4, "pi-philox": 4, "mandelbrot": 4}
-SHARE_OF_BLAS = 0.85
+TIMES_PLAIN_C = {"european-f32": 15, "asian": 10, "nbody": 8, "pi": 4, "mandelbrot": 4}
 TWO_THREAD_GAIN = 1.8
-COMPUTE_BOUND = ("random-dot", "pi", "european-f32", "european-f64", "asian", "rc4", "nbody", "mandelbrot")
 MEMORY_GROWTH_MIB = 4  # room for the allocator, and for threads that only the longer run starts
 
 
@@ -21,46 +31,90 @@ class Verdict:
     met: bool
 
 
-def speed_verdicts(name, rates, has_avx512):
-    """`rates` holds one workload's rates, by thread count and contender."""
-
-    def least_ratio(peer):
-        return min(rate[FANFOLD] / rate[peer] for rate in rates.values())
-
-    def at_least(what, wanted, measured, note=""):
-        return Verdict(f"{name}: {what}", f"{wanted:g}x", f"{measured:.2f}x{note}", measured >= wanted)
-
-    for peer, wanted in ((C, 1), (NUMBA, 1), (BLAS, SHARE_OF_BLAS)):
-        if all(peer in rate for rate in rates.values()):
-            yield at_least(f"against {peer}", wanted, least_ratio(peer))
-    if name in TIMES_FASTER_THAN_C and 1 in rates:
-        wanted = TIMES_FASTER_THAN_C[name] / (1 if has_avx512 else 2)
-        yield at_least("against C on one core", wanted, rates[1][FANFOLD] / rates[1][C])
-    if name in COMPUTE_BOUND and 1 in rates and 2 in rates:
-        gain = {who: rates[2][who] / rates[1][who] for who in (FANFOLD, C)}
-        # C's gain shows what the machine allows: two threads of one core cannot reach the target.
-        yield at_least("two threads against one", TWO_THREAD_GAIN, gain[FANFOLD], f" (C: {gain[C]:.2f}x)")
+def verdicts(results):
+    """Of the targets that these results bear on."""
+    judged = [*_against_peers(results), *_latencies(results), *_against_plain_c(results), *_memory(results)]
+    return [verdict for verdict in judged if verdict]
 
 
-def memory_verdict(name):
-    growth = memory.growth(name)
-    subject = f"{name}: peak memory added by {memory.MANY // memory.FEW} times the records"
-    return Verdict(subject, f"under {MEMORY_GROWTH_MIB} MiB", f"{growth:.1f} MiB", growth < MEMORY_GROWTH_MIB)
+def _against_peers(results):
+    def against(jobs, *libraries):
+        return _worst(jobs, lambda timing: timing.ratio(*libraries))
+
+    compute = {name: timings for name, timings in results.jobs().items() if name in COMPUTE_JOBS}
+    memory, keys, text = results.jobs(MEMORY), results.jobs(KEYS), results.jobs(TEXT)
+    few_patterns = {name: text.pop(name) for name in text.keys() & {"search-10"}}
+    yield _each("Compute-bound jobs, against the fastest peer", 1, against(compute))
+    if len(compute) == len(COMPUTE_JOBS):
+        by_threads = zip(*(timings.values() for timings in compute.values()), strict=True)
+        mean = min(geometric_mean(timing.ratio() for timing in timings) for timings in by_threads)
+        yield Verdict("The geometric mean of those", "2x", f"{mean:.2f}x", mean >= 2)
+    yield _each("Memory-bound jobs, against the fastest peer", 0.95, against(memory))
+    yield _each(
+        "Memory-bound jobs, against the read bandwidth", 0.9, _worst(memory, lambda timing: timing.share)
+    )
+    yield _each("Keyed jobs, against DuckDB and Polars", 3, against(keys, DUCKDB, POLARS))
+    yield _each("Keyed jobs, against NumPy and boost-histogram", 1, against(keys, NUMPY, BOOST))
+    yield _each("Keyed jobs, against the inexact C loop", 0.6, against(keys, C, FAST_C))
+    yield _each("Word count, One Billion Rows and 1,000 patterns, against the fastest peer", 3, against(text))
+    yield _each("10 patterns, against StringZilla", 1, against(few_patterns, STRINGZILLA))
+    yield _each("Jobs of other shapes, against Numba", 1, against(results.jobs(SHAPES), NUMBA))
 
 
-def data_verdict(name, rates):
-    """`rates` holds a job's rates, by thread count and contender."""
-    ratio = min(rate[FANFOLD] / max(rate[who] for who in rate if who != FANFOLD) for rate in rates.values())
-    return Verdict(f"{name}: against the fastest peer", "1x", f"{ratio:.2f}x", ratio >= 1)
+def _worst(jobs, figure):
+    """Each job's lowest figure over the thread counts, if it has that figure."""
+    figures = {name: [figure(timing) for timing in timings.values()] for name, timings in jobs.items()}
+    return {name: min(each) for name, each in figures.items() if None not in each}
 
 
-def growth_verdicts(time_ratio, added_mib):
-    subject = "billion-rows, with ten times the input"
-    yield Verdict(f"{subject}: time", "at most 11x", f"{time_ratio:.1f}x", time_ratio <= 11)
-    wanted, met = f"under {MEMORY_GROWTH_MIB} MiB", added_mib < MEMORY_GROWTH_MIB
-    yield Verdict(f"{subject}: peak memory added", wanted, f"{added_mib:.1f} MiB", met)
+def _each(subject, wanted, ratios):
+    """Met if every job reaches it. Names those that do not."""
+    if not ratios:
+        return None
+    low, high = min(ratios.values()), max(ratios.values())
+    measured = f"{low:.2f}x" if len(ratios) == 1 else f"{low:.2f}x to {high:.2f}x"
+    short = [f"{WORKLOADS[name].title} ({ratio:.2f}x)" for name, ratio in ratios.items() if ratio < wanted]
+    if short and len(ratios) > 1:
+        measured += f". {len(short)} of {len(ratios)} short: {'; '.join(short)}"
+    return Verdict(subject, f"{wanted:g}x", measured, not short)
 
 
-def budget_verdict(peak, seconds):
-    subject = "keys that need four times the memory budget: peak against the budget"
-    return Verdict(subject, "at most 1.5x", f"{peak:.2f}x, in {seconds:.0f} s", peak <= 1.5)
+def _latencies(results):
+    for step, seconds in (results.figures("latency") or {}).items():
+        ours, most = seconds[FANFOLD], MOST_SECONDS[step]
+        yield Verdict(step, duration(most), duration(ours), ours <= most)
+
+
+def duration(seconds):
+    return f"{seconds * 1e3:,.0f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+
+
+def _against_plain_c(results):
+    jobs = results.jobs(COMPUTE)
+    for name, times in TIMES_PLAIN_C.items():
+        if 1 in jobs.get(name, ()):
+            wanted = times if results.machine["has AVX-512"] else times / 2
+            subject = f"{WORKLOADS[name].title}, against {C} on one core"
+            yield _each(subject, wanted, {name: jobs[name][1].ratio(C)})
+    gains = {name: each[2].rate / each[1].rate for name, each in jobs.items() if {1, 2} <= each.keys()}
+    yield _each("Compute-bound jobs, two threads against one", TWO_THREAD_GAIN, gains)
+
+
+def _memory(results):
+    if not (figures := results.figures("memory")):
+        return
+    added, slowdown, share = (
+        max(figures["added MiB"].values()),
+        figures["tenfold time"],
+        figures["share of budget"],
+    )
+    subject = f"Peak memory added by 10 to 32 times the records, the most of {len(figures['added MiB'])} jobs"
+    yield Verdict(subject, f"under {MEMORY_GROWTH_MIB} MiB", f"{added:.1f} MiB", added < MEMORY_GROWTH_MIB)
+    yield Verdict(
+        "One Billion Rows: the time for ten times the input",
+        "at most 11x",
+        f"{slowdown:.1f}x",
+        slowdown <= 11,
+    )
+    subject = "Keys that need four times the memory budget: the peak against the budget"
+    yield Verdict(subject, "at most 1.5x", f"{share:.2f}x, in {figures['spill seconds']:.0f} s", share <= 1.5)

@@ -1,75 +1,78 @@
-"""Times the contenders of a workload against each other."""
+"""Times the contenders of a workload against each other, in this process and at its thread count."""
 
 import math
 import time
-
-import numba
-import numpy as np
-from threadpoolctl import threadpool_limits
+from dataclasses import asdict
 
 import fanfold as ff
-from benchmarks import baseline, numba_kernels
+from benchmarks import answers, limits, worker, workloads
 
-FANFOLD, C, NUMBA, FASTMATH, BLAS = CONTENDERS = ("fanfold", "C", "Numba", "Numba fastmath", "BLAS")
-
+FANFOLD = "fanfold"
 # A quick contender runs again until it has had this long in the round, as short runs are the noisiest.
 TURN_SECONDS = 0.1
+# A peer that is this many times slower than another is timed no more: it would take most of the run.
+FAR_BEHIND = 2
 
 
-class Disagreement(Exception):
-    """A peer's answer is not fanfold's, so comparing their speeds would mean nothing."""
+def measure(name, scale, rounds, folder):
+    """Each contender's best rate in units a second, and the machine's limit at the time.
 
-
-def rates(workload, thread_counts, rounds):
-    """Each contender's best rate, in units a second, by thread count.
-
-    Contenders and thread counts take turns, so that a slow spell of the machine falls on all alike.
+    They take turns, so that a slow spell of the machine falls on all alike.
     """
-    best = {threads: {} for threads in thread_counts}
-    # These first runs also compile.
-    check_answers(workload, {name: run() for name, run in _contenders(workload, max(thread_counts)).items()})
+    workload = workloads.build(name, scale, folder)
+    device = ff.cpu(threads=worker.threads())
+    peers, absent = prepared(workload.peers)
+    runs = {FANFOLD: lambda: workload.fanfold(device), **peers}
+    best, limit = first_calls(workload, runs), 0
     for _ in range(rounds):
-        for threads in thread_counts:
-            for name, run in _contenders(workload, threads).items():
-                rate = workload.count / shortest_time(run)
-                best[threads][name] = max(best[threads].get(name, 0), rate)
-    return best
-
-
-def set_peer_threads(threads):
-    numba.set_num_threads(threads)
-    baseline.set_threads(threads)
-    threadpool_limits(threads, user_api="blas")
-
-
-def _contenders(workload, threads):
-    set_peer_threads(threads)
-    device = ff.cpu(threads=threads)
-    kernel, *arguments = workload.numba
-    contenders = {
-        FANFOLD: lambda: workload.fanfold(device),
-        C: workload.c,
-        NUMBA: lambda: numba_kernels.compiled(kernel, fastmath=False)(*arguments),
-        FASTMATH: lambda: numba_kernels.compiled(kernel, fastmath=True)(*arguments),
-        BLAS: workload.blas,
+        for who, run in runs.items():
+            best[who] = min(best[who], shortest_time(run))
+        limit = max(limit, limits.measure(workload.demand.limit))
+        cut = FAR_BEHIND * min(best[who] for who in peers)
+        runs = {who: run for who, run in runs.items() if who == FANFOLD or best[who] <= cut}
+    if workload.demand.limit == limits.READING:  # a contender may have read faster than the probe
+        limit = max(limit, workload.count * workload.demand.amount / min(best.values()))
+    return {
+        "count": workload.count,
+        "unit": workload.unit,
+        "rates": {who: workload.count / seconds for who, seconds in best.items()},
+        "demand": asdict(workload.demand),
+        "limit": limit,
+        "absent": absent,
     }
-    return {name: run for name, run in contenders.items() if run is not None}
 
 
-def check_answers(workload, answers):
-    answers = {name: np.ravel(answer).astype(np.float64) for name, answer in answers.items()}
-    ours = answers.pop(FANFOLD)
-    for name, answer in answers.items():
-        allowed = workload.rounding + (workload.noise if name in (NUMBA, FASTMATH) else 0)
-        difference = np.abs(answer - ours).sum() / np.abs(ours).sum()
-        if not difference <= allowed:
-            raise Disagreement(f"{name} differs from fanfold by {difference:.1e}, past {allowed:.1e}")
+def prepared(peers):
+    """The functions to time, and why each of the rest is absent."""
+    runs, absent = {}, {}
+    for who, peer in peers.items():
+        try:
+            runs[who] = peer.prepare()
+        except ImportError as error:
+            absent[who] = str(error)
+    return runs, absent
 
 
-def shortest_time(run):
+def first_calls(workload, runs):
+    """Checks each peer's answer against fanfold's, which comes first. Gives the seconds that each took."""
+    seconds = {}
+    for who, run in runs.items():
+        start = time.perf_counter()
+        result = run()
+        seconds[who] = time.perf_counter() - start
+        if who == FANFOLD:
+            ours = workload.answer(result)
+        else:
+            peer = workload.peers[who]
+            allowed = workload.rounding + workload.noise * peer.has_own_generator
+            answers.check(who, peer.answer(result), ours, allowed)
+    return seconds
+
+
+def shortest_time(run, turn_seconds=TURN_SECONDS):
     shortest = math.inf
     spent = 0
-    while spent < TURN_SECONDS:
+    while spent < turn_seconds:
         start = time.perf_counter()
         run()
         seconds = time.perf_counter() - start

@@ -45,12 +45,11 @@ def measured(benchmark, on, scale):
     baseline.set_threads(1)
     small, large = (workloads.build(benchmark.workload, each) for each in (0, scale))
 
-    def fitted(run):
-        fixed, whole = (
-            min(timeit.repeat(lambda each=each: run(each), number=1, repeat=4)) for each in (small, large)
-        )
+    def fitted(prepare):
+        fixed, whole = (min(timeit.repeat(prepare(each), number=1, repeat=4)) for each in (small, large))
         rate = large.count / whole
         return Line(max(fixed - small.count / rate, 0), rate)
 
     device = ff.cpu(threads=1) if on == "cpu" else on
-    return fitted(lambda workload: workload.c()), fitted(lambda workload: workload.fanfold(device))
+    c = fitted(lambda workload: workload.peers[baseline.PLAIN].prepare())
+    return c, fitted(lambda workload: lambda: workload.fanfold(device))
