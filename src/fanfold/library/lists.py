@@ -1,4 +1,4 @@
-"""What lists do when their lengths are not known while compiling, in the kernel language."""
+"""The operations on lists that are loops, in the kernel language."""
 
 from __future__ import annotations
 
@@ -28,3 +28,16 @@ def pop(items: list[Any], index: int) -> Any:
         items[place] = at(items, place + 1)
     items.pop()
     return item
+
+
+def insert(items: list[Any], index: int, item: Any, /) -> None:
+    place = len(range(len(items))[:index])
+    items.append(item)
+    for later in range(len(items) - 1, place, -1):
+        items[later] = at(items, later - 1)
+    items[place] = item
+
+
+def reverse(items: list[Any], /) -> None:
+    for place in range(len(items) // 2):
+        items[place], items[-1 - place] = items[-1 - place], items[place]

@@ -96,6 +96,8 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     list.__add__: lists.concatenate,
     list.__getitem__: lists.sliced,
     list.pop: lists.pop,
+    list.insert: lists.insert,
+    list.reverse: lists.reverse,
     int.bit_length: operators.bit_length,
     **dict.fromkeys((int.bit_count, np.int64.bit_count), operators.bit_count),
     **dict.fromkeys((float.is_integer, np.float32.is_integer, np.float64.is_integer), operators.is_integer),

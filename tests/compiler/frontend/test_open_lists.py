@@ -56,10 +56,18 @@ def test_the_operations_of_a_list():
         items[-1] += 10
         items += items
         items.extend((7, 8))
+        items.insert(2 - n, -1)
+        items.reverse()
         middle = items.pop(n - 1)
         yield from [*items[1::2], middle] + items[:-3] + [1, 2, 3][n % 3 :]  # noqa: RUF005
         yield from reversed(items)
-        yield from (items.index(7), items.count(1), int(3 in items), int(items == items[:]), max(items))
+        yield from (
+            items.index(8) if 8 in items else -1,
+            items.count(1),
+            int(3 in items),
+            int(items == items[:]),
+            max(items),
+        )
 
     agrees(mapper, range(1, 6))
 

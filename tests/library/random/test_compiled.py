@@ -96,6 +96,7 @@ def test_weights_and_covariances_are_read_at_every_call(on):
             rng.choice(len(p), p=p[::-1]),
             rng.choice(["a", "b", "c"]) == "b",
             rng.choice(len(p), 2, replace=False),
+            rng.permutation(cov),
             rng.multivariate_normal([1, 2], cov),
             rng.multivariate_normal([1, 2], cov[::-1, ::-1]),
         )

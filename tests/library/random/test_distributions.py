@@ -120,6 +120,12 @@ def test_choices_without_replacement():
     assert stats.chisquare(observed[expected > 0], TRIALS * expected[expected > 0]).pvalue > UNLIKELY
 
 
+def test_every_order_is_as_likely():
+    orders, seen = np.unique(drawn("permutation", 4) @ 4 ** np.arange(4), return_counts=True)
+    assert len(orders) == 24
+    assert stats.chisquare(seen).pvalue > UNLIKELY
+
+
 def test_a_singular_covariance():
     loadings = np.array([[1, 0], [2, 0], [0.3, 0.7], [-1, 0.1]])
     values = drawn("multivariate_normal", np.arange(4.0), loadings @ loadings.T) - np.arange(4)

@@ -216,6 +216,12 @@ def test_draws_that_reject_are_as_documented(name):
     for n, replace in itertools.product((7, 101), (True, False)):
         for p in (None, np.arange(n) / sum(range(n))):
             assert rng.choice(n, 6, replace, p).tolist() == list(specified.choice(n, 6, replace, p))
+    rows = np.arange(18).reshape(9, 2).tolist()
+    permuted = rng.permutation(rows)
+    for i in range(8, 0, -1):
+        j = specified.integers(0, i + 1, 64)
+        rows[i], rows[j] = rows[j], rows[i]
+    assert permuted.tolist() == rows
 
 
 @pytest.mark.parametrize("name", ["threefry", "threefry13", "philox"])
@@ -300,6 +306,8 @@ PINNED = {
         lambda rng: [rng.binomial([5, 79, 400, 2**63 - 1], [[1e-18], [0.1], [0.5], [0.8]])],
         "5ae507929692a7be",
     ),
+    "permutation": (lambda rng: [rng.permutation(12)], "6974bf79ed71521c"),
+    "shuffle": (lambda rng: [rng.shuffle(items := np.array(SHAPES)) or items], "8f233e527c267adb"),
     "choice": (
         lambda rng: [rng.choice(4, 3, replace, p) for replace in (True, False) for p in (None, [0.25] * 4)],
         "c4b04ae169afe451",

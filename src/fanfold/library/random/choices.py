@@ -1,4 +1,4 @@
-"""`Generator.choice`: indexes into a population, equally likely or weighted, with replacement or without."""
+"""Items of a population, equally likely or weighted, with replacement or without, and shuffles."""
 
 from typing import Any
 
@@ -123,3 +123,14 @@ def _fill_distinct_weighted(indexes: Any, stream: Stream, weights: Any) -> None:
             raise ValueError("Fewer non-zero entries in p than size")
         indexes[taken] = _place_of(unit(stream, np.float64) * total, weights)
         weights[indexes[taken]] = 0
+
+
+@np.errstate(all="ignore")
+def shuffle(stream: Stream, items: Any) -> None:
+    """Fisher and Yates."""
+    has_rows = isinstance(items, np.ndarray) and items.ndim > 1  # which are views
+    for last in range(len(items) - 1, 0, -1):
+        other = int(_below(stream, last + 1))
+        held = items[last].copy() if has_rows else items[last]
+        items[last] = items[other]
+        items[other] = held

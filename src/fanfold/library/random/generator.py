@@ -167,9 +167,19 @@ class Generator:
         shuffle: bool = True,
     ) -> Any:
         """Items of `a`, or integers below it, with probabilities `p`. Their order is always random."""
-        if static(axis) != 0:
-            raise ValueError("choice takes items along axis 0 only: transpose the array")
+        _require_first(axis)
         return choices.choice(self._stream, a, size, replace, p)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Put the items of a list or array in random order."""
+        _require_first(axis)
+        choices.shuffle(self._stream, x)
+
+    def permutation(self, x: Any, axis: int = 0) -> Any:
+        """A new array of the items of `x`, or of the integers below it, in random order."""
+        items = np.arange(x) if isinstance(x, int | np.integer) else np.array(x)
+        self.shuffle(items, axis)
+        return items
 
     def _chisquare(self, df: Any) -> Any:
         return 2 * gammas.gamma(self._stream, _positive(df, "df") / 2)
@@ -189,6 +199,11 @@ def _float_type(dtype: DTypeLike | None) -> type[Any]:
     if real is not np.float32 and real is not np.float64:
         raise TypeError(f"Unsupported dtype {np.dtype(dtype).name}: use float32 or float64")
     return real
+
+
+def _require_first(axis: int) -> None:
+    if static(axis) != 0:
+        raise ValueError("items are taken along axis 0 only: transpose the array")
 
 
 def _not_negative(parameter: Any, name: str) -> Any:
