@@ -129,7 +129,7 @@ def test_a_few_records_use_every_worker(remembered):
     assert len(script.threads) == 4
 
 
-def test_only_a_tiny_job_without_long_loops_runs_on_the_calling_thread():
+def test_only_a_short_job_without_long_loops_runs_on_the_calling_thread():
     def ran_here(script, count):
         run(script, count)
         return threading.get_ident() in script.threads
@@ -137,6 +137,19 @@ def test_only_a_tiny_job_without_long_loops_runs_on_the_calling_thread():
     assert ran_here(Script(cost=10), 100)
     assert not ran_here(Script(cost=None, rates={"scripted": 1e12}), 1)
     assert not ran_here(Script(cost=10, rates={"scripted": 1e20}), 10**9)
+
+
+def test_a_brief_job_is_shared_by_the_caller_and_a_few_of_many_workers():
+    meeting, met = threading.Barrier(4, timeout=PATIENCE), set()
+
+    def meet_once(span):
+        if threading.get_ident() not in met:
+            met.add(threading.get_ident())
+            meeting.wait()
+
+    script = Script(workers=64, cost=10, before_feed=meet_once, rates={"scripted": 1e9})
+    assert covered_prefix(run(script, 10**6).partial()) == 10**6
+    assert len(script.threads) == 4 and threading.get_ident() in script.threads
 
 
 @pytest.mark.parametrize("seed", range(150))

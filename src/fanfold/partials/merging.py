@@ -63,6 +63,8 @@ def merge_parts(accumulator: ir.Accumulator, parts: list[Any], combine: Combine)
 
 def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int64] | None] = ()) -> Digits:
     """If there are `places`, they say where each part's keys go."""
+    if keys == 1 and not places and (merged := _merged_as_integers(parts)) is not None:
+        return merged
     specials = np.zeros(keys, np.uint8)
     moves = list(itertools.zip_longest(parts, places))
     for part, where in moves:
@@ -86,6 +88,22 @@ def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int
         else:
             _add(digits[start:stop], where, part.digits)
     return Digits(low, digits[:-1] if crowded and not digits[-1].any() else digits, specials)
+
+
+def _merged_as_integers(parts: list[Digits]) -> Digits | None:
+    """For one key, Python is several times quicker than NumPy. None if a digit would overflow."""
+    sums: dict[int, int] = {}
+    specials = 0
+    for part in parts:
+        specials |= part.specials.item(0)
+        for place, (digit,) in enumerate(part.digits.tolist(), part.low):
+            sums[place] = sums.get(place, 0) + digit
+    rows = range(min(sums, default=0), max(sums, default=-1) + 1)
+    try:
+        digits = np.array([sums.get(row, 0) for row in rows], np.int64)
+    except OverflowError:
+        return None
+    return Digits(rows.start, digits[:, None], np.array([specials], np.uint8))
 
 
 def trimmed(part: Digits) -> Digits:
@@ -115,6 +133,8 @@ def merge_rows(least: ir.Least, parts: list[Rows], keys: int) -> Rows:
     parts = [part for part in parts if part.filled.any()]
     if not parts:
         return Rows(np.zeros((keys, 0, len(least.types)), np.int64), np.zeros(keys, np.int64))
+    if least.keep == keys == 1:
+        return min(parts, key=lambda part: part.rows[0, 0].tolist())
     if least.keep == 1:
         merged = parts[0]
         for part in parts[1:]:

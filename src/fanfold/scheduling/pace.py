@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from fanfold.compiler import ir
 
 SPAN_SECONDS = 0.025  # long enough to hide the scheduler, short enough for progress and early stops
@@ -9,8 +11,10 @@ FIRST_SPAN_SECONDS = 0.003  # where loops can be long, a rate remembered from ot
 LAST_SPAN_SECONDS = 0.0002  # shorter spans would cost more than the balance that they gain
 GROWTH = 16  # the first records may be no guide to the rest
 
-TINY_SECONDS = 0.00025  # below this, waking threads takes longer than they save
+TINY_SECONDS = 0.0004  # below this, sharing a job costs more than it saves
+WORKER_SECONDS = 0.00005  # waking a worker, opening its accumulator and merging it, all with the GIL
 TINY_OPERATIONS = 10**8  # whatever the rate seems to be, the caller must soon be free to see Ctrl-C
+BRIEF_OPERATIONS = 10**9
 GUESSED_OPERATIONS_PER_SECOND = 10**9
 MAX_COST = 10**5
 
@@ -51,6 +55,16 @@ class Pace:
 def is_tiny(records: int, cost: int | None, rate: float) -> bool:
     """Whether these records are best run on the calling thread, where nothing can interrupt them."""
     return cost is not None and records <= most_records_alone(cost, rate, TINY_SECONDS)
+
+
+def is_brief(records: int, cost: int | None, rate: float) -> bool:
+    """Whether these records are sure to end soon, so that the calling thread may run some."""
+    return cost is not None and records <= min(rate * SPAN_SECONDS, BRIEF_OPERATIONS / cost)
+
+
+def workers_worth_waking(records: int, rate: float) -> int:
+    """For brief work. With n workers it takes about seconds / n + n * WORKER_SECONDS, least at this n."""
+    return max(math.isqrt(int(records / rate / WORKER_SECONDS)), 2)
 
 
 def seconds_alone(workers: int) -> float:

@@ -74,15 +74,20 @@ if hasattr(os, "register_at_fork"):
 
 
 def share(
-    functions: Sequence[Callable[[], None]], cancel: Callable[[], None], tick: Callable[[], None]
+    functions: Sequence[Callable[[], None]],
+    cancel: Callable[[], None],
+    tick: Callable[[], None],
+    *,
+    caller_helps: bool = False,
 ) -> None:
     """Run functions that draw on the same work, each on its own thread, calling `tick` now and then.
 
     One that has not started when the first returns is not needed, and never starts. On any exception,
     Ctrl-C included, `cancel` is called and the threads are waited for before it propagates.
+    If the `caller_helps`, it runs the first itself: that saves two wake-ups, but nothing ticks meanwhile.
     """
     processors = _processors()
-    tasks = [_Task(function, cancel, processors) for function in functions]
+    tasks = [_Task(function, cancel, processors) for function in functions[caller_helps:]]
     inboxes: list[_Inbox] = []
     try:
         for task in tasks:
@@ -90,7 +95,7 @@ def share(
                 break
             inboxes.append(inbox)
             inbox.put(task)
-        if not inboxes:
+        if caller_helps or not inboxes:
             functions[0]()
         else:
             tasks[0].wait(tick)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from fanfold.devices.protocol import Cancelled, RecordFailed, Reporting, Span
 from fanfold.scheduling import pool
 from fanfold.scheduling.ledger import Ledger
-from fanfold.scheduling.pace import Pace, is_tiny
+from fanfold.scheduling.pace import Pace, is_brief, is_tiny, workers_worth_waking
 from fanfold.scheduling.report import DeviceReport
 from fanfold.scheduling.timeline import Log, Period, Timeline
 from fanfold.scheduling.work import Loaded, P, Work
@@ -54,7 +54,6 @@ class Scheduler(Generic[P]):
         self._resumed = 0
         # The rest are made when a stretch is worth sharing.
         self._workers = [self._new_worker(work.programs[0])]
-        self._complete = False
 
     def advance(self, stop: int, arguments: Any = None) -> None:
         """Run the positions up to `stop`, or until the job is decided. Raises the lowest RecordFailed."""
@@ -99,12 +98,15 @@ class Scheduler(Generic[P]):
         if is_tiny(self._stretch, self._work.cost, first.pace.rate):
             while remaining := self.ledger.remaining:
                 self._feed(first, Span(*self.ledger.claim(first, remaining, 1), self._arguments))
+        elif self._stretch and is_brief(self._stretch, self._work.cost, first.pace.rate):
+            most_workers = min(self._stretch, workers_worth_waking(self._stretch, first.pace.rate))
+            self._share(most_workers, caller_helps=True)
         elif self._stretch:
             self._share(self._stretch)
 
-    def _share(self, most_workers: int | None) -> None:
-        drivers = [functools.partial(self._drive, worker) for worker in self._all_workers()]
-        pool.share(drivers[:most_workers], self.abandon, self._tick)
+    def _share(self, most_workers: int | None, *, caller_helps: bool = False) -> None:
+        drivers = [functools.partial(self._drive, worker) for worker in self._all_workers(most_workers)]
+        pool.share(drivers[:most_workers], self.abandon, self._tick, caller_helps=caller_helps)
 
     def _has_company(self) -> bool:
         latecomers = self._work.latecomers
@@ -214,11 +216,10 @@ class Scheduler(Generic[P]):
             loaded, Pace(self._work.rates.get(loaded.device, 0.0), even=self._work.cost is not None)
         )
 
-    def _all_workers(self) -> list[Worker[P]]:
-        if not self._complete:
-            loaded = self._work.programs[0]
-            self._workers += [self._new_worker(loaded) for _ in range(1, loaded.program.workers)]
-            self._complete = True
+    def _all_workers(self, most: int | None) -> list[Worker[P]]:
+        loaded = self._work.programs[0]
+        count = loaded.program.workers if most is None else min(most, loaded.program.workers)
+        self._workers += [self._new_worker(loaded) for _ in range(len(self._workers), count)]
         return self._workers
 
     def _crew_size(self) -> int:
