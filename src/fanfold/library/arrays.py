@@ -22,7 +22,7 @@ def elements(a: Any) -> Iterator[Any]:
             yield from elements(row)
 
 
-def _axis_of(a: Any, axis: Any) -> Any:
+def axis_of(a: Any, axis: Any) -> Any:
     if isinstance(axis, tuple):
         raise CompileError("a compiled mapper takes one axis at a time, not a tuple of them")
     place = static(axis)
@@ -31,12 +31,17 @@ def _axis_of(a: Any, axis: Any) -> Any:
     return place % a.ndim
 
 
+def axis_first(a: Any, axis: Any) -> Any:
+    place = axis_of(a, axis)
+    return a.transpose([place, *range(place), *range(place + 1, a.ndim)])
+
+
 def _along(reduce: Callable[[Any], Any], a: Any, axis: int | None, keepdims: bool) -> Any:
     a = np.asarray(a)
     keeps = static(keepdims)
     if axis is None:
         return np.full((1,) * a.ndim, reduce(a)) if keeps else reduce(a)
-    place = _axis_of(a, axis)
+    place = axis_of(a, axis)
     lines = a.transpose([*range(place), *range(place + 1, a.ndim), place])
 
     def reduce_line(*indexes: int) -> Any:
@@ -49,7 +54,7 @@ def _along(reduce: Callable[[Any], Any], a: Any, axis: int | None, keepdims: boo
     return np.reshape(np.array([result]), (*a.shape[:place], 1, *a.shape[place + 1 :])) if keeps else result
 
 
-def _total_class(a: Any, dtype: Any) -> Any:
+def total_class(a: Any, dtype: Any) -> Any:
     if dtype is not None:
         return np.dtype(dtype).type
     return {"b": np.int64, "i": np.int64, "u": np.uint64, "f": a.dtype.type}[a.dtype.kind]
@@ -57,7 +62,7 @@ def _total_class(a: Any, dtype: Any) -> Any:
 
 def sum_(a: Any, axis: int | None = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     def add_up(line: Any) -> Any:
-        cls = _total_class(line, dtype)
+        cls = total_class(line, dtype)
         total = cls(0)
         for element in elements(line):
             total += cls(element)
@@ -68,7 +73,7 @@ def sum_(a: Any, axis: int | None = None, dtype: Any = None, *, keepdims: bool =
 
 def prod(a: Any, axis: int | None = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     def multiply(line: Any) -> Any:
-        cls = _total_class(line, dtype)
+        cls = total_class(line, dtype)
         product = cls(1)
         for element in elements(line):
             product *= cls(element)
@@ -241,9 +246,8 @@ def concatenate(arrays: Any) -> Any:
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
     a = ravel(a) if axis is None else np.asarray(a)
-    place = _axis_of(a, 0 if axis is None else axis)
-    totals = a.astype(_total_class(a, dtype))
-    lines = totals.transpose([place, *range(place), *range(place + 1, a.ndim)])
+    totals = a.astype(total_class(a, dtype))
+    lines = axis_first(totals, 0 if axis is None else axis)
     for index in range(1, len(lines)):
         lines[index] += lines[index - 1]
     return totals

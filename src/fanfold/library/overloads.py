@@ -21,6 +21,7 @@ from fanfold.library import (
     operators,
     patterns,
     scipy_special,
+    series,
     text,
     ufuncs,
 )
@@ -40,6 +41,10 @@ _ARRAY_FUNCTIONS = (
     "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all", "count_nonzero",
     "matmul", "dot", "outer", "cross", "ravel", "flatten", "tolist", "fill", "zeros_like", "ones_like",
     "full_like", "arange", "eye", "concatenate", "cumsum", "searchsorted", "array_equal",
+)  # fmt: skip
+_SERIES = (
+    "cumprod", "diff", "average", "interp", "polyval", "linspace", "stack", "append", "diag", "argsort",
+    "isclose", "allclose",
 )  # fmt: skip
 _ITERTOOLS = (
     "combinations", "combinations_with_replacement", "permutations", "product", "pairwise", "chain",
@@ -119,6 +124,8 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     **_of_numpy(ufuncs, _UFUNCS),
     **_of_numpy(arrays, _ARRAY_FUNCTIONS),
     np.logaddexp: elementary.logaddexp,
+    **_of_numpy(series, _SERIES),
+    **{each.accumulate: series.accumulating(each) for each in (np.add, np.multiply, np.maximum, np.minimum)},
     np.rad2deg: ufuncs.degrees,
     np.deg2rad: ufuncs.radians,
     np.around: ufuncs.round_,

@@ -100,11 +100,12 @@ def logical_not(x: Any) -> bool:
 
 
 def where(condition: Any, x: Any, y: Any, /) -> Any:
-    def choose(test: Any, a: Any, b: Any) -> Any:
-        a, b = (a, b) if isinstance(a, bool) and isinstance(b, bool) else _promoted(a, b)
-        return np.asarray(a if test else b)
+    return elementwise(_choose, condition, x, y)
 
-    return elementwise(choose, condition, x, y)
+
+def _choose(test: Any, a: Any, b: Any) -> Any:
+    a, b = (a, b) if isinstance(a, bool) and isinstance(b, bool) else _promoted(a, b)
+    return np.asarray(a if test else b)
 
 
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:

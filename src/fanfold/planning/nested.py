@@ -136,9 +136,10 @@ def _walk(value: Any) -> _Walk:
         for factor in value.inputs[1:]:
             walk = _pairs(walk, _walk(factor))
         return walk
-    if isinstance(value, np.ndarray):
+    kind = type(value)  # which raises for a column's None, where isinstance would leave a path
+    if issubclass(kind, np.ndarray):
         return len(value), lambda index: (at(value, index),)
-    if isinstance(value, (range, list, tuple)):
+    if issubclass(getattr(kind, "stands_for", kind), (range, list, tuple)):
         return len(value), lambda index: (value[index],)
     raise CompileError("inside a mapper, ff.mapreduce takes arrays, ranges, lists, ff.product and ff.trials")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
-from fanfold.compiler.frontend import open_lists, storage
+from fanfold.compiler.frontend import lazy_arrays, open_lists, storage
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.repetition import for_each_index, tabulate
 from fanfold.compiler.frontend.scalars import as_index, as_scalar, cast, message, present, promote
@@ -20,6 +20,7 @@ from fanfold.compiler.frontend.symbols import (
     Address,
     Array,
     Known,
+    Lazy,
     Memory,
     OpenList,
     Ref,
@@ -156,7 +157,9 @@ def get_item(trace: Trace, array: Array, index: Symbol) -> Symbol:
     indexes = as_array(trace, index)
     assert isinstance(indexes, Array)
     if indexes.type is Type.BOOL:
-        raise Refusal("indexing with a mask", "Its length is not fixed: use np.where, or a loop with an if.")
+        return _masked(trace, array, indexes)
+    if len(array.shape) == 1 and lazy_arrays.is_open_ended(trace, indexes):
+        return lazy_arrays.gathered(trace, array, indexes, functools.partial(get_item, trace))
     outer = len(indexes.shape)
 
     def element(place: list[ir.Value]) -> Symbol:
@@ -167,12 +170,33 @@ def get_item(trace: Trace, array: Array, index: Symbol) -> Symbol:
     return tabulate(trace, storage.static_shape(trace, indexes) + inner, element)
 
 
+def _masked(trace: Trace, array: Array, mask: Array) -> Symbol:
+    if len(array.shape) != 1 or len(mask.shape) != 1:
+        raise Refusal(
+            f"a mask over {describe(array)}", "Mask a vector, or use np.where or a loop with an if."
+        )
+    size, given = array.shape[0], mask.shape[0]
+    text = message("boolean index of size ", Scalar(given, True), " did not match size ", Scalar(size, True))
+    trace.require(trace.op("eq", size, given), IndexError, text)
+    places = lazy_arrays.places_of(trace, mask)
+    if not lazy_arrays.is_open_ended(trace, places):
+        return get_item(trace, array, places)
+    return lazy_arrays.gathered(
+        trace, array, places, lambda whole, at: row(trace, whole, as_index(trace, at))
+    )
+
+
 def _is_list(symbol: Symbol) -> bool:
     return isinstance(symbol, Ref | Tuple) and symbol.cls is list
 
 
 def assign(trace: Trace, target: Array, value: Symbol) -> None:
     """target[...] = value."""
+    if isinstance(target.storage, Lazy):
+        raise Refusal(
+            "a write to an array whose length is not known until the record runs",
+            "Make a new one, as in `a = a * 2` or `a = np.where(a > 0, a, 0)`.",
+        )
     if not target.writable or not isinstance(target.storage, Address):
         raise Refusal(
             "a write to an array that the mapper did not make",
@@ -204,7 +228,7 @@ def as_array(trace: Trace, symbol: Symbol, type: Type | None = None) -> Symbol:
     symbol = present(trace, symbol)
     if isinstance(symbol, Array):
         array = replace(symbol, cls=np.ndarray)
-        return array if type in (None, array.type) else storage.copy_array(trace, array, type or array.type)
+        return array if type in (None, array.type) else copied(trace, array, type or array.type)
     if not is_array_like(symbol):
         return symbol
     contents = trace.contents(symbol.address) if isinstance(symbol, Ref) else symbol
@@ -234,6 +258,12 @@ def as_array(trace: Trace, symbol: Symbol, type: Type | None = None) -> Symbol:
         type = functools.reduce(promote, layouts).type if layouts else Type.F64
     values = [cast(trace, element, type).value for element in elements]
     return storage.array_of(trace, type, (len(contents.items), *(shapes.pop() if shapes else ())), values)
+
+
+def copied(trace: Trace, array: Array, type: Type) -> Array:
+    if lazy_arrays.is_open_ended(trace, array):
+        return lazy_arrays.mapped(trace, lambda item: cast(trace, item, type), [array])
+    return storage.copy_array(trace, array, type)
 
 
 def _shape_error(*shapes: Sequence[int]) -> Refusal:
@@ -270,18 +300,27 @@ def _common_shape(trace: Trace, arrays: Sequence[Array]) -> tuple[int, ...]:
         )
         if longest is None:
             longest = max(
-                trace.pinned_size(length, "an operation on an array of a length") for length in lengths
+                trace.pinned_size(length, "this operation on an array of a length", "Use a loop.")
+                for length in lengths
             )
         shape.append(longest)
     return tuple(shape)
 
 
-def elementwise(trace: Trace, function: Callable[..., Symbol], *operands: Symbol) -> Symbol:
-    """Apply a function of numbers, with broadcasting if any operand is an array."""
+def elementwise(
+    trace: Trace, function: Callable[..., Symbol], *operands: Symbol, is_pure: bool = True
+) -> Symbol:
+    """Apply a function of numbers, with broadcasting if any operand is an array.
+
+    One that `is_pure` has no effects, and depends on nothing but its arguments.
+    """
     parts = [as_array(trace, operand) for operand in operands]
     arrays = [part for part in parts if isinstance(part, Array)]
     if not arrays:
         return function(*parts)
+    if is_pure and all(len(array.shape) == 1 for array in arrays):
+        if {trace.pin(array.shape[0]) for array in arrays} - {1} == {None}:
+            return lazy_arrays.mapped(trace, function, parts)
     shape = _common_shape(trace, arrays)
     try:
         parts = [broadcast_to(trace, part, shape) if isinstance(part, Array) else part for part in parts]

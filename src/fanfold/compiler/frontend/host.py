@@ -327,6 +327,8 @@ def _array(trace: Trace, index: int, cls: type, *, is_field: bool = False) -> Sy
 
 def derived(trace: Trace, array: Array, function: Fetch) -> Symbol | None:
     """What a function makes of one of the caller's arrays at every call. None for any other array."""
+    if not isinstance(array.storage, ir.Array):
+        return None
     whole, index = trace.whole_arrays.get(array.storage, (None, ROOT))
     if whole != dataclasses.replace(array, cls=getattr(whole, "cls", None)):
         return None

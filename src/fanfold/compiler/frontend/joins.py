@@ -25,6 +25,7 @@ from fanfold.compiler.frontend.symbols import (
     Caught,
     Dict,
     Known,
+    Lazy,
     Live,
     Maybe,
     Memory,
@@ -107,6 +108,7 @@ class Join:
         self.owned = owned
         self.joined: State = {}
         self.pairs: dict[tuple[Address | None, Address | None], Address] = {}
+        self.lazies: dict[tuple[int, int], Lazy] = {}
         self.late_copies: list[tuple[Side, Callable[[], None]]] = []
         self.name = ""
         self.list_grew = False
@@ -189,7 +191,8 @@ class Join:
         if self.owned is not None and isinstance(a, Array) != isinstance(b, Array):
             a, b = self._as_total(0, a, b), self._as_total(1, b, a)
         if isinstance(a, Array) and isinstance(b, Array) and a.storage is not b.storage:
-            a, b = self._as_whole_locals(a, b)
+            if not (isinstance(a.storage, Lazy) and isinstance(b.storage, Lazy)):
+                a, b = self._as_whole_locals(a, b)
         if type(a) is not type(b):
             raise _Mismatch(describe(a), describe(b))
         try:
@@ -209,12 +212,22 @@ class Join:
                 raise _Mismatch
             nothing = (None,) * len(either)
             return tuple(map(self._part, nothing if a is None else a, nothing if b is None else b))
+        if isinstance(either, Lazy):
+            return self._lazy(a, b)
         if type(either) in _SYMBOL_CLASSES and not isinstance(either, Known | Live):
             parts = (self._part(getattr(a, name, None), getattr(b, name, None)) for name in either.__slots__)
             return type(either)(*parts)
         if a is not None and b is not None and a != b:
             raise _Mismatch
         return either
+
+    def _lazy(self, a: Any, b: Any) -> Lazy:
+        """What several others are computed from is joined once, and stays one thing."""
+        if a and b and a.load is not b.load:
+            raise _Mismatch
+        if (id(a), id(b)) not in self.lazies:
+            self.lazies[id(a), id(b)] = Lazy((a or b).load, self._fields(a and a.operands, b and b.operands))
+        return self.lazies[id(a), id(b)]
 
     def _part(self, a: Any, b: Any) -> Any:
         return self._symbol(a, b) if type(b if a is None else a) in _SYMBOL_CLASSES else self._fields(a, b)

@@ -65,7 +65,10 @@ def layout_of(trace: Trace, symbol: Symbol) -> Layout:
         case Scalar() | Known(int()):
             return layout_of_scalar(as_scalar(trace, symbol))
         case Array(cls=np.ndarray):
-            shape = tuple(trace.pinned_size(size, "emitting an array of a length") for size in symbol.shape)
+            advice = "To emit each of its elements, write `yield from` it."
+            shape = tuple(
+                trace.pinned_size(size, "emitting an array of a length", advice) for size in symbol.shape
+            )
             _require_size(shape, MAX_EMITTED_ELEMENTS, "")
             return ArrayLayout(symbol.type, shape)
         case Dict(keys, items):

@@ -19,6 +19,7 @@ from fanfold.compiler.frontend.symbols import (
     Address,
     Array,
     Known,
+    Lazy,
     Memory,
     Poison,
     Scalar,
@@ -34,6 +35,7 @@ from fanfold.compiler.types import ScalarLayout, Type
 # The state's key for the pairs of addresses that may be one object, having been copied where paths joined.
 ALIASES = "aliases"
 _UNROLLED_STORES = 8
+_OPEN_ENDED = "Such a vector can be indexed, masked, sliced, looped over, reduced and used elementwise."
 _MAYBE_CHANGED = Poison(
     "a use of a list or array that another variable may have changed",
     "Where a branch or a loop chooses between them, give the variable a copy(). "
@@ -243,13 +245,17 @@ def load_element(trace: Trace, array: Array, indexes: Sequence[ir.Value]) -> Sca
     if isinstance(array.storage, Address):
         element = load_item(trace, array.storage, offset)
         assert isinstance(element, Scalar)
+    elif isinstance(array.storage, Lazy):
+        element = array.storage.load(trace, offset, {}, *array.storage.operands)
     else:
         element = Scalar(trace.builder.load(array.storage, offset))
     return element if array.cls is np.ndarray else to_python_number(trace, element)
 
 
 def static_shape(trace: Trace, array: Array) -> tuple[int, ...]:
-    return tuple(trace.pinned_size(size, "an operation on an array of a length") for size in array.shape)
+    return tuple(
+        trace.pinned_size(size, "this use of an array of a length", _OPEN_ENDED) for size in array.shape
+    )
 
 
 def every_index(shape: Sequence[int]) -> Iterator[list[ir.Value]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import field
 from types import CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any, TypeAlias
@@ -122,10 +123,18 @@ class OpenList:
 
 
 @dataclass(frozen=True, slots=True)
+class Lazy:
+    """Elements that are computed whenever they are read, as `load(trace, index, memo, *operands)`."""
+
+    load: Callable[..., Scalar]
+    operands: tuple[Symbol, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Array:
     """A view. If `cls` is not ndarray, it stands for a long list or tuple of Python numbers."""
 
-    storage: Address | ir.Array | ir.Table
+    storage: Address | Lazy | ir.Array | ir.Table
     type: Type
     offset: ir.Value
     shape: tuple[ir.Value, ...]
@@ -231,7 +240,7 @@ class Poison:
 
 Symbol: TypeAlias = (
     Scalar | Known | Live | Tuple | Dict | Ref | Memory | Array | Records | Range | Slice | Function
-    | OuterCell | Method | Generator | Text | Raised | Caught | Struct | Maybe | Poison | OpenList
+    | OuterCell | Method | Generator | Text | Raised | Caught | Struct | Maybe | Poison | OpenList | Lazy
 )  # fmt: skip
 
 NONE = Known(None)

@@ -34,6 +34,8 @@ State: TypeAlias = dict[Hashable, Symbol]
 # Python callables, each with the kernel-language function that stands in for it.
 Overloads: TypeAlias = Mapping[Any, Callable[..., Any]]
 
+_FIXED_SIZES = "Sizes may depend on constants, params and the shapes of arrays: use the largest one."
+
 
 class Unreachable(Exception):
     """The code being traced always raises."""
@@ -194,13 +196,10 @@ class Trace:
                 numbers[each] = fit(self.reads.pin(self.reads.arguments[each]), each.type)
         return numbers[value]
 
-    def pinned_size(self, value: ir.Value, what: str) -> int:
+    def pinned_size(self, value: ir.Value, what: str, advice: str = _FIXED_SIZES) -> int:
         size = self.pin(value)
         if size is None:
-            raise Refusal(
-                f"{what} that is not known until the record runs",
-                "Sizes may depend on constants, params and the shapes of arrays: use the largest one.",
-            )
+            raise Refusal(f"{what} that is not known until the record runs", advice)
         return int(size)
 
 

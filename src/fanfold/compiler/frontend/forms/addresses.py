@@ -19,6 +19,7 @@ from fanfold.compiler.frontend.symbols import (
     Address,
     Array,
     Known,
+    Lazy,
     Memory,
     Scalar,
     Symbol,
@@ -67,6 +68,7 @@ def _address_of(trace: Trace, data: Symbol, offset: Symbol = _ZERO) -> Symbol:
         assert isinstance(memory, Memory)
         buffer = ir.AddressOf(memory.local)
     else:
+        assert not isinstance(target, Lazy)
         buffer = ir.AddressOf(target)
     return Scalar(trace.builder.load(buffer, trace.op("add", data.offset, as_index(trace, offset))))
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from fanfold.compiler import intrinsics
-from fanfold.compiler.frontend import arrays, host, sequences, storage
+from fanfold.compiler.frontend import arrays, host, lazy_arrays, sequences, storage
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.numbers import dtype_of
 from fanfold.compiler.frontend.forms.table import Forms
@@ -90,8 +91,16 @@ def _asarray(trace: Trace, a: Symbol, dtype: Symbol = NONE) -> Symbol:
 def _copy(trace: Trace, a: Symbol, dtype: Symbol = NONE) -> Symbol:
     if isinstance(a := present(trace, a), Array):
         source = _array(trace, a)
-        return storage.copy_array(trace, source, source.type if dtype == NONE else dtype_of(trace, dtype))
+        return arrays.copied(trace, source, source.type if dtype == NONE else dtype_of(trace, dtype))
     return _asarray(trace, a, dtype)
+
+
+@FORMS.of(np.flatnonzero)
+def _flatnonzero(trace: Trace, a: Symbol) -> Symbol:
+    array = _array(trace, a)
+    return lazy_arrays.places_of(
+        trace, array if len(array.shape) == 1 else arrays.reshape(trace, array, [-1])
+    )
 
 
 @FORMS.of(np.ndarray.item)
@@ -135,4 +144,7 @@ def _once_per_call(trace: Trace, function: Known, array: Symbol) -> Symbol:
 
 @FORMS.of(intrinsics.elementwise)
 def _elementwise(trace: Trace, function: Symbol, *operands: Symbol) -> Symbol:
-    return arrays.elementwise(trace, functools.partial(trace.call, function), *operands)
+    code: Any = function.value if isinstance(function, Known) else None
+    is_closed = isinstance(code, FunctionType) and not code.__closure__
+    is_pure = is_closed and all(isinstance(each, Scalar | Array) for each in operands)
+    return arrays.elementwise(trace, functools.partial(trace.call, function), *operands, is_pure=is_pure)
