@@ -2,6 +2,7 @@
 
 import random
 import re
+from datetime import date
 
 import numpy as np
 import pytest
@@ -158,6 +159,10 @@ def nested_mapper_writes_outside(n):
         (lambda n: undefined, "the name 'undefined', which is not defined"),  # noqa: F821
         (lambda n: random.random(), "ff.trials()"),
         (lambda n: np.random.normal(), "ff.trials()"),
+        (lambda n: re.match("a", "ab"[n]), "search with ff.patterns"),
+        (lambda n: np.linalg.cholesky(np.eye(2)), "compute it before the job"),
+        (lambda n: date.fromisoformat("ab"[n]), "Pass int() of its slices"),
+        (lambda n: date(2024, 1, n).strftime("%Y"), "use a tuple such as (day.year, day.month)"),
         (lambda n: print(n), "a call of print()"),
         (lambda n: np.fft.fft(TABLE), "fft()"),
         (lambda n: TABLE == None, "None where a real number is needed"),  # noqa: E711

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.frontend import arrays, host, sequences, storage
+from fanfold.compiler.frontend import advice, arrays, host, sequences, storage
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
 from fanfold.compiler.frontend.scalars import present
 from fanfold.compiler.frontend.stand_ins import as_view, special_method
@@ -161,7 +161,9 @@ def _class_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
         if method := special_method(trace, owner, "__getattr__"):
             return trace.call(method, Known(name))
         if hasattr(apparent_class(owner), name):
-            raise Refusal(f"{apparent_class(owner).__name__}.{name}") from None
+            raise Refusal(
+                f"{apparent_class(owner).__name__}.{name}", advice.instead_of_method(name)
+            ) from None
         raise NoAttribute(owner, name) from None
     if isinstance(raw, property):
         getter = host.member(trace, Known(cls), name, operator.attrgetter(f"{name}.fget"))

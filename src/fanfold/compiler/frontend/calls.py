@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler.binding import is_library
-from fanfold.compiler.frontend import arrays, attributes, host, rewritten_asserts, text
+from fanfold.compiler.frontend import advice, arrays, attributes, host, rewritten_asserts, text
 from fanfold.compiler.frontend.diagnostics import BadCall, Refusal
 from fanfold.compiler.frontend.forms import FORMS
 from fanfold.compiler.frontend.frames import run_function
@@ -98,7 +98,8 @@ def _call_known(trace: Trace, callee: Known, arguments: Sequence[Symbol], keywor
                 trace, value(*map(to_python, arguments), **to_python(Dict.of(dict(keywords))))
             )
         except NotConstant:
-            if arguments and is_text(receiver := present(trace, arguments[0])):
+            is_method = getattr(value, "__qualname__", "") not in _PURE_NAMES
+            if is_method and arguments and is_text(receiver := present(trace, arguments[0])):
                 method = attributes.get_attribute(trace, as_view(trace, receiver), value.__name__)
                 return call(trace, method, arguments[1:], keywords)
         except (TypeError, ValueError) as error:
@@ -122,14 +123,8 @@ def _unknown(function: Any) -> Refusal:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__name__)
     owner = getattr(function, "__self__", None)
     module = getattr(function, "__module__", None) or type(owner).__module__
-    if "random" in module:
-        advice = "Draw from the generator that ff.trials() gives each record."
-    elif function is print:
-        advice = "A compiled mapper has no effects: return the value to ff.collect."
-    else:
-        advice = "A compiled mapper can call plain Python functions, and the common ones of math and NumPy."
-    prefix = {"numpy": "np.", "math": "math."}.get(module, "")
-    return Refusal(f"a call of {prefix}{name}()", advice)
+    prefix = {"numpy": "np.", "numpy.linalg": "np.linalg.", "math": "math."}.get(module, "")
+    return Refusal(f"a call of {prefix}{name}()", advice.instead_of_call(module, name))
 
 
 def _call_form(trace: Trace, function: Any, arguments: Sequence[Symbol], keywords: Keywords) -> Symbol:
