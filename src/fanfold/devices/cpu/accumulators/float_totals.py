@@ -28,10 +28,10 @@ LEAST_SCALE = LEVEL_BITS + 1
 # A scale holds values that are this many binades below it; a new one leaves a few more to spare.
 _MARGIN, _HEADROOM = 2, 6
 _LEAST_PATIENCE = 1024
-# An add changes a total by at most 2**51, so 2048 cannot take one from below this to overflow.
-_CROWDED = 1 << 62
+# An add changes a total by at most 2**51, so 3584 cannot take one from below this to overflow.
+_CROWDED = 1 << 60
 # A small table is scanned for crowded totals now and then. In a large one, each add is watched.
-_SCANNED_SLOTS, _ADDS_PER_SCAN = 4096, 2047 - queue.MOST_TAKEN
+_SCANNED_SLOTS, _ADDS_PER_SCAN = 4096, 3583 - queue.MOST_TAKEN
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class Shape:
         return self.levels << (self.sums - 1).bit_length()
 
     @property
+    def is_small(self) -> bool:
+        return self.keys * self.cell_slots <= _SCANNED_SLOTS
+
+    @property
     def key_factor(self) -> int:
         """Keys are queued as their cells' slots if those fit, which saves a shift for each add."""
         return self.cell_slots if self.keys * self.cell_slots <= Type.I32.high else 1
@@ -67,9 +71,11 @@ class Shape:
 
 
 def add_queued_floats(code: Function, state: Word, used: Word, is_last: Word, *, shape: Shape) -> None:
-    members, most = shape.members(state), _SCANNED_SLOTS // shape.cell_slots
-    is_large = used.gt(most) if shape.keys > most else code.constant("i1", False)
-    start, stop = queue.take(members, shape.type, is_large, is_last)
+    members = shape.members(state)
+    is_large = code.constant("i1", False) if shape.is_small else used.gt(_SCANNED_SLOTS // shape.cell_slots)
+    # With registers to spare, two steps share one test for misfits.
+    steps = 2 if shape.sums == 1 and code.target.register_bits == 512 else 1
+    start, stop = queue.take(members, shape.type, is_large, is_last, steps * queue.STEP)
     table = state.slot(queue.TABLE).load("ptr")
     crowding = code.holding(code.constant("i64", 0, shape.levels))
 
@@ -97,29 +103,34 @@ def add_queued_floats(code: Function, state: Word, used: Word, is_last: Word, *,
     def relieve(key: Word) -> None:
         for member in members:
             totals = member.slot(queue.TABLE).load("ptr").slot(key * shape.cell_slots)
-            with code.when((totals.load("i64", shape.levels) + _CROWDED).lt(0).any()):
+            with code.when(_is_crowded(totals.load("i64", shape.levels) + _CROWDED)):
                 code.run(_move_totals, member, key, shape=shape)
 
     def add_to_few() -> None:
-        _split_each(state, start, stop, used, shape, add_step)
+        _split_each(state, start, stop, used, shape, add_step, steps)
         unscanned = state.slot(_UNSCANNED).update(lambda adds: adds + (stop - start))
         with code.when(unscanned.gt(_ADDS_PER_SCAN), likely=False):
             state.slot(_UNSCANNED).store(unscanned.like(0))
             scanned = code.holding(code.constant("i64", 0, queue.STEP))
             with code.counting(used * shape.cell_slots, queue.STEP) as first:
                 scanned.set(scanned.get() | (table.slot(first).load("i64", queue.STEP) + _CROWDED))
-            with code.when(scanned.get().lt(0).any(), likely=False), code.counting(used) as key:
+            with code.when(_is_crowded(scanned.get()), likely=False), code.counting(used) as key:
                 relieve(key)
 
     def add_to_many() -> None:
-        _split_each(state, start, stop, used, shape, add_and_watch)
-        with code.when(crowding.get().lt(0).any(), likely=False), code.counting(stop - start) as offset:
+        _split_each(state, start, stop, used, shape, add_and_watch, 1)
+        with code.when(_is_crowded(crowding.get()), likely=False), code.counting(stop - start) as offset:
             relieve(_key_at(state, start + offset, shape))
 
     with code.when(start.ne(stop), likely=True):
         code.either(is_large, add_to_many, add_to_few)
         for member in members:
             member.slot(IS_USED).store(used.like(1))
+
+
+def _is_crowded(offset_totals: Word) -> Word:
+    """Of totals plus _CROWDED, or several such joined by `|`."""
+    return (offset_totals & -2 * _CROWDED).ne(0).any()
 
 
 def _split_each(
@@ -129,6 +140,7 @@ def _split_each(
     used: Word,
     shape: Shape,
     add: Callable[[Word, Sequence[Sequence[Word]]], None],
+    together: int,
 ) -> None:
     """Gives `add` each step's position and amounts. A step with a misfit starts again once those are gone."""
     code, members = state.code, shape.members(state)
@@ -139,12 +151,17 @@ def _split_each(
         scales = [_scales(member, shape, lanes) for member in members]
         with code.loop("step") as steps:
             first = position.get()
-            values = [_value_at(member, first, shape, lanes) for member in members]
-            parts, faults = zip(*map(_amounts, values, scales), strict=True)
+            faults: list[Word] = []
+            amounts: list[list[Word]] = []
+            for offset in range(0, together * lanes, lanes):
+                values = [_value_at(member, first, shape, lanes, offset) for member in members]
+                parts, found = zip(*map(_amounts, values, scales), strict=True)
+                faults += found
+                amounts += _by_lane(parts)
             with code.when(_has_misfit(functools.reduce(operator.or_, faults)), likely=False):
                 code.escape(steps.exit)
-            add(first, _by_lane(parts))
-            position.set(first + lanes)
+            add(first, amounts)
+            position.set(first + together * lanes)
             with code.when(~position.get().lt(stop)):
                 code.escape(attempts.exit)
         for member in members:
@@ -189,8 +206,8 @@ def _key_at(state: Word, position: Word, shape: Shape) -> Word:
     return queue.key_in(queue.keys_at(state, position), 0).ashr(shape.key_factor.bit_length() - 1)
 
 
-def _value_at(state: Word, position: Word, shape: Shape, lanes: int = 0) -> Word:
-    values = queue.values_at(state, position, shape.type)
+def _value_at(state: Word, position: Word, shape: Shape, lanes: int = 0, offset: int = 0) -> Word:
+    values = queue.values_at(state, position, shape.type).at(offset, element_of(shape.type))
     return values.load(element_of(shape.type), lanes).cast("fpext", "double")
 
 

@@ -78,7 +78,10 @@ class KeyedFloats(Feeder):
         assert key is not None
         queue.put_values(gang, self._bank_slot, self._slot, values[0])
         if self._number == self._shape.sums - 1:
-            with gang.code.when(queue.push_keys(gang, self._bank_slot, key, factor=self._shape.key_factor)):
+            is_small, factor = self._shape.is_small, self._shape.key_factor
+            with gang.code.when(
+                queue.push_keys(gang, self._bank_slot, key, is_small=is_small, factor=factor)
+            ):
                 self._add_queued(gang.routine, is_last=False)
 
     def finish(self, routine: Routine) -> None:

@@ -40,11 +40,12 @@ class KeyedIntegers(Feeder):
             cell = state.slot(queue.TABLE).load("ptr").slot(key.resize("i64", signed=False))
             _add(state, cell, values[0], self._type, self._keys)
             return
+        is_small = self._keys <= _CACHED_KEYS
         if self._type is Type.BOOL:  # only the keys of those that are true
-            is_due = queue.push_keys(gang, self._slot, key, values[0])
+            is_due = queue.push_keys(gang, self._slot, key, values[0], is_small=is_small)
         else:
             queue.put_values(gang, self._slot, self._slot, values[0])
-            is_due = queue.push_keys(gang, self._slot, key)
+            is_due = queue.push_keys(gang, self._slot, key, is_small=is_small)
         with gang.code.when(is_due):
             self._add_queued(gang.routine, is_last=False)
 

@@ -19,10 +19,11 @@ from fanfold.devices.cpu.codegen.words import Word, element_of
 from fanfold.errors import DeviceError
 
 LENGTH = 512
-# Entries are taken in multiples of this.
+# Entries are taken in multiples of this, or of twice it.
 STEP = 8
-# The entries that come between one taking and the next, unless a gang is wider.
-_BATCH = 32
+# The entries that come between one taking and the next, unless a gang is wider. A table that is sure to
+# stay in the cache has no fetches to spread out, so it gains by fewer calls.
+_BATCH, _SMALL_TABLE_BATCH = 32, 128
 # Enough to cover a miss in every cache, and in the page tables.
 LAG = 256
 # Enough for the stores of a gang to have finished.
@@ -30,7 +31,7 @@ _SHORT_LAG = 32
 # A gang that straddles the ring's end writes past it, and that part is then moved to the start.
 _WIDEST = 64
 _CAPACITY = LENGTH + _WIDEST
-MOST_TAKEN = LAG + _BATCH + _WIDEST
+MOST_TAKEN = LAG + _BATCH + _WIDEST + 2 * STEP
 # What adds nothing goes to one of these cells before the first key, which saves a branch.
 SPARE_CELLS = 8
 
@@ -67,7 +68,9 @@ def put_values(gang: Gang, slot: int, own_slot: int, values: Word) -> None:
     memory.slot(own_slot + VALUES).at(tail, values.element).store(gang.masked(values))
 
 
-def push_keys(gang: Gang, slot: int, key: Word, wanted: Word | None = None, *, factor: int = 1) -> Word:
+def push_keys(
+    gang: Gang, slot: int, key: Word, wanted: Word | None = None, *, is_small: bool, factor: int = 1
+) -> Word:
     """Whether it is now time to `take`. The keys are queued times `factor`."""
     state, keys = gang.routine.frame.slot(slot), key.resize("i32")
     tail = state.slot(_TAIL).load("i64")
@@ -75,10 +78,13 @@ def push_keys(gang: Gang, slot: int, key: Word, wanted: Word | None = None, *, f
         keys = mask.select(keys, _spare_cells(gang.code, gang.width))
     state.slot(KEYS).at(tail, "i32").store((keys * factor).broadcast(gang.width))
     state.slot(_TAIL).store(after := tail + gang.width)
-    return gang.code.constant("i1", True) if gang.width >= _BATCH else (after & _BATCH - 1).lt(gang.width)
+    batch = _SMALL_TABLE_BATCH if is_small else _BATCH
+    return gang.code.constant("i1", True) if gang.width >= batch else (after & batch - 1).lt(gang.width)
 
 
-def take(states: Sequence[Word], type: Type, lags: Word, is_last: Word) -> tuple[Word, Word]:
+def take(
+    states: Sequence[Word], type: Type, lags: Word, is_last: Word, step: int = STEP
+) -> tuple[Word, Word]:
     """The range of positions to add, not yet `wrapped`, for sums that share the first one's keys."""
     state, code = states[0], is_last.code
     keys, element = state.slot(KEYS), element_of(type)
@@ -88,10 +94,10 @@ def take(states: Sequence[Word], type: Type, lags: Word, is_last: Word) -> tuple
         code.holding(lags.select(code.constant("i64", LAG), _SHORT_LAG)),
     )
     with code.when(is_last, likely=False):
-        keys.at(tail.get(), "i32").store(code.constant("i32", -SPARE_CELLS, STEP))
+        keys.at(tail.get(), "i32").store(code.constant("i32", -SPARE_CELLS, step))
         for column in values:
-            column.at(tail.get(), element).store(code.constant(element, 0, STEP))
-        tail.set(tail.get() + (STEP - 1) & -STEP)
+            column.at(tail.get(), element).store(code.constant(element, 0, step))
+        tail.set(tail.get() + (step - 1) & -step)
         state.slot(_TAIL).store(tail.get())
         kept.set(code.constant("i64", 0))
     with code.when(tail.get().gt(LENGTH - 1), likely=False):
@@ -100,7 +106,7 @@ def take(states: Sequence[Word], type: Type, lags: Word, is_last: Word) -> tuple
             for column, each in (keys, "i32"), *((column, element) for column in values):
                 column.at(index, each).store(column.at(index + LENGTH, each).load(each, STEP))
     head = state.slot(_HEAD).load("i64")
-    stop = head + ((wrapped(tail.get() - head) - kept.get()).intrinsic("smax", 0) & -STEP)
+    stop = head + ((wrapped(tail.get() - head) - kept.get()).intrinsic("smax", 0) & -step)
     state.slot(_HEAD).store(wrapped(stop))
     return head, stop
 
