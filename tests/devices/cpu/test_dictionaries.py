@@ -16,7 +16,6 @@ from fanfold.compiler.builder import TRUE, constant
 from fanfold.compiler.printer import format_kernel
 from fanfold.compiler.types import Type
 from fanfold.compiler.verifier import InvalidKernel, verify
-from fanfold.devices.cpu import program
 from fanfold.devices.cpu.accumulators import dictionary, hash_table, signatures
 from fanfold.devices.cpu.accumulators.foresight import foresight_for
 from fanfold.devices.cpu.targets import TARGETS
@@ -47,7 +46,7 @@ class Shelf:
 @pytest.fixture(autouse=True)
 def shelf(monkeypatch):
     cls = type("Shelf", (Shelf,), {})
-    monkeypatch.setattr(program, "Gatherer", cls)
+    monkeypatch.setattr("fanfold.partials.keyed.Gatherer", cls)
     return cls
 
 
