@@ -12,6 +12,8 @@ from fanfold import disk_cache
 from fanfold.compiler import ir, survey
 from fanfold.compiler.passes import optimize
 from fanfold.compiler.passes.independence import loops_to_share
+from dataclasses import replace
+from fanfold.compiler.passes.recurrences import carry_recurrences
 from fanfold.compiler.passes.scans import shared_scans
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.printer import format_kernel
@@ -29,7 +31,8 @@ _HEAVY_WORK = 1 << 12
 
 
 def optimized(kernel: ir.Kernel) -> ir.Kernel:
-    return optimize(without_summarised(kernel))
+    kernel = optimize(without_summarised(kernel))
+    return replace(kernel, body=carry_recurrences(kernel.body))
 
 
 def traits_of(original: ir.Kernel, kernel: ir.Kernel, target: Target) -> Traits:

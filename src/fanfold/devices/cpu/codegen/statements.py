@@ -9,6 +9,7 @@ from dataclasses import replace
 from fanfold.compiler import ir, survey
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.codegen.divergence import Running, conjuncts, fixed_step
 from fanfold.devices.cpu.codegen.function import Variable
 from fanfold.devices.cpu.codegen.gang import Collector, Gang, to_memory
 from fanfold.devices.cpu.codegen.memory import run_load, run_store
@@ -217,7 +218,7 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
     if diverges:
         gang.routine.remarks.note(Cost.DIVERGENT_LOOP)
         running = gang.active(running)
-        active = code.variable(code.mask_element(gang.mask_bits, gang.width), gang.width, running)
+        active = Running(gang, running)
     with code.when(running.any(), likely=True), code.loop() as steps:
         index = gang.words[loop.index] = counter.get()
         _define(gang, loop.carried, carried)
@@ -237,10 +238,14 @@ def _run_loop(gang: Gang, loop: ir.Loop) -> None:
             leaving = (mask & ~again).any() | ~more if is_search else None
             with nullcontext() if leaving is None else code.when(leaving, likely=False):
                 for place, variable in zip(wanted, kept, strict=True):
-                    variable.set(mask.select(outputs[place], variable.get()))
-                mask = mask & again & more if more.lanes else mask & again
-                active.set(mask)
-                steps.leave_unless(mask.any() if more.lanes else mask.any() & more)
+                    step = fixed_step(inner, loop, place)
+                    latest = outputs[place] if step is None or is_search else variable.get() + step
+                    variable.set(mask.select(latest, variable.get()))
+                conditions = [*map(inner.word, conjuncts(loop.body, loop.body.outputs[0])), more]
+                steps.leave_unless(active.keep([each for each in conditions if each.lanes]))
+                for condition in conditions:
+                    if not condition.lanes:
+                        steps.leave_unless(condition)
     _define(gang, loop.results, carried)
     _define(gang, [loop.results[place] for place in wanted], kept)
 
