@@ -175,7 +175,11 @@ def _by_lane(parts: Sequence[Sequence[Word]]) -> list[list[Word]]:
     """From a vector for each sum and level, to each lane's amounts: a vector for every few sums."""
     lanes = parts[0][0].lanes
     if len(parts[0]) == 1:
-        return [[parts[0][0].shuffle([lane])] for lane in range(lanes)]
+        if len(parts) == 1:
+            return [[parts[0][0].shuffle([lane])] for lane in range(lanes)]
+        # Two sums of one level lie as one sum of two does.
+        singles = [each[0] for each in parts] + [parts[0][0].like(0)] * (len(parts) % 2)
+        parts = list(zip(singles[::2], singles[1::2], strict=True))
     # x86 is quickest at pairing even lanes or odd ones, and then at moving halves of registers.
     orders = [[lane + side for lane in range(odd, lanes, 2) for side in (0, lanes)] for odd in (0, 1)]
     paired = [[first.shuffle(order, second) for order in orders] for first, second in parts]

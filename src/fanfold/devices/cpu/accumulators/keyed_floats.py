@@ -38,7 +38,7 @@ _LARGEST_BANK = 4
 
 
 def find_banks(kernel: ir.Kernel) -> dict[int, list[int]]:
-    """For the place of each float64 sum that could share a bank, the places of all that are in it."""
+    """For the place of each float sum that could share a bank, the places of all that are in it."""
     statements = list(ir.walk(kernel.body))
     emits = Counter(each.accumulator for each in statements if isinstance(each, ir.Emit))
     places, owners = {each: place for place, each in enumerate(kernel.accumulators)}, dict(kernel.owners)
@@ -47,9 +47,11 @@ def find_banks(kernel: ir.Kernel) -> dict[int, list[int]]:
         latest: dict[object, list[int]] = {}
         for emit in block.statements:
             match emit:
-                case ir.Emit(ir.Sum(keys=int(keys), type=Type.F64) as total, key) if emits[total] == 1:
+                case ir.Emit(ir.Sum(keys=int(keys), type=Type.F32 | Type.F64) as total, key) if (
+                    emits[total] == 1
+                ):
                     place = places[total]
-                    kind = key, keys, owners.get(place)
+                    kind = key, keys, total.type, owners.get(place)
                     bank = latest.get(kind)
                     if bank is None or len(bank) == _LARGEST_BANK or place < bank[-1]:
                         bank = latest[kind] = []
