@@ -18,7 +18,9 @@ def carry_recurrences(block: ir.Block) -> ir.Block:
 
 
 def _key(opcode: str, operands: tuple[ir.Value, ...]) -> object:
-    return opcode, *((each.type, repr(each.number)) if isinstance(each, ir.Constant) else each for each in operands)
+    return opcode, *(
+        (each.type, repr(each.number)) if isinstance(each, ir.Constant) else each for each in operands
+    )
 
 
 class _Carrier(Rewriter):
@@ -30,14 +32,19 @@ class _Carrier(Rewriter):
 
     def _carrying(self, loop: ir.Loop) -> ir.Loop:
         again, *outputs = loop.body.outputs
-        first, following = dict(zip(loop.carried, loop.initial, strict=True)), dict(zip(loop.carried, outputs, strict=True))
+        first, following = (
+            dict(zip(loop.carried, loop.initial, strict=True)),
+            dict(zip(loop.carried, outputs, strict=True)),
+        )
         inner = {loop.index, *(result for each in loop.body.statements for result in ir.results_of(each))}
         ops = [each for each in loop.body.statements if isinstance(each, ir.Op) and each.result.type.is_float]
         computed = {_key(op.opcode, op.operands): op.result for op in ops}
         carried: list[ir.Op] = []
         for op in ops:
             changing = [each for each in op.operands if each in following or each in inner]
-            if not changing or any(each not in first or isinstance(first[each], ir.Undefined) for each in changing):
+            if not changing or any(
+                each not in first or isinstance(first[each], ir.Undefined) for each in changing
+            ):
                 continue
             later = computed.get(_key(op.opcode, tuple(following.get(each, each) for each in op.operands)))
             if later is not None and later.type is op.result.type:

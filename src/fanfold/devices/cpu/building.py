@@ -6,13 +6,13 @@ import contextlib
 import functools
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fanfold import disk_cache
 from fanfold.compiler import ir, survey
 from fanfold.compiler.passes import optimize
 from fanfold.compiler.passes.independence import loops_to_share
-from dataclasses import replace
 from fanfold.compiler.passes.recurrences import carry_recurrences
 from fanfold.compiler.passes.scans import shared_scans
 from fanfold.compiler.passes.uniformity import varying_values

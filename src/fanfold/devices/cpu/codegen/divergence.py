@@ -48,6 +48,10 @@ def fixed_step(gang: Gang, loop: ir.Loop, place: int) -> Word | None:
     for op in loop.body.statements:
         if isinstance(op, ir.Op) and op.result is loop.body.outputs[place + 1] and op.opcode == "add":
             counter, step = op.operands
-            if counter is loop.carried[place] and counter not in gang.varying and isinstance(step, ir.Constant):
+            if (
+                counter is loop.carried[place]
+                and counter not in gang.varying
+                and isinstance(step, ir.Constant)
+            ):
                 return gang.word(step)
     return None

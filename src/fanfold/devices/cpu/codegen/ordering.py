@@ -2,42 +2,55 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from fanfold.compiler import ir, survey
 
 
 def in_order_of_need(block: ir.Block) -> list[ir.Statement]:
-    """An operation that only one later operation reads is put off until that one.
+    """An operation is put off until it is needed, or until it would be the last to read some value.
 
     Array expressions arrive breadth first, with every element's partial result alive at once.
     """
-    uses = Counter((*survey.reads(block.statements), *block.outputs))
+    unread = Counter((*survey.reads(block.statements), *block.outputs))
     ordered: list[ir.Statement] = []
     waiting: dict[ir.Value, ir.Op] = {}
+    readers: defaultdict[ir.Value, list[ir.Op]] = defaultdict(list)
+    made: set[ir.Value] = set()
 
-    def place(op: ir.Op) -> None:
-        pending = [op]
+    def frees_a_value(op: ir.Op) -> bool:
+        is_ready = op.result in waiting and waiting.keys().isdisjoint(op.operands)
+        return is_ready and any(each in made and unread[each] == 1 for each in op.operands)
+
+    def place(root: ir.Op) -> None:
+        pending = [root]
         while pending:
-            needed = next((value for value in pending[-1].operands if value in waiting), None)
-            if needed is None:
-                ordered.append(pending.pop())
-            else:
-                pending.append(waiting.pop(needed))
+            op = pending[-1]
+            needed = next((value for value in op.operands if value in waiting), None)
+            if needed is not None:
+                pending.append(waiting[needed])
+            elif waiting.pop(pending.pop().result, None):
+                ordered.append(op)
+                made.add(op.result)
+                unread.subtract(op.operands)
+                near = (op.result, *(each for each in op.operands if each in made and unread[each] == 1))
+                pending += [reader for each in near for reader in readers[each] if frees_a_value(reader)]
 
     def place_all() -> None:
-        read = {operand for op in waiting.values() for operand in op.operands}
-        for root in [value for value in waiting if value not in read]:
-            place(waiting.pop(root))
+        for op in [op for value, op in waiting.items() if value not in readers]:
+            place(op)
+        readers.clear()
 
     for statement in block.statements:
-        if not isinstance(statement, ir.Op):
-            if not isinstance(statement, ir.Load) or statement.index in waiting:
-                place_all()
-            ordered.append(statement)
-        elif uses[statement.result] == 1:
+        if isinstance(statement, ir.Op):
             waiting[statement.result] = statement
-        else:
-            place(statement)
+            for operand in statement.operands:
+                readers[operand].append(statement)
+            continue
+        if not isinstance(statement, ir.Load):
+            place_all()
+        elif statement.index in waiting:
+            place(waiting[statement.index])
+        ordered.append(statement)
     place_all()
     return ordered
