@@ -26,6 +26,7 @@ _START, _COLUMNS = 0, 1
 _SHEET_BYTES = range(1 << 18, 1 << 30)
 # More columns than this are staged together, and copied out by a loop.
 _UNROLLED_COLUMNS = 16
+_PREFETCH_BYTES = 4096
 
 
 def has_a_row_each(kernel: ir.Kernel, place: int) -> bool:
@@ -51,7 +52,10 @@ class PlacedRows(Feeder):
         is_many = len(words) > _UNROLLED_COLUMNS and len({word.bits for word in words}) == 1
         if gang.records is None and not is_many:
             for place, word in enumerate(words, _COLUMNS):
-                state.slot(place).load("ptr").at(row, word.element).store(word)
+                target = state.slot(place).load("ptr").at(row, word.element)
+                target.store(word)
+                for line in range(gang.width * word.bits // 8 // frame.CACHE_LINE):
+                    target.at(_PREFETCH_BYTES + line * frame.CACHE_LINE).prefetch()
             return
         # Another thread may own the rows after the last record.
         groups = [(0, words)] if is_many else [(place, [word]) for place, word in enumerate(words)]

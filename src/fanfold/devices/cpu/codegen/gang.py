@@ -129,6 +129,7 @@ class Gang:
     preset: Set[ir.Value] = frozenset()  # results that were known before their operations ran
     words: dict[ir.Value, Word] = field(default_factory=dict)
     lines: dict[ir.Value, Line] = field(default_factory=dict)
+    foreseen: dict[ir.Value, Line] = field(default_factory=dict)  # exact, and true if they are bools
     definitions: dict[ir.Value, ir.Op] = field(default_factory=dict)  # of values whose line may not hold
     limits: dict[ir.Value, int] = field(default_factory=dict)  # from 0 up to this, in inactive lanes too
 

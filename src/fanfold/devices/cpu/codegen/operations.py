@@ -19,7 +19,7 @@ def run_op(gang: Gang, op: ir.Op) -> None:
     if not any(word.lanes for word in operands):
         gang.words[result] = compute(op.opcode, source, result.type, operands)
         return
-    line = _line(gang, op)
+    line = gang.foreseen.get(result) or _line(gang, op)
     if line is not None:
         gang.lines[result] = line
         for operand, word in zip(op.operands, operands, strict=True):

@@ -100,6 +100,8 @@ def _hoist(gang: Gang, statement: ir.Statement) -> None:
 
 
 def _run_check(gang: Gang, check: ir.Check) -> None:
+    if check.condition in gang.foreseen:
+        return
     code, condition, line = gang.code, gang.word(check.condition), gang.line(check.condition)
     if gang.width == 1:
         with code.when(~condition, likely=False):

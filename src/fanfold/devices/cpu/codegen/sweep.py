@@ -8,6 +8,8 @@ from fanfold.compiler import ir
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.codegen import foresight
+from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, Storage
 from fanfold.devices.cpu.codegen.hot import usual_bits
 from fanfold.devices.cpu.codegen.statements import run_block
@@ -50,6 +52,7 @@ class Sweep:
         """
         code = self.routine.code
         position, end = code.holding(start), code.holding(stop)
+        reach = code.holding(start.like(foresight.FURTHEST))
         escape, done = Escape(self.record, code.label("failed"), self.owner), code.label("swept")
         highs = _high_halves(self.body, self.position)
         uniform = highs | (self.rows.quotients if self.rows else frozenset())
@@ -70,7 +73,15 @@ class Sweep:
                 limit = begin + (limit - begin).intrinsic("umin", length - column)
                 words.update(dict.fromkeys(self.rows.quotients, begin.binary("udiv", length)))
 
-            def gangs(masked: bool) -> None:
+            def gang_at(first: Word) -> Gang:
+                gang = Gang(self.routine, self.width, first, escape, self.storage, varying, mask_bits)
+                gang.preset, gang.words = preset, dict(words)
+                gang.count_from(self.position, first)
+                for remainder in self.rows.remainders if self.rows else ():
+                    gang.count_from(remainder, first + (column - begin))
+                return gang
+
+            def gangs(limit: Word, *, masked: bool, foreseen: Mapping[ir.Value, Line] | None = None) -> None:
                 with code.loop("gang") as loop:
                     first = position.get()
                     loop.leave_unless(first.lt(limit) if masked else first.le(limit - self.width))
@@ -78,22 +89,35 @@ class Sweep:
                     if self.stopped is not None:
                         with code.when(self.stopped(first), likely=False):
                             code.escape(done)
-                    gang = Gang(self.routine, self.width, first, escape, self.storage, varying, mask_bits)
-                    gang.preset, gang.words = preset, dict(words)
+                    gang = gang_at(first)
+                    gang.foreseen = foresight.moved_on(foreseen or {}, first - begin)
                     if masked:
                         gang.keep_first(limit - first)
-                    gang.count_from(self.position, first)
-                    for remainder in self.rows.remainders if self.rows else ():
-                        gang.count_from(remainder, first + (column - begin))
                     run_block(gang, self.body)
                     position.set(
                         (first + self.width).intrinsic("smin", limit) if masked else first + self.width
                     )
 
-            if self.width == 1 or sum(1 for _ in ir.walk(self.body)) <= _COPIED_STATEMENTS:
-                gangs(masked=False)
+            is_copied = self.width == 1 or sum(1 for _ in ir.walk(self.body)) <= _COPIED_STATEMENTS
+            if is_copied and self.width > 1 and foresight.is_worth_foreseeing(self.body, self.position):
+                # The reach doubles while all is clear, and halves down to the one gang where it is not.
+                count = (limit - begin).intrinsic("umin", reach.get()) & -self.width
+                with code.when(count.ne(0), likely=True):
+                    clear, foreseen = foresight.foresee(gang_at(begin), self.body, count)
+                    with code.when(clear, likely=True):
+                        gangs(begin + count, masked=False, foreseen=foreseen)
+                        reach.set(
+                            reach.get().intrinsic("umax", (count * 2).intrinsic("umin", foresight.FURTHEST))
+                        )
+                        code.escape(stretches.head)
+                    reach.set((count >> 1).intrinsic("umax", self.width))
+                    with code.when(count.gt(self.width)):
+                        code.escape(stretches.head)
+                limit = limit.intrinsic("smin", begin + self.width)
+            elif is_copied:
+                gangs(limit, masked=False)
             if self.width > 1:
-                gangs(masked=True)
+                gangs(limit, masked=True)
             code.escape(stretches.head)
             code.enter(escape.label)
             end.set(self.routine.frame.slot(self.record + frame.FAILED_POSITION).load("i64"))
