@@ -14,7 +14,7 @@ from fanfold.compiler.types import Type
 from fanfold.devices.cpu.accumulators import misfits
 from fanfold.devices.cpu.accumulators.digits import DOUBLE, SINGLE
 from fanfold.devices.cpu.accumulators.least import LeastRow
-from fanfold.devices.cpu.accumulators.sums import FIELD, LEVEL_BITS, FloatSum, Splitter, split
+from fanfold.devices.cpu.accumulators.sums import FIELD, LEVEL_BITS, FloatSum, Splitter, bits_of, split
 from fanfold.devices.cpu.accumulators.tally import Feeder
 from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.gang import Gang, Routine
@@ -109,12 +109,12 @@ class _Summary(FloatSum):
             routine.frame.slot(slot).store(identity)
 
     def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
-        routine, bits = gang.routine, values[0].bitcast(f"i{values[0].bits}")
+        routine, bits = gang.routine, bits_of(values[0])
         for slot, extreme, identity in zip(self._furthest, _EXTREMES, self._identities(routine), strict=True):
             word = gang.masked(bits, int(identity.number or 0)).furthest(extreme)
             state = routine.frame.slot(slot)
             state.store(state.load(word.element, word.lanes).intrinsic(extreme, word))
-        self.add_vector(routine, gang.masked(values[0]))
+        self.add_vector(routine, gang.masked(bits))
 
     def finish(self, routine: Routine) -> None:
         super().finish(routine)

@@ -107,6 +107,12 @@ def split(site: Word, doubles: Word, level: int, levels: int) -> list[Word]:
     return [shifted, doubles + (both - shifted)][:levels]
 
 
+def bits_of(numbers: Word) -> Word:
+    """Frozen, or LLVM would load the floats twice: once as integers."""
+    bits = numbers.bitcast(f"i{numbers.bits}")
+    return bits.code.pure(bits.element, bits.lanes, f"freeze {bits}", bits)
+
+
 class FloatSum(Feeder):
     def __init__(self, accumulator: ir.Sum, layout: Layout) -> None:
         self.slots = ir.FLOAT_DIGITS + 1
@@ -122,17 +128,21 @@ class FloatSum(Feeder):
             digits = gang.routine.frame.slot(self.slot)
             gang.code.run(misfits.add_double, digits, values[0].cast("fpext", "double"))
         else:
-            self.add_vector(gang.routine, gang.masked(values[0]))
+            self.add_vector(gang.routine, gang.masked(bits_of(values[0])))
 
     def add_vector(self, routine: Routine, numbers: Word) -> None:
+        """`numbers` are the floats' bits."""
         code, splitter = routine.code, self.splitter(routine)
         self._sites.append(routine.layout.reserve(_QUEUE + misfits.SLOTS))
         digits, site = routine.frame.slot(self.slot), routine.frame.slot(self._sites[-1])
         while numbers.lanes < splitter.lanes:
             numbers = numbers.concatenate(numbers.like(0))
 
+        def doubles() -> Word:
+            return numbers.bitcast("float" if self.levels == 1 else "double").cast("fpext", "double")
+
         def add_to_totals() -> None:
-            for number, part in enumerate(splitter.parts(site, numbers.cast("fpext", "double"))):
+            for number, part in enumerate(splitter.parts(site, doubles())):
                 site.slot(_TOTALS + number * _REGISTER_SLOTS).update(part.__add__, "i64", part.lanes)
             adds = site.slot(_ADDS).update(lambda adds: adds + numbers.lanes // splitter.lanes)
             with code.when(adds.gt(_ADDS_PER_FLUSH), likely=False):
@@ -140,7 +150,7 @@ class FloatSum(Feeder):
 
         def add_to_queue() -> None:
             queued = site.slot(_QUEUED).load("i64")
-            site.slot(_QUEUE).slot(queued).store(numbers.cast("fpext", "double"))
+            site.slot(_QUEUE).slot(queued).store(doubles())
             site.slot(_QUEUED).store(queued + numbers.lanes)
             with code.when((queued + numbers.lanes).gt(misfits.FULL - 1), likely=False):
                 code.run(_flush_queue, digits, site, splitter=splitter)
@@ -156,13 +166,12 @@ class FloatSum(Feeder):
         return _FloatTally(memory[self.slot : self.slot + self.slots])
 
 
-def _has_misfit(numbers: Word, site: Word) -> Word:
+def _has_misfit(bits: Word, site: Word) -> Word:
     """Whether a number is too large for the scales, or so small that they might lose its last bit.
 
     Doubling its bits drops the sign, and subtracting one then puts zero above everything. A double's halves
     are compared apart, as AVX2 can: the bounds' low halves let anything pass.
     """
-    bits = numbers.bitcast(f"i{numbers.bits}")
     magnitudes = bits + bits
     excess = []
     for slot, extreme, word in (_GREATEST, "umax", magnitudes), (_LEAST, "umin", magnitudes - 1):

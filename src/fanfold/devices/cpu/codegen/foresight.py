@@ -15,7 +15,8 @@ FURTHEST = 1 << 20
 
 def is_worth_foreseeing(body: ir.Block, position: ir.Value) -> bool:
     """Whether a check depends on the position, and on nothing that a record loads."""
-    stepping, unknown = {position}, set()
+    stepping = {position}
+    unknown: set[ir.Value] = set()
     for each in body.statements:
         if isinstance(each, ir.Check) and each.condition in stepping:
             return True

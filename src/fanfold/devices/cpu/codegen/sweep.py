@@ -9,9 +9,9 @@ from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.codegen import foresight
-from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, Storage
 from fanfold.devices.cpu.codegen.hot import usual_bits
+from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.statements import run_block
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.structs import dataclass
