@@ -6,7 +6,11 @@ from pathlib import Path
 from unittest import mock
 
 _STREAMS = {"matrix_stream", "plate_query"}  # whose jobs are batches, cut differently in each run
-NAMES = sorted({path.stem for path in (Path(__file__).parents[1] / "examples").glob("*.py")} - _STREAMS)
+# These add no kind of job to the rest, and would add much to a GPU driver's time compiling.
+_REPEATS = {"basket_option", "messy_exports", "peak_fit"}
+NAMES = sorted(
+    {path.stem for path in (Path(__file__).parents[1] / "examples").glob("*.py")} - _STREAMS - _REPEATS
+)
 _SIZES = {
     "asian_option": (2**13, 2**13),
     "bellman_ford": (300,),
@@ -19,6 +23,7 @@ _SIZES = {
     "likelihood": (20_000,),
     "matrix_matrix": (80,),
     "matrix_vector": (20, 4096),
+    "muon_pairs": (2000,),
     "nbody": (1024,),
     "pagerank": (500, 3),
     "pi": (2**16,),

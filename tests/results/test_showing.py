@@ -66,6 +66,7 @@ def test_a_keyed_result_is_spread_over_columns():
         ["Oslo", "2024-01-02", "9", "[0.5, 0.5, 0.5, 0.5, 0.5, ... 4 more]"],
     ]
     assert repr(reduced(ff.by_key(ff.sum), [("a", 1 / 3)])) == f"KeyedResult({{'a': {1 / 3}}})"
+    assert rows_of(reduced(ff.by_key(ff.sum), [("a", 123456789.25)]))[1] == ["a", "123456789.25"]
     assert str(reduced(ff.by_key(ff.sum), [])) == "KeyedResult of 0 keys"
 
 

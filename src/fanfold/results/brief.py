@@ -52,9 +52,9 @@ def brief(value: Any, depth: int = _DEPTH, *, exact: bool = False) -> str:
 
 
 def rounded(number: Any, digits: int = DIGITS) -> str:
-    """Whole digits are all kept, as a total in the billions is easier to read so than with an exponent."""
-    if 10**digits <= abs(number := float(number)) < 1e15:
-        return f"{number:.0f}"
+    """A large number keeps two decimals, as it may well be money."""
+    if 10 ** (digits - 2) <= abs(number := float(number)) < 1e13:
+        return f"{number:.2f}".rstrip("0").rstrip(".")
     return f"{number:.{digits}g}"
 
 

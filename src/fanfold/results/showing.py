@@ -35,7 +35,7 @@ def stats_sheet(stats: Stats) -> Sheet:
         count = [str(counts[index[: counts.ndim]])] if counts.ndim else []
         digits = _digits(mean, stderr)
         extremes = [rounded(end, digits) if isinstance(end, np.floating) else brief(end) for end in ends]
-        return [*label, *count, rounded(mean, digits), rounded(stderr, 3), rounded(std), *extremes]
+        return [*label, *count, rounded(mean, digits), f"{stderr:.3g}", rounded(std), *extremes]
 
     header = [""] * has_labels + ["count"] * bool(counts.ndim) + ["mean", "stderr", "std", "min", "max"]
     rows = [None if number is None else row(number) for number in shown_rows(starts[-1])]
