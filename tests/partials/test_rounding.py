@@ -112,9 +112,12 @@ def test_short_sums_around_ties(rows, low, monkeypatch):
 
 
 @pytest.mark.parametrize(("low", "rows"), [(-29, 1), (-29, 58), (-3, 2), (-3, 5), (26, 3), (-30, 3), (27, 3)])
-def test_the_native_loop(low, rows, monkeypatch):
-    monkeypatch.setattr(rounding, "LEAST_KEYS", 8)
-    rng, keys = np.random.default_rng(rows), 403
+@pytest.mark.parametrize(
+    "limit", [("rounding.LEAST_KEYS", 8), ("wide._FEW_SUMS", 1000)], ids=["native", "few"]
+)
+def test_sums_of_any_digits(low, rows, limit, monkeypatch):
+    monkeypatch.setattr(f"fanfold.partials.{limit[0]}", limit[1])
+    rng, keys = np.random.default_rng(rows), 203
     ends = np.array([0, 0, 0, 1, -1, 2**31, 2**32 - 1, -(2**32), 2**53 + 1, 2**63 - 1, -(2**63)])
     first, second = rng.choice(ends, (2, rows, keys))
     first[:, ::3] = rng.integers(-(2**63), 2**63, (rows, keys))[:, ::3] >> rng.integers(64, size=(rows, 1))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +24,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 _MASK = (1 << DIGIT_BITS) - 1
 _CHUNK = 8192  # keys at a time, so that the many passes over them stay in the cache
+_FEW_SUMS = 128  # that take less time one by one than NumPy takes to start
 _LEAST_NORMAL = 2.0**-1022
 
 
@@ -59,16 +59,21 @@ def integers(part: Digits | None, keys: int) -> Integers:
 def floats(terms: exact.Terms, keys: int) -> Floats:
     """Each key's sum, rounded once. Shifts are multiples of DIGIT_BITS."""
     terms = list(terms)
-    if keys >= rounding.LEAST_KEYS:
-        parts = [replace(part, low=part.low + shift // DIGIT_BITS) for part, shift in terms if part]
-        if all(map(rounding.is_in_range, parts)):
-            whole = parts[0] if len(parts) == 1 else merge_digits(parts, keys)
-            return _with_specials(rounding.rounded(whole), whole.specials)
-    sums = np.zeros(keys)
-    seen = _specials(terms, slice(0, keys)) != 0
-    for part, _ in terms:
-        if part is not None:
+    parts = [
+        Digits(part.low + shift // DIGIT_BITS, part.digits, part.specials) for part, shift in terms if part
+    ]
+    is_in_range = all(map(rounding.is_in_range, parts))
+    if is_in_range and keys >= rounding.LEAST_KEYS:
+        whole = parts[0] if len(parts) == 1 else merge_digits(parts, keys)
+        return _with_specials(rounding.rounded(whole), whole.specials)
+    sums, specials = np.zeros(keys), _specials(terms, slice(0, keys))
+    seen = specials != 0
+    for part in parts:
+        if len(part.digits):
             seen |= part.digits.any(axis=0)
+    if is_in_range and len(few := seen.nonzero()[0]) <= _FEW_SUMS + keys // 32:
+        sums[few] = _few_floats(parts, few)
+        return _with_specials(sums, specials)
     chunks, singles = _plan(seen)
     for chunk in chunks:
         rounded = _short_floats(terms, chunk)
@@ -80,6 +85,19 @@ def floats(terms: exact.Terms, keys: int) -> Floats:
         sums[chunk] = _with_specials(rounded, _specials(terms, chunk))
     sums[singles] = [exact.read_terms(terms, key).rounded() for key in singles]
     return sums
+
+
+def _few_floats(parts: list[Digits], keys: NDArray[np.intp]) -> list[float]:
+    """For parts that are in range, half a digit is an exact float. math.fsum adds those and rounds once."""
+    columns: list[list[float]] = []
+    for part in parts:
+        if rows := len(part.digits):
+            digits = part.digits.take(keys, axis=1)
+            scales = np.array([[2.0 ** (DIGIT_BITS * (part.low + row))] for row in range(rows + 1)])
+            columns += ((digits & _MASK) * scales[:-1]).tolist() + (
+                (digits >> DIGIT_BITS) * scales[1:]
+            ).tolist()
+    return list(map(math.fsum, zip(*columns, strict=True))) or [0.0] * len(keys)
 
 
 def _short_floats(terms: exact.Terms, chunk: slice) -> Floats | None:
@@ -181,7 +199,11 @@ def _specials(terms: exact.Terms, chunk: slice) -> NDArray[np.uint8]:
 
 
 def _with_specials(sums: Floats, specials: NDArray[np.uint8]) -> Floats:
-    return np.where(specials, np.take(exact.SPECIAL_SUMS, specials), sums) if specials.any() else sums
+    return (
+        np.where(specials, np.take(exact.SPECIAL_SUMS, specials), sums)
+        if np.count_nonzero(specials)
+        else sums
+    )
 
 
 def _read(terms: exact.Terms, chunk: slice) -> _Wide:
