@@ -29,6 +29,7 @@ def _dataclass(cls: Any = None, /, **options: bool) -> Any:
 def _made(cls: Any, *, frozen: bool = False, eq: bool = True, repr: bool = True, slots: bool = False) -> Any:
     own = dict(vars(cls))
     cls.__doc__ = cls.__doc__ or cls.__name__  # or one would be written from the signature, slowly
+    cls.__init__ = lambda self: None  # for now: Python 3.14.1 expects a function
     inherits = frozen and hasattr(cls, "__dataclass_fields__")
     cls = dataclasses.dataclass(cls, init=False, repr=False, eq=False, frozen=inherits, slots=slots)
     cls.__dataclass_params__.frozen = frozen

@@ -69,6 +69,13 @@ def test_every_call_reads_its_inputs_params_closure_and_globals(runs, monkeypatc
     assert len(runs) == 4 + 1
 
 
+def test_a_job_that_other_code_would_suit_better_gets_it(runs):
+    job = ff.Job(lambda i, j: i * j, ff.sum)
+    for columns, so_far in (500, 1), (600, 1), (2, 2), (3, 2):
+        assert job(ff.product(range(3), range(columns))) == 3 * columns * (columns - 1) // 2
+        assert len(runs) == so_far
+
+
 def test_errors_arrive_as_ever(runs):
     job = ff.Job(lambda x: 6 // int(x) if x < 9 else None, ff.min)
     assert job(np.array([1.0, 2.0])) == 3
@@ -95,9 +102,10 @@ def test_the_environment_is_read_at_every_call(runs, monkeypatch):
 
 def test_threads_share_a_job(runs):
     job = ff.Job(lambda i: sum(1 for _ in range(i)), ff.sum)
-    job(range(9))
+    job(range(100), on=(one := ff.cpu(threads=1)))
+    sizes = range(100, 400)
     with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(job, map(range, range(1, 400)))) == [n * (n - 1) // 2 for n in range(1, 400)]
+        assert list(threads.map(lambda n: job(range(n), on=one), sizes)) == [n * (n - 1) // 2 for n in sizes]
     assert len(runs) == 1
 
 
@@ -107,7 +115,7 @@ def test_records_that_turn_out_heavy_leave_the_calling_thread_even_after_a_fork(
         import os, warnings
         from fanfold.planning import shortcut
         warnings.simplefilter("ignore", DeprecationWarning)
-        shortcut.most_records_alone = lambda *_: 100
+        shortcut.seconds_alone = lambda workers: 0.05
         def spin(i, *, step):
             assert i != 1 or step == 0
             while i == 2 and step:

@@ -91,6 +91,8 @@ class Program(Protocol):
 class Rerun(Protocol):
     """Runs whole jobs on the calling thread, one at a time, until one raises as `feed` would.
 
+    It also raises Cancelled for a job that other code would suit better.
+
     A program whose jobs can take microseconds has `reruns()`. That gives a function which makes these, and
     which keeps none of the plan's arguments alive.
     """

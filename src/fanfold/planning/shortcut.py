@@ -15,7 +15,7 @@ from fanfold import dlpack
 from fanfold.devices.protocol import Arguments, Cancelled, RecordFailed, Rerun
 from fanfold.planning.translations import known
 from fanfold.reducers.base import Gathered, Outline, Reducer
-from fanfold.scheduling.pace import most_records_alone, seconds_alone
+from fanfold.scheduling.pace import is_safe_alone, seconds_alone
 from fanfold.scheduling.watchdog import watchdog
 
 if TYPE_CHECKING:
@@ -46,22 +46,21 @@ def leave_shortcut(work: CompiledWork, choice: Hashable) -> None:
     """For later jobs like this one, which has just run."""
     device, program = work.programs[0]
     if work.has_one_device and (reruns := getattr(program, "reruns", None)) is not None:
-        seconds = seconds_alone(program.workers)
-        most = most_records_alone(work.cost, work.rates.get(device, 0.0), seconds)
-        work.entry.shortcuts[choice] = Shortcut(reruns(), work.outline, most, seconds, work.cost is None)
+        rate, seconds = work.rates.get(device, 0.0), seconds_alone(program.workers)
+        work.entry.shortcuts[choice] = Shortcut(reruns(), work.outline, work.cost, rate, seconds)
 
 
 class Shortcut:
     """Holds no array or function of the user's."""
 
     def __init__(
-        self, make: Callable[[], Rerun], outline: Outline, most_records: int, seconds: float, may_hang: bool
+        self, make: Callable[[], Rerun], outline: Outline, cost: int | None, rate: float, seconds: float
     ) -> None:
-        self.most_records = most_records
+        self.most_records = int(rate * seconds)
         self._make = make
         self._outline = outline
         self._patience = _LENIENCE * seconds
-        self._may_hang = may_hang
+        self._cost = cost
         self._idle: list[Rerun] = []  # each thread takes one, and gives it back unless it has failed
 
     def value(self, arguments: Arguments, records: int, reducer: Reducer) -> Any:
@@ -70,17 +69,17 @@ class Shortcut:
         except IndexError:
             rerun = self._make()
         deadline = perf_counter() + self._patience
+        is_watched = not is_safe_alone(records, self._cost)
+        rerun.cancel.value = 0
         try:
-            if self._may_hang:
-                rerun.cancel.value = 0
-                if not watchdog.watch(rerun.cancel, deadline):
-                    return DECLINED
+            if is_watched and not watchdog.watch(rerun.cancel, deadline):
+                return DECLINED
             partial, combine = rerun.run(arguments, records)
         except (RecordFailed, Cancelled):
             self.most_records = 0
             return DECLINED
         finally:
-            if self._may_hang:
+            if is_watched:
                 watchdog.release(rerun.cancel)
         if perf_counter() > deadline:
             self.most_records = 0

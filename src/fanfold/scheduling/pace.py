@@ -54,7 +54,11 @@ class Pace:
 
 def is_tiny(records: int, cost: int | None, rate: float) -> bool:
     """Whether these records are best run on the calling thread, where nothing can interrupt them."""
-    return cost is not None and records <= most_records_alone(cost, rate, TINY_SECONDS)
+    return (
+        cost is not None
+        and is_safe_alone(records, cost)
+        and (records <= TINY_SECONDS * (rate or GUESSED_OPERATIONS_PER_SECOND / cost))
+    )
 
 
 def is_brief(records: int, cost: int | None, rate: float) -> bool:
@@ -67,15 +71,14 @@ def workers_worth_waking(records: int, rate: float) -> int:
     return max(math.isqrt(int(records / rate / WORKER_SECONDS)), 2)
 
 
+def is_safe_alone(records: int, cost: int | None) -> bool:
+    """Whether these records must end soon, whatever their rate has been."""
+    return cost is not None and records * cost <= TINY_OPERATIONS
+
+
 def seconds_alone(workers: int) -> float:
     """How long a job is best run on the calling thread alone. One worker on the pool would gain nothing."""
-    return TINY_SECONDS if workers > 1 else FIRST_SPAN_SECONDS
-
-
-def most_records_alone(cost: int | None, rate: float, seconds: float) -> int:
-    if cost is None:
-        return int(rate * seconds)
-    return int(min(seconds * (rate or GUESSED_OPERATIONS_PER_SECOND / cost), TINY_OPERATIONS / cost))
+    return TINY_SECONDS if workers > 1 else 2 * SPAN_SECONDS
 
 
 def cost_of(kernel: ir.Kernel) -> int | None:

@@ -14,10 +14,11 @@ from fanfold.compiler.failures import exception_for
 from fanfold.devices.cpu import frame, stalls
 from fanfold.devices.cpu.accumulators.placed import PlacedTally, sheets_for
 from fanfold.devices.cpu.accumulators.tally import Tally, open_feeders
-from fanfold.devices.cpu.kernels import prepare
+from fanfold.devices.cpu.kernels import Prepared, prepare
 from fanfold.devices.cpu.native import Native
 from fanfold.devices.cpu.rerun import CpuRerun
 from fanfold.devices.cpu.targets import Target, is_runnable
+from fanfold.devices.cpu.variants import Variant
 from fanfold.devices.protocol import (
     Arguments,
     CancelFlag,
@@ -41,10 +42,8 @@ class CpuProgram:
     def __init__(self, plan: Plan, target: Target, threads: int) -> None:
         self.workers = threads
         self.accumulators, self._owners = plan.kernel.accumulators, plan.kernel.owners
-        share = None if plan.positions is None else -(-plan.positions // threads)
-        prepared = prepare(plan.kernel, target, plan.name)
-        self._prepared = prepared.suited_to(plan.arguments, share)
-        self._variant = self._prepared.traits.variant(plan.arguments, share)
+        self._kernel = prepared = prepare(plan.kernel, target, plan.name)
+        self._prepared, self._variant = self._choose(plan.arguments, plan.positions)
         self.grain = self._variant.width
         # A shared scan costs as much for part of a gang as for all of it, so a thread's share is not cut up.
         if plan.positions is not None and self._prepared is prepared:
@@ -54,6 +53,19 @@ class CpuProgram:
         # Code for another processor can be explained, but not opened.
         if is_runnable(target):
             self.sheets = sheets_for(self._prepared.native(self._variant).interface.feeders, plan.positions)
+
+    def _choose(self, arguments: Arguments, positions: int | None) -> tuple[Prepared, Variant]:
+        share = None if positions is None else -(-positions // self.workers)
+        prepared = self._kernel.suited_to(arguments, share)
+        return prepared, prepared.traits.variant(arguments, share)
+
+    @property
+    def has_variants(self) -> bool:
+        return self._kernel.traits.has_variants
+
+    def suits(self, arguments: Arguments, positions: int) -> bool:
+        """Whether such a job would be given this very code."""
+        return self._choose(arguments, positions) == (self._prepared, self._variant)
 
     @property
     def frame_slots(self) -> int:

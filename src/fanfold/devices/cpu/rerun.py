@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fanfold.compiler import ir
-from fanfold.devices.protocol import Arguments, CancelFlag, Partial
+from fanfold.devices.protocol import Arguments, CancelFlag, Cancelled, Partial
 from fanfold.partials.formats import Combine
 
 if TYPE_CHECKING:
@@ -21,11 +21,14 @@ class CpuRerun:
         self.cancel = CancelFlag()
         self._program = program
         self._combine = program.combine
+        self._has_variants = program.has_variants
         self._kept = None
         if program.frame_slots + sum(map(_table_slots, program.accumulators)) <= _MOST_KEPT_SLOTS:
             self._kept = program.open(self.cancel)
 
     def run(self, arguments: Arguments, positions: int) -> tuple[Partial, Combine]:
+        if self._has_variants and not self._program.suits(arguments, positions):
+            raise Cancelled
         if self._kept is not None:
             return self._kept.run_whole(self._program.pack(arguments), positions), self._combine
         program = self._program.with_arguments(arguments)

@@ -34,6 +34,10 @@ class Traits:
     scanned: tuple[int, ...]  # the arguments that are arrays which every record scans
     has_light_spreads: bool
 
+    @property
+    def has_variants(self) -> bool:
+        return self.is_heavy or bool(self.row_lengths or self.scanned)
+
     def variant(self, arguments: Arguments, share: int | None) -> Variant:
         """`share` is each thread's positions. Idle lanes cost time, so a few heavy records go narrow."""
         if self.shares_loops:
