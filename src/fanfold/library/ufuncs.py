@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler.intrinsics import elementwise, static
+from fanfold.errors import CompileError
 from fanfold.library.builtins import round_as_numpy
 
 
@@ -99,8 +100,12 @@ def logical_not(x: Any) -> bool:
     return not x
 
 
-def where(condition: Any, x: Any, y: Any, /) -> Any:
-    return elementwise(_choose, condition, x, y)
+def where(condition: Any, *choices: Any) -> Any:
+    if len(choices) == 0 and np.asarray(condition).ndim == 1:
+        return (np.flatnonzero(condition),)
+    if len(choices) != 2:
+        raise CompileError("np.where() in a compiled mapper takes a condition and two choices, or a vector")
+    return elementwise(_choose, condition, *choices)
 
 
 def _choose(test: Any, a: Any, b: Any) -> Any:
@@ -115,5 +120,4 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 def round_(a: Any, decimals: int = 0) -> Any:
-    digits = static(decimals)
-    return elementwise(lambda x: round_as_numpy(x, digits), np.asarray(a))
+    return elementwise(round_as_numpy, np.asarray(a), static(decimals))

@@ -224,7 +224,7 @@ class Join:
     def _lazy(self, a: Any, b: Any) -> Lazy:
         """What several others are computed from is joined once, and stays one thing."""
         if a and b and a.load is not b.load:
-            raise _Mismatch
+            raise _Mismatch("a vector whose length varies", "a different one")
         if (id(a), id(b)) not in self.lazies:
             self.lazies[id(a), id(b)] = Lazy((a or b).load, self._fields(a and a.operands, b and b.operands))
         return self.lazies[id(a), id(b)]
