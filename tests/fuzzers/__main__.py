@@ -49,7 +49,8 @@ def fuzz(name, seconds, corpus):
         Path(corpus, f"seed-{number}").write_bytes(seed)
     FINDINGS.mkdir(exist_ok=True)
     options = [f"-max_total_time={seconds}", "-timeout=60", f"-artifact_prefix={FINDINGS / name}-"]
-    atheris.Setup([sys.argv[0], corpus, "-verbosity=0", "-print_final_stats=1", *options], fuzzer.check)
+    options += ["-len_control=0", "-verbosity=0", "-print_final_stats=1"]  # long inputs from the start
+    atheris.Setup([sys.argv[0], corpus, *options], fuzzer.check)
     atheris.Fuzz()
 
 
