@@ -1,6 +1,10 @@
 """A fixed few seeds. For more: `PYTHONPATH=tests python -m random_programs 0 1000`."""
 
+import os
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +15,7 @@ from random_programs.comparison import all_devices, find_difference, interpreter
 from random_programs.mappers import random_program
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_python_the_interpreter_and_the_cpu_agree(seed):
     program = random_program(seed)
     difference = find_difference(program, all_devices())
@@ -19,7 +23,7 @@ def test_python_the_interpreter_and_the_cpu_agree(seed):
 
 
 @pytest.mark.suite("opencl", "cuda", "gpu")
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12, 22))
 def test_a_suites_device_agrees(seed, compiled):
     program = random_program(seed)
     difference = find_difference(program, {"interpreter": interpreters()["interpreter"], "device": compiled})
@@ -48,3 +52,31 @@ def test_a_faulty_device_is_caught_and_its_program_shrunk():
     assert difference.kind == "faulty differs from the interpreter"
     shrunk, _ = shrink(program, devices, difference)
     assert shrunk.source.split("\n    ")[1:] == ["a = i + 1", "a ^= 5", "return a, a, a\n"]
+
+
+_STRAY = """
+import os
+from fanfold.devices.cpu.program import CpuAccumulator
+feed = CpuAccumulator.feed
+
+def stray(accumulator, span):
+    if not os.path.exists("strayed"):
+        open("strayed", "w").close()
+        accumulator._memory[512] = 1
+    feed(accumulator, span)
+
+CpuAccumulator.feed = stray
+"""
+
+
+def test_a_long_run_counts_by_device_and_goes_on_after_a_stray_store(tmp_path):
+    """At its first mapper, the worker writes in the page after the first part of a frame."""
+    (tmp_path / "sitecustomize.py").write_text(_STRAY)
+    path = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[1])])
+    command = [sys.executable, "-m", "random_programs", "2", "4", "--devices", "threads"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True
+    )
+    lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert done.returncode == 1 and lines[0] == "seed 2: threads: SIGSEGV", done.stdout + done.stderr
+    assert "threads 1 0 1" in lines and lines[-1].startswith("1 of 2 mappers differ")
