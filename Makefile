@@ -4,14 +4,14 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint fuzz bench gpu
+.PHONY: demo test lint fuzz installs bench gpu
 
 demo: $(VENV)/installed
 	$(BIN)/fanfold demo
 
 # For example: make test ARGS="tests/reducers -k histogram"
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest --numprocesses auto $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check
@@ -22,6 +22,10 @@ lint: $(VENV)/installed-lint
 # For example: make fuzz ARGS="numerals --seconds 600"
 fuzz: $(VENV)/installed-fuzz
 	PYTHONPATH=tests $(BIN)/python -m fuzzers $(ARGS)
+
+# For example: make installs ARGS="--sources wheel --extras none tables"
+installs: $(BIN)/uv
+	$(BIN)/python tools/check_install.py $(ARGS)
 
 # For example: make bench ARGS="pi nbody --threads 1"
 bench: $(VENV)/installed-peers
@@ -39,3 +43,6 @@ $(VENV)/installed: pyproject.toml
 $(VENV)/installed-%: $(VENV)/installed
 	$(PIP) --editable ".[$*]"
 	touch $@
+
+$(BIN)/uv: | $(VENV)/installed
+	$(PIP) uv

@@ -6,6 +6,7 @@ In a suite, a skip is a failure.
 """
 
 import functools
+import gc
 import importlib
 import os
 import signal
@@ -35,6 +36,12 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+def pytest_collection_finish():
+    """The compiler makes many small objects, and each pass of the collector would visit every test."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.hookimpl(wrapper=True)
