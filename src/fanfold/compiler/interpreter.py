@@ -121,6 +121,8 @@ class Machine:
                 self.loop(statement)
             case ir.Spread():
                 self.spread(statement)
+            case ir.Call():
+                raise AssertionError("a kernel is interpreted without its calls")
 
     def copied(self, accumulator: ir.Accumulator, values: Iterable[ir.Value]) -> CopiedRow:
         row: list[Any] = list(self.read_all(values))

@@ -44,6 +44,11 @@ def rarely(condition: Any) -> bool:
     return bool(condition)
 
 
+def call_apart(function: Callable[..., Any], classes: tuple[Any, ...], *numbers: Any) -> Any:
+    """`function(*numbers)` as an `ir.Subroutine`. It gives NumPy scalars of these classes."""
+    return function(*numbers)
+
+
 def bounded(x: T, limit: float) -> T:
     """A float that is NaN or within a constant limit of zero wherever it matters. Beyond, it is unspecified.
 

@@ -6,8 +6,8 @@ and the blocks nested there; it leaves a block only as one of the block's output
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -349,7 +349,36 @@ class Spread:
     location: Location | None = None
 
 
-Statement: TypeAlias = Op | Load | Store | Check | Emit | Intern | If | Loop | Spread
+@dataclass(frozen=True, slots=True)
+class Subroutine:
+    """A large library function of numbers and addresses. It has no effect, and cannot fail.
+
+    A device may compile it once for all kernels. Otherwise `library.subroutines` inlines it.
+    """
+
+    function: Callable[..., Any]
+    parameters: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.function.__module__.rpartition('.')[2]}.{self.function.__name__}"
+
+
+class Definition(NamedTuple):
+    parameters: tuple[Value, ...]
+    body: Block  # whose outputs are the subroutine's results
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Call:
+    results: tuple[Value, ...]
+    subroutine: Subroutine
+    operands: tuple[Value, ...]
+    location: Location | None = None
+
+
+Statement: TypeAlias = Op | Load | Store | Check | Emit | Intern | Call | If | Loop | Spread
 
 
 @dataclass(frozen=True, slots=True)
@@ -395,7 +424,7 @@ def blocks_of(statement: Statement) -> tuple[Block, ...]:
 def operands_of(statement: Statement) -> tuple[Value, ...]:
     """The values that a statement reads itself, leaving out what its blocks read."""
     match statement:
-        case Op():
+        case Op() | Call():
             return statement.operands
         case Load():
             return (statement.index,)
@@ -419,9 +448,15 @@ def results_of(statement: Statement) -> tuple[Value, ...]:
     match statement:
         case Op() | Load() | Intern():
             return (statement.result,)
-        case If() | Loop():
+        case If() | Loop() | Call():
             return statement.results
     return ()
+
+
+def subroutines_of(kernel: Kernel) -> list[Subroutine]:
+    blocks = kernel.body, *(each.body for each in kernel.accumulators if isinstance(each, Fold))
+    calls = (each for block in blocks for each in walk(block) if isinstance(each, Call))
+    return list(dict.fromkeys(call.subroutine for call in calls))
 
 
 def memory_behind(buffer: Buffer) -> Buffer:

@@ -177,6 +177,8 @@ class _Printer:
                 return (
                     f"intern {self.names.get(statement.dictionary, '$?')} <- {self.values(statement.values)}"
                 )
+            case ir.Call():
+                return f"call {statement.subroutine.name}({self.values(statement.operands)})"
             case ir.If():
                 return f"if {'rarely ' if statement.rare else ''}{self.value(statement.condition)}:"
             case ir.Loop():

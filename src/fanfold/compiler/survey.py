@@ -36,7 +36,7 @@ def work(statements: Iterable[ir.Statement]) -> int:
     """About how many statements a record may run: UNBOUNDED if that is not known while compiling."""
     total = 0
     for statement in statements:
-        steps = 1
+        steps = UNBOUNDED if isinstance(statement, ir.Call) else 1
         if isinstance(statement, ir.Loop | ir.Spread):
             steps = (
                 max(int(statement.count.number), 0) if isinstance(statement.count, ir.Constant) else UNBOUNDED

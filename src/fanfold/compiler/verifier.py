@@ -171,6 +171,9 @@ class _Verifier:
                 self.require(dictionary in self.reachable, f"{dictionary.name} cannot be reached from here")
                 self.require_types("the key", statement.values, dictionary.types)
                 self.require_types("the key's number", [statement.result], (Type.I32,))
+            case ir.Call():
+                self.require_types("the operands", statement.operands, statement.subroutine.parameters)
+                self.require_types("the results", statement.results, statement.subroutine.results)
             case ir.Emit():
                 self.emit(statement)
             case ir.If():

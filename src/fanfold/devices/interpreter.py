@@ -15,6 +15,7 @@ from fanfold.compiler.printer import format_kernel
 from fanfold.compiler.types import Type
 from fanfold.compiler.verifier import verify
 from fanfold.devices.protocol import CancelFlag, Cancelled, Partial, Plan, RecordFailed, Span
+from fanfold.library.subroutines import without_calls
 from fanfold.partials.formats import Cells, Columns, Digits, Interned, Keyed, Nodes, Owned, Part, Rows, Runs
 
 
@@ -30,7 +31,10 @@ class Interpreter:
 
     def load(self, plan: Plan) -> _Program:
         verify(plan.kernel)
-        return _Program(plan, optimize(plan.kernel, inspect=verify) if self.optimized else plan.kernel)
+        kernel = optimize(plan.kernel, inspect=verify) if self.optimized else plan.kernel
+        if (inlined := without_calls(kernel)) is not kernel:
+            verify(inlined)
+        return _Program(plan, inlined)
 
 
 @dataclass(frozen=True)

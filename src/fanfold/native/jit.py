@@ -64,6 +64,10 @@ class Library:
         """A function that gives a status and runs without the GIL. It must not outlive the library."""
         return ctypes.CFUNCTYPE(ctypes.c_int32, *parameters)(self._addresses[symbol])
 
+    def link(self, pointer: str, other: Library, function: str) -> None:
+        """Sets one of its variables to the address of another's function, which must outlive it."""
+        ctypes.c_void_p.from_address(self._addresses[pointer]).value = other._addresses[function]
+
     def integer(self, symbol: str) -> int:
         return ctypes.c_int64.from_address(self._addresses[symbol]).value
 

@@ -91,6 +91,8 @@ def cost_of(kernel: ir.Kernel) -> int | None:
 def _block_cost(block: ir.Block) -> int:
     cost = 0
     for statement in block.statements:
+        if isinstance(statement, ir.Call):
+            return MAX_COST
         repeats = 1
         if isinstance(statement, ir.Loop | ir.Spread):
             count = statement.count

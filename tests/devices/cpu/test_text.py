@@ -21,7 +21,7 @@ RANGES = [((10, 10),), ((48, 57), (97, 122), (95, 95)), ((128, 255),), ((0, 200)
 @pytest.fixture(params=["scalar", "lanes"])
 def any_width(request, monkeypatch):
     if request.param == "lanes":
-        monkeypatch.setattr(widths, "_parses_text", lambda *_: False)
+        monkeypatch.setattr(widths, "parses_text", lambda *_: False)
 
 
 def start_of(k, data, offset):

@@ -14,7 +14,8 @@ from fanfold.compiler.frontend.diagnostics import BadCall, Refusal, compile_erro
 from fanfold.compiler.frontend.forms.addresses import open_scratch
 from fanfold.compiler.frontend.forms.emission import EMITTED, Widened, feed, summaries_of
 from fanfold.compiler.frontend.reads import ROOT, Reads, branch_replayer, replayer
-from fanfold.compiler.frontend.symbols import Dict, Scalar
+from fanfold.compiler.frontend.scalars import as_scalar
+from fanfold.compiler.frontend.symbols import Dict, Known, Scalar
 from fanfold.compiler.frontend.trace import Overloads, Restart, Scope, Trace, Unreachable
 from fanfold.compiler.types import Layout, Type
 from fanfold.errors import ArgumentError
@@ -57,6 +58,17 @@ def translate(roots: Roots, overloads: Overloads) -> Translation:
         replayer(trace.reads.reads, list(arguments.values())),
         branch_replayer(trace.reads.reads, list(arguments.values()), ".source"),
     )
+
+
+def translate_subroutine(subroutine: ir.Subroutine, overloads: Overloads) -> ir.Definition:
+    trace = Trace(Reads(None, set(), set()), overloads, Scope({}), call)
+    open_scratch(trace)
+    parameters = tuple(map(ir.Value, subroutine.parameters))
+    results = sequences.items_of(trace, trace.call(Known(subroutine.function), *map(Scalar, parameters)))
+    outputs = [as_scalar(trace, result).value for result in results]
+    body = ir.Block(tuple(trace.builder.statements), tuple(outputs))
+    assert tuple(output.type for output in outputs) == subroutine.results and not trace.reads.arguments
+    return ir.Definition(parameters, body)
 
 
 def _trace_record(trace: Trace, position: ir.Value) -> None:

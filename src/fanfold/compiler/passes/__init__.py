@@ -29,16 +29,19 @@ def optimize(
     """
     bounds = {kernel.position: (0, ir.MAX_POSITIONS - 1), **(bounds or {})}
 
-    def optimized(fold: ir.Fold) -> ir.Block:
-        *_, body = _stages(fold.body, {*fold.left, *fold.right}, set(), bounds)
-        return body
-
-    kernel = with_fold_bodies(kernel, optimized)
+    kernel = with_fold_bodies(
+        kernel, lambda fold: optimize_block(fold.body, {*fold.left, *fold.right}, bounds)
+    )
     for body in _stages(kernel.body, {kernel.position}, {kernel.position}, bounds):
         kernel = replace(kernel, body=body)
         if inspect:
             inspect(kernel)
     return kernel
+
+
+def optimize_block(block: ir.Block, parameters: set[ir.Value], bounds: Bounds | None = None) -> ir.Block:
+    *_, block = _stages(block, parameters, set(), bounds or {})
+    return block
 
 
 def _stages(

@@ -74,7 +74,15 @@ def _is_independent(loop: ir.Loop, kernel: ir.Kernel) -> bool:
                 touched[rows] += 1
             case ir.Load(_, ir.Array() | ir.Table() | ir.Local() as buffer):
                 touched[buffer] += 1
-            case ir.Store() | ir.Emit() | ir.Load() | ir.Intern() | ir.Spread() | ir.Loop(count=None):
+            case (
+                ir.Store()
+                | ir.Emit()
+                | ir.Load()
+                | ir.Intern()
+                | ir.Call()
+                | ir.Spread()
+                | ir.Loop(count=None)
+            ):
                 return False
     return all(touched[each] == 1 for each in written)
 

@@ -107,6 +107,9 @@ class _Analysis:
                     self.store(statement.buffer, self.facts.interval(statement.value))
                 case ir.Intern():
                     self.facts.define(statement.result, Interval(0, statement.dictionary.capacity - 1))
+                case ir.Call():
+                    for result in statement.results:
+                        self.facts.define(result, FULL[result.type])
                 case ir.Check():
                     if self.condition(statement) == FALSE:
                         return False

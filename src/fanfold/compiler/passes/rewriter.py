@@ -23,6 +23,7 @@ class Rewriter(Builder):
             ir.Check: self.visit_check,
             ir.Emit: self.visit_emit,
             ir.Intern: self.visit_intern,
+            ir.Call: self.visit_call,
             ir.If: self.visit_if,
             ir.Loop: self.visit_loop,
             ir.Spread: self.visit_spread,
@@ -70,6 +71,9 @@ class Rewriter(Builder):
 
     def visit_intern(self, intern: ir.Intern) -> None:
         self.append(replace(intern, values=self.values(intern.values)))
+
+    def visit_call(self, call: ir.Call) -> None:
+        self.append(replace(call, operands=self.values(call.operands)))
 
     def visit_if(self, branch: ir.If) -> None:
         then, otherwise = self.block(branch.then), self.block(branch.otherwise)

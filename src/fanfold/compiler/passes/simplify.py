@@ -232,6 +232,9 @@ class _Simplifier(Rewriter):
     def visit_intern(self, intern: ir.Intern) -> None:
         self.append(replace(intern, values=tuple(map(self.operand, intern.values))))
 
+    def visit_call(self, call: ir.Call) -> None:
+        self.append(replace(call, operands=tuple(map(self.operand, call.operands))))
+
     # Branches
 
     def visit_if(self, branch: ir.If) -> None:

@@ -41,6 +41,9 @@ def _mark_block(block: ir.Block, varying: set[ir.Value], uniform: Set[ir.Value])
                     varying.add(statement.result)
             case ir.Intern():
                 varying.add(statement.result)
+            case ir.Call():
+                if not varying.isdisjoint(statement.operands):
+                    varying.update(statement.results)
             case ir.If():
                 _mark_if(statement, varying, uniform)
             case ir.Loop():

@@ -64,7 +64,8 @@ class Blueprint:
 
     @property
     def symbols(self) -> list[str]:
-        return [FEED, FRAME_SLOTS, *(pairs.symbol for pairs in self.pairs.values())]
+        links = map(frame.link_to, ir.subroutines_of(self.kernel))
+        return [FEED, FRAME_SLOTS, *links, *(pairs.symbol for pairs in self.pairs.values())]
 
     def _feeder(self, place: int, accumulator: ir.Accumulator) -> Feeder:
         layout, owners = self._layout, dict(self.kernel.owners)

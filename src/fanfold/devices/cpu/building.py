@@ -66,6 +66,7 @@ def interface_of(blueprint: Blueprint) -> Interface:
         blueprint.checks,
         blueprint.watcher,
         blueprint.stops,
+        ir.subroutines_of(blueprint.kernel),
     )
 
 

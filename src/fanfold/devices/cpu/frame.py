@@ -45,6 +45,11 @@ class Status(enum.IntEnum):
     HOST_FAILED = 5  # when a dictionary called on it
 
 
+def link_to(subroutine: ir.Subroutine) -> str:
+    """The symbol in a kernel's code at which the host puts a subroutine's address."""
+    return f"link.{subroutine.name}"
+
+
 class Layout:
     """Hands out the frame's slots."""
 

@@ -100,7 +100,7 @@ class Prepared:
             code = self._codes[variant]
             if (library := _libraries.get(code.digest)) is None:
                 library = _libraries[code.digest] = jit.Library(code.image, interface.symbols)
-            self._natives[variant] = Native(interface, library)
+            self._natives[variant] = Native(interface, library, self.target)
         return self._natives[variant]
 
     def _build(self, variant: Variant) -> Interface:

@@ -6,7 +6,9 @@ import ctypes
 from typing import TYPE_CHECKING
 
 from fanfold.compiler import ir
-from fanfold.devices.cpu.frame import FEED, FRAME_SLOTS
+from fanfold.devices.cpu import subroutines
+from fanfold.devices.cpu.frame import CACHE_LINE, FEED, FRAME_SLOTS, SLOT, link_to
+from fanfold.devices.cpu.targets import Target
 from fanfold.native import jit
 from fanfold.structs import dataclass
 
@@ -28,6 +30,7 @@ class Interface:
     checks: list[ir.Check]
     watcher: int | None
     stops: bool
+    subroutines: list[ir.Subroutine]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +43,13 @@ class Code:
 class Native:
     """Ready to call."""
 
-    def __init__(self, interface: Interface, library: jit.Library) -> None:
+    def __init__(self, interface: Interface, library: jit.Library, target: Target) -> None:
         self.interface = interface
-        self.frame_slots = library.integer(FRAME_SLOTS)
+        self._callees = {each: subroutines.loaded(each, target) for each in interface.subroutines}
+        for subroutine, callee in self._callees.items():
+            library.link(link_to(subroutine), callee, subroutines.ENTRY)
+        callee_slots = (each.integer(FRAME_SLOTS) + CACHE_LINE // SLOT for each in self._callees.values())
+        self.frame_slots = library.integer(FRAME_SLOTS) + max(callee_slots, default=0)
         self.feed = library.function(FEED, *_POINTERS, ctypes.c_int64, ctypes.c_int64)
         self.pairs = {
             place: library.function(pairs.symbol, *_POINTERS, ctypes.c_int64)

@@ -10,6 +10,7 @@ import numpy as np
 from fanfold.compiler import ir, survey
 from fanfold.compiler.interpreter import CheckFailed, Machine
 from fanfold.devices.protocol import CancelFlag, Plan, Program, RecordFailed, Span
+from fanfold.library.subroutines import without_calls
 from fanfold.partials.formats import Columns, Runs
 
 # Interpreting this many statements is quicker than building a kernel for them.
@@ -43,7 +44,7 @@ def combine(
 
 
 def _interpreted(pairs: Plan, count: int) -> Columns:
-    machine, (results,) = Machine(pairs.kernel, pairs.arguments), pairs.kernel.accumulators
+    machine, (results,) = Machine(without_calls(pairs.kernel), pairs.arguments), pairs.kernel.accumulators
     assert isinstance(results, ir.Append)
     try:
         rows = [row for position in range(count) for _, _, row in machine.record(position)]

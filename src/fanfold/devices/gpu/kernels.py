@@ -16,6 +16,7 @@ from fanfold.devices.gpu.drivers.protocol import Capabilities, Function
 from fanfold.devices.gpu.runtime.context import Context
 from fanfold.devices.protocol import Plan
 from fanfold.errors import DeviceError
+from fanfold.library.subroutines import without_calls
 
 _KEPT_KERNELS = 256
 _NARROW_POSITIONS = 1 << 31
@@ -53,7 +54,7 @@ def _suits_teams(plan: Plan, uniforms: Uniforms, waves: float) -> bool:
 
 @functools.lru_cache(_KEPT_KERNELS)
 def _prepared(kernel: ir.Kernel, positions: int) -> Uniforms:
-    return Uniforms(optimize(kernel, {kernel.position: (0, positions - 1)}), positions)
+    return Uniforms(optimize(without_calls(kernel), {kernel.position: (0, positions - 1)}), positions)
 
 
 @functools.lru_cache(_KEPT_KERNELS)

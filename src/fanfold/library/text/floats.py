@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.intrinsics import at, rarely
+from fanfold.compiler.intrinsics import at, call_apart, rarely
 from fanfold.library.text.numerals import (
     MINUS,
     PLUS,
@@ -15,6 +15,7 @@ from fanfold.library.text.numerals import (
     UNDERSCORE,
     ZERO,
     digits_at,
+    in_ascii,
     is_digit,
     last_in_word,
     non_digits,
@@ -42,15 +43,24 @@ def parse_float(text: Any) -> float:
     digits = digits ^ point * (POINT ^ ZERO)
     faults = point & (point - ONE) | digits & point * 0xFF
     if rarely((faults != 0) | (count > 8) | (count <= np.int64(has_point))):
-        return _parse_any(text)
+        parser = _parse_str if isinstance(text, str) else _parse_bytes
+        value, is_valid = call_apart(parser, (np.float64, np.bool_), text.address, text.size)
+        if not is_valid:
+            raise ValueError(f"could not convert string to float: {text!r}")
+        return float(value)
     whole = digits & (point - has_point)
     significand = np.int64(value_of(digits + whole * 0xFF))  # the whole part moves up over the point
     magnitude = float(significand / at(_DIVISORS, lowest(point) >> 3))
     return -magnitude if is_negative else magnitude
 
 
-def _parse_any(text: Any) -> float:
-    is_negative, start, end = unsigned(text)
+def _parse_str(address: Any, size: Any) -> tuple[Any, Any]:
+    return _parse_bytes(*in_ascii(address, size))
+
+
+def _parse_bytes(address: Any, size: Any) -> tuple[Any, Any]:
+    """The value, and whether the text is a numeral at all."""
+    is_negative, start, end = unsigned(address, size)
     significand, here, has_point = NO_BITS, start, False
     count = decimals = dropped = np.int64(0)
     while True:
@@ -75,10 +85,11 @@ def _parse_any(text: Any) -> float:
     if (here < end) & (byte_at(here) | SMALL == ord("e")):
         here, exponent = _read_exponent(here, end)
     if rarely((here < end) | (count == 0)):
-        magnitude = _named(text, start, end)
+        magnitude, is_valid = _named(start, end)
     else:
         magnitude = nearest(Decimal(start, stop, count, exponent - decimals, significand, dropped))
-    return -magnitude if is_negative else magnitude
+        is_valid = True
+    return np.float64(-magnitude if is_negative else magnitude), np.bool_(is_valid)
 
 
 def _separates(start: Any, here: Any, end: Any) -> Any:
@@ -102,8 +113,7 @@ def _read_exponent(letter: Any, end: Any) -> tuple[Any, Any]:
     return letter if here == start else here, -value if sign == MINUS else value
 
 
-def _named(text: Any, start: Any, end: Any) -> float:
+def _named(start: Any, end: Any) -> tuple[float, bool]:
     name = (word_at(start) | EACH_BYTE * SMALL) & low_bits(8 * (end - start))
-    if (end - start > 8) | (name != _INF) & (name != _INFINITY) & (name != _NAN):
-        raise ValueError(f"could not convert string to float: {text!r}")
-    return np.nan if name == _NAN else np.inf
+    is_valid = (end - start <= 8) & ((name == _INF) | (name == _INFINITY) | (name == _NAN))
+    return np.nan if name == _NAN else np.inf, bool(is_valid)

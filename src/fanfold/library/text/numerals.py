@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fanfold.compiler.addresses import SCRATCH_BYTES, address_of
 from fanfold.compiler.intrinsics import at
 from fanfold.library.text import spaces, utf8
 from fanfold.library.text.building import Builder
@@ -42,11 +43,9 @@ def is_digit(byte: Any) -> Any:
     return np.uint64(byte - ZERO) <= 9
 
 
-def unsigned(text: Any) -> tuple[Any, Any, Any]:
-    """Whether a numeral is negative, and the ends of an ASCII copy or view without its sign and spaces."""
-    if isinstance(text, str) and not is_ascii(text):
-        text = _in_ascii(text)
-    start, end = text.address, text.end
+def unsigned(address: Any, size: Any) -> tuple[Any, Any, Any]:
+    """Whether an ASCII numeral is negative, and its ends without its sign and spaces."""
+    start, end = address, address + size
     while (start < end) & spaces.is_ascii_space(byte_at(start)):
         start = start + 1
     while start < end and spaces.is_ascii_space(byte_at(end - 1)):
@@ -55,8 +54,19 @@ def unsigned(text: Any) -> tuple[Any, Any, Any]:
     return sign == MINUS, start + ((start < end) & ((sign == MINUS) | (sign == PLUS))), end
 
 
-def _in_ascii(text: Any) -> Any:
-    built, zeros = Builder(text.size), TABLES.zeros
+class _Stretch(NamedTuple):
+    address: Any
+    end: Any
+
+
+def in_ascii(address: Any, size: Any) -> tuple[Any, Any]:
+    """The address and size of a str's numeral in ASCII digits and spaces. It is empty if too long to copy."""
+    text = _Stretch(address, address + size)
+    if is_ascii(text):
+        return address, size
+    if size > SCRATCH_BYTES:
+        return address, np.int64(0)
+    built, zeros = Builder(size), TABLES.zeros
     for code in utf8.code_points(text):
         byte = code if code < 0x80 else np.int64(ord(" ") if spaces.is_wide_space(code) else ord("?"))
         index = len(zeros) - 1
@@ -64,4 +74,4 @@ def _in_ascii(text: Any) -> Any:
             index -= 1
         digit = code - at(zeros, index)
         built.add_word(np.uint8(ZERO + digit if np.uint64(digit) <= 9 else byte), 1)
-    return built.finish(type(text))
+    return address_of(built.data), built.size

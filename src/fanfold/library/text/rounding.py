@@ -101,7 +101,7 @@ def _order(decimal: Decimal, odd: Any, exponent: Any) -> Any:
         index = np.int64(0)
         while (index < length) | (carry != 0):
             carry = carry + at(tie, index) * factor
-            tie[index] = np.uint8(carry % 10)
+            tie[min(max(int(index), 0), _TIE_DIGITS - 1)] = np.uint8(carry % 10)
             carry, index = carry // 10, index + 1
         step = min(left, 18)
         power_of_five = np.uint64(truncate(at(_EXACT_POWERS, step), np.int64) >> step)

@@ -1,4 +1,4 @@
-"""The calls of `compiler.addresses`."""
+"""The calls of `compiler.addresses`, and of the subroutines that read through addresses."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler import addresses, ir
+from fanfold.compiler import addresses, intrinsics, ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend import sequences
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.numbers import dtype_of
 from fanfold.compiler.frontend.forms.table import Forms
 from fanfold.compiler.frontend.host import from_constant
-from fanfold.compiler.frontend.scalars import as_index, cast, present
+from fanfold.compiler.frontend.scalars import as_index, as_scalar, cast, present
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Address,
@@ -23,6 +23,7 @@ from fanfold.compiler.frontend.symbols import (
     Memory,
     Scalar,
     Symbol,
+    Tuple,
     describe,
     int64,
     literal,
@@ -91,6 +92,17 @@ def _sieve(trace: Trace, address: Symbol, tables: Symbol, depth: Symbol) -> Symb
     assert isinstance(tables, Array) and isinstance(tables.storage, ir.Array)
     size: Any = sequences.constant_of(trace, depth, "the depth of a sieve")
     return Scalar(trace.builder.load(ir.Sieve(tables.storage, size), as_index(trace, address)))
+
+
+@FORMS.of(intrinsics.call_apart)
+def _call_apart(trace: Trace, function: Symbol, classes: Symbol, *numbers: Symbol) -> Symbol:
+    assert isinstance(function, Known)
+    operands = tuple(as_scalar(trace, number).value for number in numbers)
+    types = tuple(dtype_of(trace, cls) for cls in sequences.items_of(trace, classes))
+    results = tuple(map(ir.Value, types))
+    subroutine = ir.Subroutine(function.value, tuple(operand.type for operand in operands), types)
+    trace.builder.append(ir.Call(results, subroutine, operands, trace.builder.location))
+    return Tuple(tuple(map(Scalar, results)))
 
 
 @FORMS.of(addresses.store)

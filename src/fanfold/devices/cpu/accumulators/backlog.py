@@ -15,7 +15,7 @@ from fanfold.compiler import ir, survey
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.dictionary import Interner
-from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, from_memory, to_memory
+from fanfold.devices.cpu.codegen.gang import NOTHING_FAILS, Gang, Routine, from_memory, to_memory
 from fanfold.devices.cpu.codegen.hot import usual_bits
 from fanfold.devices.cpu.codegen.statements import run_block
 from fanfold.devices.cpu.codegen.text import pointer_to
@@ -25,7 +25,6 @@ from fanfold.structs import dataclass
 WIDTH = 32
 _LENGTH = 256
 _MOST_INTERNS = 2  # of one dictionary: each has a gang's code to compile
-_NOTHING_FAILS = Escape(0, "")
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,7 @@ class Backlog:
         users = self._deferred.users
         varying = varying_values(users, {*self._columns, self._deferred.intern.result})
         with routine.code.counting(count, WIDTH) as first:
-            gang = Gang(routine, WIDTH, first, _NOTHING_FAILS, {}, varying, usual_bits(users, varying))
+            gang = Gang(routine, WIDTH, first, NOTHING_FAILS, {}, varying, usual_bits(users, varying))
             gang.keep_first(count - first)
             for value, slot in self._columns.items():
                 element = stored_element(value.type)

@@ -83,6 +83,9 @@ class Escape:
     owner: Word | None = None  # within a Spread, the position of the record that runs it
 
 
+NOTHING_FAILS = Escape(0, "")
+
+
 @dataclass(frozen=True)
 class Storage:
     """A local, laid out [element][lane]. If `lane` is set, the whole gang uses that one column."""

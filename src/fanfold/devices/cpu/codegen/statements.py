@@ -9,6 +9,7 @@ from dataclasses import replace
 from fanfold.compiler import ir, survey
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
+from fanfold.devices.cpu.codegen.calls import run_call
 from fanfold.devices.cpu.codegen.divergence import Running, conjuncts, fixed_step
 from fanfold.devices.cpu.codegen.function import Variable
 from fanfold.devices.cpu.codegen.gang import Collector, Gang, to_memory
@@ -54,6 +55,8 @@ def _run(gang: Gang, statement: ir.Statement) -> None:
         case ir.Intern():
             numbering = gang.routine.numberings[statement.dictionary]
             gang.words[statement.result] = numbering.intern(gang, [*map(gang.word, statement.values)])
+        case ir.Call():
+            run_call(gang, statement)
         case ir.If() if not gang.word(statement.condition).lanes:
             _run_uniform_if(gang, statement)
         case ir.If() if statement.rare:

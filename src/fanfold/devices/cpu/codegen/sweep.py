@@ -13,10 +13,12 @@ from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, Storage
 from fanfold.devices.cpu.codegen.hot import usual_bits
 from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.statements import run_block
+from fanfold.devices.cpu.codegen.widths import parses_text
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.structs import dataclass
 
-# A body of at most this many statements gets a second copy, without masks, for full gangs.
+# A body of at most this many statements gets a second copy, without masks, for full gangs. Not so one
+# that parses text, whose loads take code for each lane.
 _COPIED_STATEMENTS = 120
 _HIGH_HALF = 32
 
@@ -98,7 +100,8 @@ class Sweep:
                         (first + self.width).intrinsic("smin", limit) if masked else first + self.width
                     )
 
-            is_copied = self.width == 1 or sum(1 for _ in ir.walk(self.body)) <= _COPIED_STATEMENTS
+            is_short = sum(1 for _ in ir.walk(self.body)) <= _COPIED_STATEMENTS
+            is_copied = self.width == 1 or (is_short and not parses_text(self.body, varying))
             if is_copied and self.width > 1 and foresight.is_worth_foreseeing(self.body, self.position):
                 # The reach doubles while all is clear, and halves down to the one gang where it is not.
                 count = (limit - begin).intrinsic("umin", reach.get()) & -self.width

@@ -36,7 +36,7 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
 
     In long dependent chains that pays even though values spill.
     """
-    hot, parses = list(hot_statements(body)), _parses_text(body, varying)
+    hot, parses = list(hot_statements(body)), parses_text(body, varying)
     if makes_text(body) or (parses and not _parses_in_step(hot, varying, target)):
         return 1
     bits = 64 if parses else max(usual_bits(body, varying), 32)
@@ -83,7 +83,7 @@ def gains_by_sharing(array: NDArray[Any], records: int, is_light: bool) -> bool:
     )
 
 
-def _parses_text(body: ir.Block, varying: Set[ir.Value]) -> bool:
+def parses_text(body: ir.Block, varying: Set[ir.Value]) -> bool:
     """Whether lanes would each be at a different place in a different text."""
     stepping = set(survey.free_values(body)) & varying  # the position, and what is a fixed way from it
     for each in hot_statements(body):

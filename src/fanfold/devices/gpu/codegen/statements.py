@@ -174,6 +174,8 @@ class Statements:
                     self._branch(statement)
                 case ir.Loop():
                     self._loop(statement)
+                case ir.Call():
+                    raise AssertionError("a GPU's kernel has its subroutines inlined")
                 case _:
                     self._delegate(statement)
 
