@@ -54,13 +54,6 @@ def test_results_that_hold_arrays_compare_whole(reducer):
     assert result != 0 and reduced(reducer, POINTS[:1]) == reduced(reducer, POINTS[:1])  # NaN variances
 
 
-def test_histograms_add_up():
-    reducer = ff.histogram(4, (-1, 1))
-    assert reduced(reducer, POINTS[:, 0]) + reduced(reducer, POINTS[:, 1]) == reduced(reducer, POINTS.ravel())
-    with pytest.raises(ff.InputError, match="the same edges"):
-        reduced(reducer, [0]) + reduced(ff.histogram(4, (-1, 2)), [0])
-
-
 def test_a_histogram_gives_numpys_pair():
     pair = reduced(ff.histogram(5, (-2, 2)), POINTS[:, 0]).to_numpy()
     np.testing.assert_equal(pair, np.histogram(POINTS[:, 0], 5, (-2, 2)))

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.intrinsics import host_only
-from fanfold.errors import InputError
 from fanfold.results.comparing import same
 
 
@@ -35,15 +34,6 @@ class Histogram(NamedTuple):
         from fanfold.results.plotting import plot
 
         return plot(self, ax, errors, style)
-
-    @host_only
-    def __add__(self, other: Any) -> Any:
-        if not isinstance(other, Histogram):
-            return tuple.__add__(self, other)
-        if self.values.shape != other.values.shape or not same(self.edges, other.edges):
-            raise InputError(f"only histograms with the same edges add up: {self._brief()}, {other._brief()}")
-        counts = (name for name in self._fields if name != "edges")
-        return self._replace(**{name: getattr(self, name) + getattr(other, name) for name in counts})
 
     @host_only
     def __eq__(self, other: object) -> bool:
