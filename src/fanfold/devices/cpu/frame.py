@@ -128,6 +128,9 @@ class Packer:
             address = _pointer_at(id(argument) + _DATA_OFFSET).value or 0
             if argument.flags.forc:
                 fields += address, address, address + argument.nbytes
+            elif argument.ndim == 1:  # such as a field of records, for which `byte_bounds` is slow
+                reach = (len(argument) - 1) * argument.strides[0]
+                fields += address, address + min(reach, 0), address + max(reach, 0) + argument.itemsize
             else:
                 fields += address, *byte_bounds(argument)
         return self._struct.pack(*fields)
