@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from cpu_sketches import SHAPES, Sketch, assert_agree, awkward, meaning, on_cpu, run
 
+import fanfold as ff
 from fanfold.compiler import ir
 from fanfold.compiler.builder import constant
 from fanfold.compiler.types import Type, type_of_dtype
@@ -246,3 +247,21 @@ def test_queues_wrap_round_under_gangs_of_two_widths(keys):
             accumulator.feed(span)
         for part in accumulator.drain():
             assert np.array_equal(wide.floats([(part, 0)], keys), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.bool_])
+def test_long_arrays_are_collected_by_a_loop(dtype):
+    def rows(row):
+        changed = row.copy()
+        for index in range(0, len(row), 7):
+            if row[index]:
+                changed[index] = row[1]
+        yield row[0], changed, row[::-2]
+        if row[2]:
+            changed[0] = row[3]
+            yield row[1], changed, row[1::2]
+
+    data = np.random.default_rng(1).integers(0, 3, (150, 60)).astype(dtype)
+    job = ff.Job(rows, ff.collect)
+    for found, known in zip(job(data, on=ff.cpu(threads=2)), job(data, on="python"), strict=True):
+        np.testing.assert_array_equal(found, known, strict=True)

@@ -23,6 +23,7 @@ from fanfold.devices.cpu.codegen.function import Module
 from fanfold.devices.cpu.codegen.gang import ArrayWords, Routine, from_memory
 from fanfold.devices.cpu.codegen.memory import allocate
 from fanfold.devices.cpu.codegen.remarks import Remarks
+from fanfold.devices.cpu.codegen.strips import Strip, find_strips
 from fanfold.devices.cpu.codegen.sweep import Sweep, find_rows
 from fanfold.devices.cpu.codegen.text import makes_text
 from fanfold.devices.cpu.codegen.words import Word, stored_element
@@ -58,6 +59,7 @@ class Blueprint:
         }
         self.remarks = Remarks()  # filled in by `source`
         self._summarised = summary_feeders(kernel, self._layout)
+        self._strips: dict[ir.Value, Strip] = {}
         self._banks = find_banks(kernel)
         self._banked: dict[int, KeyedFloats] = {}
         self.feeders = [self._feeder(place, each) for place, each in enumerate(kernel.accumulators)]
@@ -87,11 +89,13 @@ class Blueprint:
                 return LeastRow(accumulator, layout)
             case ir.Least():
                 return LeastHeaps(accumulator, layout)
-            case ir.Append() if has_a_row_each(self.kernel, place):
-                return PlacedRows(accumulator, layout)
             case ir.Append():
+                columns, strips = find_strips(self.kernel, place)
+                self._strips.update((result, strip) for strip in strips for result in strip.results)
+                if not strips and has_a_row_each(self.kernel, place):
+                    return PlacedRows(accumulator, layout)
                 sorts = self.variant.width > 1 and is_interleaved(self.kernel, place)
-                return AppendRows(accumulator, sorts, owner, layout)
+                return AppendRows(accumulator, sorts, owner, layout, columns)
             case ir.Dictionary():
                 return self._interners[place]
             case ir.Fold(keys=None):
@@ -128,6 +132,7 @@ class Blueprint:
             value for block in self._blocks for value in (*survey.reads(block.statements), *block.outputs)
         }
         routine = Routine(code, memory, packed, cancel, self._layout, numbers, self._failure_slots, used)
+        routine.strips = self._strips
         routine.sinks.update(zip(self.kernel.accumulators, self.feeders, strict=True))
         routine.numberings.update((each.dictionary, each) for each in self._interners.values())
         with code.prologue():

@@ -12,6 +12,7 @@ from fanfold.devices.cpu.accumulators import heap
 from fanfold.devices.cpu.accumulators.tally import Feeder, Owner, Tally
 from fanfold.devices.cpu.codegen.gang import Gang, to_memory
 from fanfold.devices.cpu.codegen.lines import Line
+from fanfold.devices.cpu.codegen.text import pointer_to
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.partials.formats import Columns, Runs
 
@@ -22,14 +23,26 @@ _FIRST_CAPACITY = 1024
 
 class AppendRows(Feeder):
     def __init__(
-        self, accumulator: ir.Append, sorts: bool, owner: Owner | None, layout: frame.Layout
+        self,
+        accumulator: ir.Append,
+        sorts: bool,
+        owner: Owner | None,
+        layout: frame.Layout,
+        strips: Sequence[range] = (),
     ) -> None:
-        """If it `sorts`, rows arrive out of order, and are put right by their positions."""
+        """If it `sorts`, rows arrive out of order, and are put right by their positions.
+
+        Each of the `strips` is kept as one column, with all of its elements for a row together.
+        """
         assert not (sorts and accumulator.texts)
         self.sorts, self.texts, self._owner = sorts, accumulator.texts, owner
-        self.types = [type for place, type in enumerate(accumulator.types) if place not in self.texts]
-        self.types += [Type.I64] * sorts
-        self.row_bytes = sum(type.bits // 8 for type in self.types)
+        left_out = {*self.texts, *(place for strip in strips for place in strip[1:])}
+        self._places = [place for place in range(len(accumulator.types)) if place not in left_out]
+        lengths = {strip[0]: len(strip) for strip in strips}
+        self.types = [accumulator.types[place] for place in self._places] + [Type.I64] * sorts
+        self.lengths = [lengths.get(place, 1) for place in self._places] + [1] * sorts
+        self._sizes = [type.bits // 8 * length for type, length in zip(self.types, self.lengths, strict=True)]
+        self.row_bytes = sum(self._sizes)
         self.arenas = _COLUMNS + len(self.types)
         self._slots = self.arenas + len(self.texts) * heap.ARENA_SLOTS
         self._slot = layout.reserve(self._slots)
@@ -38,10 +51,16 @@ class AppendRows(Feeder):
         code, state = gang.code, gang.routine.frame.slot(self._slot)
         for number, place in enumerate(self.texts):
             self._copy_texts(gang, state.slot(self.arenas + number * heap.ARENA_SLOTS), *values[place:][:2])
-        values = [word for place, word in enumerate(values) if place not in self.texts]
+        steps = {
+            number: values[place + 1] for number, place in enumerate(self._places) if self.lengths[number] > 1
+        }
+        values = [values[place] for place in self._places]
         if self.sorts:
             values.append(Line.of(gang.first, 1).vector(gang.width))
-        words = [to_memory(word, type) for word, type in zip(values, self.types, strict=True)]
+        words = [
+            word if number in steps else to_memory(word, self.types[number])
+            for number, word in enumerate(values)
+        ]
         count = state.slot(_COUNT).load("i64")
         with code.when((count + gang.width).gt(state.slot(_CAPACITY).load("i64")), likely=False):
             self._grow(state)
@@ -67,12 +86,20 @@ class AppendRows(Feeder):
         def compressed() -> Word:
             readers, end = [gang.by_lane(word) for word in words], code.holding(count)
             with gang.each_lane() as lane:
-                for column, word, read in zip(columns, words, readers, strict=True):
-                    column.at(end.get(), word.element).store(read(lane))
+                for number, (column, read) in enumerate(zip(columns, readers, strict=True)):
+                    target = column.at(end.get() * self._sizes[number])
+                    if number in steps:
+                        _copy_strip(
+                            target, read(lane), steps[number], self.types[number], self.lengths[number]
+                        )
+                    else:
+                        target.store(read(lane))
                 end.set(end.get() + 1)
             return end.get()
 
-        if gang.mask is None:
+        if steps:
+            end = compressed()
+        elif gang.mask is None:
             end = whole()
         elif code.target.mask_registers and gang.width >= 8 and all(word.bits >= 32 for word in words):
             end = packed()
@@ -92,11 +119,17 @@ class AppendRows(Feeder):
 
     def _grow(self, state: Word) -> None:
         capacity = state.slot(_CAPACITY).update(lambda old: (old * 2).intrinsic("smax", _FIRST_CAPACITY))
-        for place, type in enumerate(self.types, _COLUMNS):
-            heap.resize(state.slot(place), capacity * (type.bits // 8), frame.Status.OUT_OF_MEMORY)
+        for place, size in enumerate(self._sizes, _COLUMNS):
+            heap.resize(state.slot(place), capacity * size, frame.Status.OUT_OF_MEMORY)
 
     def open(self, memory: frame.Memory) -> Tally:
         return _AppendTally(self, memory[self._slot : self._slot + self._slots])
+
+
+def _copy_strip(target: Word, address: Word, step: Word, type: Type, length: int) -> None:
+    element, source = f"i{type.bits}", pointer_to(address)
+    with target.code.counting(length) as index:
+        target.at(index, element).store(source.at(index * step).load(element, aligned=False))
 
 
 def _compress(word: Word, mask: Word) -> Word:
@@ -137,12 +170,13 @@ class _AppendTally(Tally):
         count, _, *addresses = self._state[: self._rows.arenas].tolist()
         self._state[_COUNT] = 0
         columns = [
-            heap.copy_of(address, count, type.dtype)
-            for address, type in zip(addresses, self._rows.types, strict=True)
+            heap.copy_of(address, count, type.dtype if length == 1 else (type.dtype, length))
+            for address, type, length in zip(addresses, self._rows.types, self._rows.lengths, strict=True)
         ]
         if self._rows.sorts:
             order = columns.pop().argsort(kind="stable")
             columns = [column[order] for column in columns]
+        columns = [each for column in columns for each in (column.T.copy() if column.ndim > 1 else [column])]
         for place, arena in zip(self._rows.texts, self._arenas, strict=True):
             columns.insert(place, heap.take_texts(arena))
         self._runs.append((start, tuple(columns)))

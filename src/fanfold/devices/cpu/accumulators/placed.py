@@ -15,7 +15,6 @@ from fanfold.compiler import ir
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.accumulators.tally import Feeder, Tally
-from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.gang import Gang, to_memory
 from fanfold.devices.cpu.codegen.words import Word
 from fanfold.partials.formats import Columns, Runs
@@ -24,8 +23,6 @@ from fanfold.partials.formats import Columns, Runs
 _START, _COLUMNS = 0, 1
 # Less than this is quickly copied. More may be far beyond what a job that stops early will need.
 _SHEET_BYTES = range(1 << 18, 1 << 30)
-# More columns than this are staged together, and copied out by a loop.
-_UNROLLED_COLUMNS = 16
 _PREFETCH_BYTES = 4096
 
 
@@ -43,44 +40,33 @@ class PlacedRows(Feeder):
         self._slot = layout.reserve(_COLUMNS + len(self.types))
 
     def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
-        code, state = gang.code, gang.routine.frame.slot(self._slot)
+        state = gang.routine.frame.slot(self._slot)
         row = gang.first - state.slot(_START).load("i64")
-        words = [
-            to_memory(word, type).broadcast(gang.width) for word, type in zip(values, self.types, strict=True)
-        ]
-        words = [word.ne(word).select(word.like(math.nan), word) if word.is_float else word for word in words]
-        is_many = len(words) > _UNROLLED_COLUMNS and len({word.bits for word in words}) == 1
-        if gang.records is None and not is_many:
-            for place, word in enumerate(words, _COLUMNS):
-                target = state.slot(place).load("ptr").at(row, word.element)
+        for place, (word, type) in enumerate(zip(values, self.types, strict=True), _COLUMNS):
+            word = to_memory(word, type).broadcast(gang.width)
+            word = word.ne(word).select(word.like(math.nan), word) if word.is_float else word
+            target, size = state.slot(place).load("ptr").at(row, word.element), word.bits // 8
+            if gang.records is None:
                 target.store(word)
-                for line in range(gang.width * word.bits // 8 // frame.CACHE_LINE):
+                for line in range(gang.width * size // frame.CACHE_LINE):
                     target.at(_PREFETCH_BYTES + line * frame.CACHE_LINE).prefetch()
-            return
-        # Another thread may own the rows after the last record.
-        groups = [(0, words)] if is_many else [(place, [word]) for place, word in enumerate(words)]
-        for place, group in groups:
-            size = group[0].bits // 8
-            stage = gang.routine.scratch(len(group) * gang.width * size)
-            for number, word in enumerate(group):
-                stage.at(number * gang.width * size).store(word)
-            extent = code.constant("i64", len(group)), row * size, (gang.last_lane + 1) * size
-            code.run(_copy_out, state.slot(_COLUMNS + place), stage, *extent, pitch=gang.width * size)
+            else:
+                _store_first(target, word, gang)
 
     def open(self, memory: frame.Memory) -> Tally:
         return PlacedTally(self.types, memory[self._slot : self._slot + _COLUMNS + len(self.types)])
 
 
-def _copy_out(
-    code: Function, columns: Word, stage: Word, count: Word, offset: Word, size: Word, *, pitch: int
-) -> None:
-    with code.counting(count) as place:
-        source, target = stage.at(place * pitch), columns.slot(place).load("ptr").at(offset)
-        code.either(
-            size.eq(pitch),
-            lambda: target.store(source.load("i8", pitch)),
-            lambda: code.copy(target, source, size),
-        )
+def _store_first(target: Word, word: Word, gang: Gang) -> None:
+    """Another thread may own the rows after the last record."""
+    assert gang.records is not None
+    code, records = gang.code, gang.records
+    code.either(
+        records.eq(gang.width),
+        lambda: target.store(word),
+        lambda: code.copy(target, gang.spill(word).address, records * (word.bits // 8)),
+        likely=True,
+    )
 
 
 class Sheet:

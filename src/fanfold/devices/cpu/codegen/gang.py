@@ -13,6 +13,7 @@ from fanfold.devices.cpu.codegen.arithmetic import compute
 from fanfold.devices.cpu.codegen.function import Function
 from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.remarks import Remarks
+from fanfold.devices.cpu.codegen.strips import Strip
 from fanfold.devices.cpu.codegen.words import Word, element_of
 from fanfold.devices.cpu.frame import Layout, Status
 from fanfold.structs import dataclass
@@ -63,6 +64,7 @@ class Routine:
     tables: dict[ir.Table, str] = field(default_factory=dict)
     sinks: dict[ir.Accumulator, Sink] = field(default_factory=dict)
     numberings: dict[ir.Dictionary, Numbering] = field(default_factory=dict)
+    strips: dict[ir.Value, Strip] = field(default_factory=dict)  # by the result of each of their loads
     hoisted: dict[object, list[Word]] = field(default_factory=dict)
     remarks: Remarks = field(default_factory=Remarks)
 

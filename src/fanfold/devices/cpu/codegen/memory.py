@@ -11,6 +11,7 @@ from fanfold.devices.cpu.codegen.lines import Line
 from fanfold.devices.cpu.codegen.permutes import look_in_registers
 from fanfold.devices.cpu.codegen.remarks import Cost
 from fanfold.devices.cpu.codegen.sieve import sift
+from fanfold.devices.cpu.codegen.strips import Strip
 from fanfold.devices.cpu.codegen.text import (
     SHUFFLED_BYTES,
     SMALLEST_PAGE,
@@ -45,6 +46,9 @@ def _padding(buffer: ir.Table | ir.Local) -> int:
 
 def run_load(gang: Gang, load: ir.Load) -> None:
     buffer = load.buffer
+    if strip := gang.routine.strips.get(load.result):
+        gang.words[load.result] = _describe_strip(gang, load, strip)
+        return
     if isinstance(buffer, ir.Sieve):
         gang.words[load.result] = sift(gang, buffer, load.index)
         return
@@ -61,6 +65,18 @@ def run_load(gang: Gang, load: ir.Load) -> None:
     if isinstance(buffer, ir.Array) and buffer.swapped and word.bits > 8:
         word = word.bitcast(f"i{word.bits}").intrinsic("bswap").bitcast(word.element)
     gang.words[load.result] = from_memory(word, buffer.type)
+
+
+def _describe_strip(gang: Gang, load: ir.Load, strip: Strip) -> Word:
+    buffer = load.buffer
+    assert isinstance(buffer, ir.Array | ir.Local)
+    start, unit = _addressing(gang, buffer)
+    if load.result is not strip.results[0]:
+        return gang.code.constant("i64", strip.step * unit)
+    address = start.cast("ptrtoint", "i64") + gang.word(load.index).resize("i64") * unit
+    if isinstance(buffer, ir.Local) and gang.width > 1 and gang.storage[buffer].lane is None:
+        address += gang.code.sequence("i64", range(gang.width)) * (buffer.type.bits // 8)
+    return address
 
 
 def run_store(gang: Gang, store: ir.Store) -> None:

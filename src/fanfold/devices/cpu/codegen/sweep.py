@@ -8,7 +8,7 @@ from fanfold.compiler import ir
 from fanfold.compiler.passes.uniformity import varying_values
 from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
-from fanfold.devices.cpu.codegen import foresight
+from fanfold.devices.cpu.codegen import clearance
 from fanfold.devices.cpu.codegen.gang import Escape, Gang, Routine, Storage
 from fanfold.devices.cpu.codegen.hot import usual_bits
 from fanfold.devices.cpu.codegen.lines import Line
@@ -54,7 +54,7 @@ class Sweep:
         """
         code = self.routine.code
         position, end = code.holding(start), code.holding(stop)
-        reach = code.holding(start.like(foresight.FURTHEST))
+        reach = code.holding(start.like(clearance.FURTHEST))
         escape, done = Escape(self.record, code.label("failed"), self.owner), code.label("swept")
         highs = _high_halves(self.body, self.position)
         uniform = highs | (self.rows.quotients if self.rows else frozenset())
@@ -92,7 +92,7 @@ class Sweep:
                         with code.when(self.stopped(first), likely=False):
                             code.escape(done)
                     gang = gang_at(first)
-                    gang.foreseen = foresight.moved_on(foreseen or {}, first - begin)
+                    gang.foreseen = clearance.moved_on(foreseen or {}, first - begin)
                     if masked:
                         gang.keep_first(limit - first)
                     run_block(gang, self.body)
@@ -102,15 +102,15 @@ class Sweep:
 
             is_short = sum(1 for _ in ir.walk(self.body)) <= _COPIED_STATEMENTS
             is_copied = self.width == 1 or (is_short and not parses_text(self.body, varying))
-            if is_copied and self.width > 1 and foresight.is_worth_foreseeing(self.body, self.position):
+            if is_copied and self.width > 1 and clearance.is_worth_foreseeing(self.body, self.position):
                 # The reach doubles while all is clear, and halves down to the one gang where it is not.
                 count = (limit - begin).intrinsic("umin", reach.get()) & -self.width
                 with code.when(count.ne(0), likely=True):
-                    clear, foreseen = foresight.foresee(gang_at(begin), self.body, count)
+                    clear, foreseen = clearance.foresee(gang_at(begin), self.body, count)
                     with code.when(clear, likely=True):
                         gangs(begin + count, masked=False, foreseen=foreseen)
                         reach.set(
-                            reach.get().intrinsic("umax", (count * 2).intrinsic("umin", foresight.FURTHEST))
+                            reach.get().intrinsic("umax", (count * 2).intrinsic("umin", clearance.FURTHEST))
                         )
                         code.escape(stretches.head)
                     reach.set((count >> 1).intrinsic("umax", self.width))
