@@ -3,9 +3,12 @@ import pytest
 from cpu_sketches import Sketch, assert_agree, awkward
 from guard_pages import beside_guard_page
 
+import fanfold as ff
 from fanfold.compiler import ir
 from fanfold.compiler.builder import TRUE, constant
 from fanfold.compiler.types import Type
+from fanfold.devices.cpu.device import Cpu
+from fanfold.devices.cpu.targets import runnable_targets
 
 COUNT = 131
 SPANS = [(0, 1), (1, 64), (64, COUNT)]
@@ -112,3 +115,19 @@ def test_positions_divided_into_rows(columns):
     ys, xs = (k.array(beside_guard_page(np.arange(n * 1.0), "end")) for n in (4, columns))
     k.collect(k.load(ys, k("floordiv", k.position, length)), k.load(xs, k("mod", k.position, length)))
     assert_agree(k, [(0, 3), (3, 4 * columns)])
+
+
+@pytest.mark.parametrize("target", runnable_targets())
+def test_an_element_that_is_read_and_then_replaced(target):
+    def shuffled(seed):
+        cards = np.arange(32, dtype=np.int32)
+        for i in range(32):
+            j, k = (seed * 7 + i * i) & 31, (seed + i) & 31
+            cards[i], cards[j] = cards[j], cards[i]
+            if seed & i & 1:
+                marked = cards[0] + 100
+                cards[k], cards[j] = cards[j], marked
+        return cards
+
+    found = ff.mapreduce(shuffled, ff.collect, range(200), on=Cpu(1, target))
+    np.testing.assert_array_equal(found, [shuffled(seed) for seed in range(200)])

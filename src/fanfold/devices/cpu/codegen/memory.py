@@ -92,12 +92,32 @@ def run_store(gang: Gang, store: ir.Store) -> None:
         word = word.broadcast(gang.width)
         address.store(gang.masked(word, address.load(word.element, gang.width)) if gang.diverged else word)
     else:
-        gang.routine.remarks.note(Cost.SCATTER)
-        if gang.diverged or not _stays_inside(gang, store.index, local.size):
-            index = gang.masked(index, local.size)
-        target, read = _lane_addresses(gang, local, index), gang.by_lane(word)
+        target, read = _scattered(gang, store), gang.by_lane(word)
         for lane in range(gang.width):
             target(lane).store(read(lane))
+
+
+def run_exchange(gang: Gang, load: ir.Load, store: ir.Store) -> None:
+    local = store.buffer
+    if not gang.word(store.index).lanes or gang.storage[local].lane is not None:
+        run_load(gang, load)
+        run_store(gang, store)
+        return
+    target, read = _scattered(gang, store), gang.by_lane(to_memory(gang.word(store.value), local.type))
+    old = gang.code.poison(stored_element(local.type), gang.width)
+    for lane in range(gang.width):
+        address = target(lane)
+        old = old.with_lane(lane, address.load(old.element))
+        address.store(read(lane))
+    gang.words[load.result] = from_memory(old, local.type)
+
+
+def _scattered(gang: Gang, store: ir.Store) -> Callable[[int], Word]:
+    gang.routine.remarks.note(Cost.SCATTER)
+    local, index = store.buffer, gang.word(store.index)
+    if gang.diverged or not _stays_inside(gang, store.index, local.size):
+        index = gang.masked(index, local.size)
+    return _lane_addresses(gang, local, index)
 
 
 def _store_shared(gang: Gang, store: ir.Store, word: Word) -> None:

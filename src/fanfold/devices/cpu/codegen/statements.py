@@ -11,9 +11,10 @@ from fanfold.compiler.types import Type
 from fanfold.devices.cpu import frame
 from fanfold.devices.cpu.codegen.calls import run_call
 from fanfold.devices.cpu.codegen.divergence import Running, conjuncts, fixed_step
+from fanfold.devices.cpu.codegen.exchanges import Exchange, with_exchanges
 from fanfold.devices.cpu.codegen.function import Variable
 from fanfold.devices.cpu.codegen.gang import Collector, Gang, to_memory
-from fanfold.devices.cpu.codegen.memory import run_load, run_store
+from fanfold.devices.cpu.codegen.memory import run_exchange, run_load, run_store
 from fanfold.devices.cpu.codegen.operations import run_op
 from fanfold.devices.cpu.codegen.ordering import in_order_of_need
 from fanfold.devices.cpu.codegen.remarks import Cost
@@ -27,7 +28,11 @@ _STALL_STEPS = 1 << 22
 
 
 def run_block(gang: Gang, block: ir.Block) -> list[Word]:
-    for statement in in_order_of_need(block):
+    for statement in with_exchanges(in_order_of_need(block), gang.varying):
+        if isinstance(statement, Exchange):
+            gang.routine.remarks.writing = statement.store
+            run_exchange(gang, *statement)
+            continue
         results = ir.results_of(statement)
         gang.code.name_after(results[0].name if results else "")
         if isinstance(statement, ir.Op):
