@@ -39,7 +39,6 @@ from fanfold.reducers import (
     stats,
     sum,
 )
-from fanfold.results import KeyedResult
 from fanfold.scheduling.report import Report, Result
 
 # Most programs use few of these, and together they would double the time that importing takes.
@@ -51,6 +50,7 @@ if TYPE_CHECKING:
     from fanfold.inputs.tables.table import table
     from fanfold.library.patterns import Patterns, patterns
     from fanfold.reducers import Histogram, LawWarning, by_key, group, histogram, reducer, top
+    from fanfold.results import KeyedResult
 else:
     lazy.load_on_demand(
         globals(),
@@ -62,6 +62,7 @@ else:
             "fanfold.inputs.tables.table": ["table"],
             "fanfold.library.patterns": ["Patterns", "patterns"],
             "fanfold.reducers": ["Histogram", "LawWarning", "by_key", "group", "histogram", "reducer", "top"],
+            "fanfold.results": ["KeyedResult"],
         },
     )
 

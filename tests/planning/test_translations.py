@@ -115,3 +115,15 @@ def test_the_cache_is_bounded(made, monkeypatch):
         for k in range(3):
             assert job(range(1), params={"k": ff.const(k)}, on=Interpreter()) == k + number
     assert [len(entries) for entries in translations._cache.values()] == [2, 2, 2]
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_cycle_collector_is_left_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        assert ff.mapreduce(helper, ff.sum, range(3)) == 3
+        with pytest.raises(ff.CompileError):
+            ff.mapreduce(lambda i: open(i), ff.sum, range(3))
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -31,6 +31,11 @@ class Reinforced(Cpu):
 
 
 _EVERY_CORE = Cpu()
+# Asking os.environ for a name that it lacks raises twice inside, and would be a tenth of a brief job.
+_ENVIRONMENT = os.environ
+_SETTINGS, _SETTING = vars(os.environ).get("_data", os.environ), "FANFOLD_ON"
+if _SETTINGS is not os.environ:
+    _SETTING = os.environ.encodekey(_SETTING)
 _MOST_PROCESSES = 1024
 _KNOWN = 'The devices are "cpu", "cuda", "cuda:1", "opencl", "fpga", "mpi" and "python".'
 
@@ -107,7 +112,7 @@ def choice_of(on: Any) -> Hashable | None:
     if on is None:
         if inside_mapper.get():
             return None
-        if not (on := os.environ.get("FANFOLD_ON")):
+        if (os.environ is _ENVIRONMENT and _SETTING not in _SETTINGS) or not (on := os.getenv("FANFOLD_ON")):
             return "default"
     return on if type(on) is Cpu or (type(on) is str and on == "cpu") else None
 

@@ -16,7 +16,7 @@ from fanfold.inputs.missing import refuse_masked, refuse_nulls
 from fanfold.structs import dataclass
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # not frozen, which would slow every brief job
 class Elements:
     """The elements, rows or structured records of an array; in plain Python, the items of any sequence."""
 

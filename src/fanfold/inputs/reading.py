@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fanfold import results
 from fanfold.compiler.snapshot import Snapshot, unchanging
 from fanfold.dlpack import borrow, is_on_gpu
 from fanfold.errors import ArgumentError, InputError
@@ -24,7 +25,6 @@ from fanfold.inputs.products import Product, product_source
 from fanfold.inputs.ranges import range_source
 from fanfold.inputs.source import Made, SideBySide, Source, Whole, common_length, side_by_side
 from fanfold.inputs.trials import Trials
-from fanfold.results import KeyedResult
 
 _LONGEST_PATH = 4096
 _SHORT_LIST = 256
@@ -51,7 +51,7 @@ def as_source(value: Any, *, compiled: bool) -> Source:
             return product_source([as_source(factor, compiled=compiled) for factor in value.inputs])
         case Snapshot():
             return value.converted(_constant_source) if compiled else as_source(value.value, compiled=False)
-        case KeyedResult():
+        case Mapping() if isinstance(value, results.KeyedResult):
             from fanfold.inputs.keyed import keyed_source
 
             return keyed_source(value, compiled=compiled)

@@ -29,7 +29,7 @@ class Source(Protocol):
         """
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # not frozen, which would slow every brief job
 class SideBySide:
     sources: tuple[Source, ...]
     length: int | None
@@ -48,7 +48,11 @@ class SideBySide:
 def side_by_side(sources: Sequence[Source]) -> Source:
     if len(sources) == 1:
         return sources[0]
-    return SideBySide(tuple(sources), common_length([source.length for source in sources]))
+    length = sources[0].length
+    for source in sources[1:]:
+        if source.length != length:
+            length = common_length([source.length for source in sources])
+    return SideBySide(tuple(sources), length)
 
 
 def common_length(lengths: Iterable[int | None]) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -16,6 +17,7 @@ from fanfold.errors import InputError
 from fanfold.inputs.source import Source
 from fanfold.partials.formats import Columns
 from fanfold.planning.call import Call
+from fanfold.planning.pausing import collector_paused
 from fanfold.planning.translations import Translated, translated
 from fanfold.scheduling.latecomers import Latecomers
 from fanfold.scheduling.work import Loaded
@@ -87,7 +89,10 @@ class CompiledWork(KernelWork):
         in_pieces: bool = False,
     ) -> None:
         self.roots = Roots(source=source, mapper=call.mapper, params=call.params, reducer=call.reducer)
-        super().__init__(*translated(self.roots, call.nested), devices, positions, in_pieces)
+        # Other devices may take minutes to load, and make garbage all the while.
+        is_quick = len(devices) == 1 and isinstance(devices[0], Cpu)
+        with collector_paused() if is_quick else contextlib.nullcontext():
+            super().__init__(*translated(self.roots, call.nested), devices, positions, in_pieces)
 
     def arguments_for(self, source: Source) -> Arguments:
         arguments = self.entry.translation.rebind(self.roots._replace(source=source), self.arguments)

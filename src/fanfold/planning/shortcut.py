@@ -15,7 +15,7 @@ from fanfold import dlpack
 from fanfold.devices.protocol import Arguments, Cancelled, RecordFailed, Rerun
 from fanfold.planning.translations import known
 from fanfold.reducers.base import Gathered, Outline, Reducer
-from fanfold.scheduling.pace import is_safe_alone, seconds_alone
+from fanfold.scheduling.pace import most_unwatched, seconds_alone
 from fanfold.scheduling.watchdog import watchdog
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Shortcut:
         self._make = make
         self._outline = outline
         self._patience = _LENIENCE * seconds
-        self._cost = cost
+        self._most_unwatched = most_unwatched(cost)
         self._idle: list[Rerun] = []  # each thread takes one, and gives it back unless it has failed
 
     def value(self, arguments: Arguments, records: int, reducer: Reducer) -> Any:
@@ -69,8 +69,7 @@ class Shortcut:
         except IndexError:
             rerun = self._make()
         deadline = perf_counter() + self._patience
-        is_watched = not is_safe_alone(records, self._cost)
-        rerun.cancel.value = 0
+        is_watched = records > self._most_unwatched
         try:
             if is_watched and not watchdog.watch(rerun.cancel, deadline):
                 return DECLINED

@@ -54,11 +54,9 @@ class Pace:
 
 def is_tiny(records: int, cost: int | None, rate: float) -> bool:
     """Whether these records are best run on the calling thread, where nothing can interrupt them."""
-    return (
-        cost is not None
-        and is_safe_alone(records, cost)
-        and (records <= TINY_SECONDS * (rate or GUESSED_OPERATIONS_PER_SECOND / cost))
-    )
+    if cost is None or records > most_unwatched(cost):
+        return False
+    return records <= TINY_SECONDS * (rate or GUESSED_OPERATIONS_PER_SECOND / cost)
 
 
 def is_brief(records: int, cost: int | None, rate: float) -> bool:
@@ -71,9 +69,9 @@ def workers_worth_waking(records: int, rate: float) -> int:
     return max(math.isqrt(int(records / rate / WORKER_SECONDS)), 2)
 
 
-def is_safe_alone(records: int, cost: int | None) -> bool:
-    """Whether these records must end soon, whatever their rate has been."""
-    return cost is not None and records * cost <= TINY_OPERATIONS
+def most_unwatched(cost: int | None) -> int:
+    """How many records are sure to end soon, whatever their rate has been."""
+    return 0 if cost is None else TINY_OPERATIONS // cost
 
 
 def seconds_alone(workers: int) -> float:

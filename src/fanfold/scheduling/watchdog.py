@@ -29,6 +29,7 @@ class _Watchdog:
 
     def watch(self, flag: CancelFlag, deadline: float) -> bool:
         """Set the flag soon after this `time.perf_counter()`. False if no thread can be had for that."""
+        flag.value = 0
         self._deadlines[id(flag)] = flag, deadline
         self._idle_rounds = 0
         return self._is_awake or self._wake()

@@ -65,6 +65,8 @@ def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
             return usable(fields.items[fields.keys.index(name)])
         case Slice() if name in ("start", "stop", "step"):
             return usable(getattr(owner, name))
+        case Live(value) if method := host.fixed_method(trace, value, name):
+            return Method(Known(method), owner)
         case Known() | Live():
             try:
                 return usable(host.member(trace, owner, name, host.attribute(name)))

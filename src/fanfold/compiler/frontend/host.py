@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import math
 import operator
 from collections.abc import Hashable
@@ -241,6 +242,14 @@ def _converted(trace: Trace, index: int) -> Symbol | None:
         reads.guard(converted, "not isinstance({0}, {1})", StandIn)
         return None
     return _from_live(trace, converted)
+
+
+def fixed_method(trace: Trace, value: object, name: str) -> FunctionType | None:
+    """A method of one of fanfold's own classes, which a warm call need not look up again."""
+    if not is_library(type(value).__module__) or name in getattr(value, "__dict__", ()):
+        return None
+    found = inspect.getattr_static(type(value), name, None)
+    return found if _is_fixed_function(trace, found) else None
 
 
 def _is_fixed_function(trace: Trace, value: object) -> bool:

@@ -135,6 +135,7 @@ class CpuAccumulator:
         self._memory = frame.zeros(native.frame_slots)
         self._addresses = frame.address_of(self._memory), ctypes.addressof(cancel)
         self._tallies = self._open_tallies()
+        self._tending = [tally for tally in self._tallies if _tends_feeds(type(tally))]
         self._placed = {place: each for place, each in enumerate(self._tallies) if type(each) is PlacedTally}
 
     def _open_tallies(self) -> list[Tally]:
@@ -164,7 +165,7 @@ class CpuAccumulator:
         native, tallies = self._native, self._tallies
         if native.interface.watcher is not None:
             self._memory[native.interface.watcher] = stalls.UNHEEDED
-        for tally in tallies:
+        for tally in self._tending:
             tally.before_feed()
         if self._placed:
             for placed in self._placed.values():
@@ -172,7 +173,7 @@ class CpuAccumulator:
         memory, cancel = self._addresses
         if status := native.feed(memory, packed, cancel, 0, positions):
             raise self._error(status)
-        for tally in tallies:
+        for tally in self._tending:
             tally.after_feed(0)
         return tuple([tally.drain() for tally in tallies])
 
@@ -206,6 +207,10 @@ class CpuAccumulator:
         if status == frame.Status.OUT_OF_MEMORY:
             return MemoryError("no memory is left for the values that the job collects")
         return _failure(self._native, self._memory)
+
+
+def _tends_feeds(kind: type[Tally]) -> bool:
+    return kind.before_feed is not Tally.before_feed or kind.after_feed is not Tally.after_feed
 
 
 def _failure(native: Native, memory: frame.Memory) -> RecordFailed:
