@@ -29,6 +29,7 @@ CACHE_LINE = 64
 _MAPPED_BYTES = 1 << 17
 _HUGE_PAGE = 2 << 20
 _SMALL_PAGED = 1 << 16
+_MOST_RECYCLED = 32 << 20  # by glibc
 
 # The symbols that every kernel has.
 FEED, FRAME_SLOTS = "feed", "frame_slots"
@@ -91,6 +92,17 @@ def zeros(slots: int, *, dense: int = 0) -> Memory:
 
 def growing(slots: int) -> Memory:
     return zeros(slots, dense=slots)
+
+
+def whole(slots: int) -> Memory:
+    """Zeros that will all be used. Those of a middling size lie on huge pages, in memory from malloc.
+
+    It keeps what an earlier job has freed. Fresh pages can cost a virtual machine 2 ms a megabyte.
+    """
+    if not _HUGE_PAGE <= slots * SLOT <= _MOST_RECYCLED - 2 * _HUGE_PAGE:
+        return growing(slots)
+    memory = np.zeros((-(-slots * SLOT // _HUGE_PAGE) + 1) * _HUGE_PAGE // SLOT, np.int64)
+    return memory[-address_of(memory) % _HUGE_PAGE // SLOT :][:slots]
 
 
 def address_of(memory: NDArray[Any]) -> int:

@@ -96,12 +96,13 @@ class KeyedFloats(Feeder):
         code.run(add_queued_floats, state, used, code.constant("i1", is_last), shape=self._shape)
 
     def open(self, memory: frame.Memory) -> Tally:
-        return _FloatsTally(self._shape, self._number, memory[self._slot : self._slot + queue.KEYS])
+        state = memory[self._slot : self._slot + queue.KEYS]
+        return _FloatsTally(self._shape, self._number, state, self._owner is not None)
 
 
 class _FloatsTally(Tally):
-    def __init__(self, shape: Shape, number: int, state: frame.Memory) -> None:
-        self._shape, self._number, self._state = shape, number, state
+    def __init__(self, shape: Shape, number: int, state: frame.Memory, is_owned: bool) -> None:
+        self._shape, self._number, self._state, self._is_owned = shape, number, state, is_owned
         self._leader: _FloatsTally | None = None
         self._tables: list[frame.Memory] = []  # the bank's totals, the wide digits and the specials
 
@@ -113,15 +114,23 @@ class _FloatsTally(Tally):
         if self._tables:
             return
         shape = self._shape
-        size = 0 if self._leader else shape.cell_slots * shape.pitch
-        end = size + DOUBLE.digits * shape.pitch
-        memory = frame.zeros(end + shape.pitch // frame.SLOT, dense=size)
-        totals = self._leader._tables[0] if self._leader else memory[shape.cell_slots * queue.SPARE_CELLS :]
-        self._tables = [totals, memory[size:end], memory[end:]]
+        end = DOUBLE.digits * shape.pitch
+        memory = frame.zeros(end + shape.pitch // frame.SLOT)
+        self._tables = [
+            self._leader._tables[0] if self._leader else self._totals(),
+            memory[:end],
+            memory[end:],
+        ]
         for slot, table in zip((queue.TABLE, WIDE, SPECIALS), self._tables, strict=True):
             self._state[slot] = frame.address_of(table)
         self._state[queue.TABLE] += self._number * shape.levels * frame.SLOT
         self._state[SCALE] = LEAST_SCALE
+
+    def _totals(self) -> frame.Memory:
+        """They are read a vector at a time, from any sum's first, so one cell more follows the last."""
+        shape = self._shape
+        memory = (frame.growing if self._is_owned else frame.whole)(shape.cell_slots * (shape.pitch + 1))
+        return memory[shape.cell_slots * queue.SPARE_CELLS :]
 
     def _wide_rows(self) -> range:
         return range(DOUBLE.digits - self._state[ROWS_FROM_TOP], self._state[ROWS_FROM_BOTTOM])

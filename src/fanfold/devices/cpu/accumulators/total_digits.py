@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from ctypes import c_int64, c_void_p
 from typing import Any
 
@@ -33,29 +34,38 @@ def as_digits(totals: frame.Memory, keys: int, field: int, shape: Shape) -> tupl
             row, bits = divmod(shift + level * LEVEL_BITS, ir.DIGIT_BITS)
             rows[row] += (column << bits) & digits.DIGIT_MASK
             rows[row + 1] += column >> ir.DIGIT_BITS - bits
-        used = [row for row in range(_ROWS) if np.count_nonzero(rows[row])]
-    else:
-        pitch = -(-keys // _LANES) * _LANES
-        rows = frame.growing(_ROWS * pitch).reshape(_ROWS, pitch)
-        loop = _loop(shape.cell_slots, shape.levels)
-        written = loop(frame.address_of(totals), frame.address_of(rows), pitch, shift)
-        used = [row for row in range(_ROWS) if written >> row & 1]
-    return (low + used[0], rows[used[0] : used[-1] + 1, :keys]) if used else (0, rows[:0, :keys])
+        first, count = _extent([bool(np.count_nonzero(row)) for row in rows])
+        return low + first, rows[first : first + count]
+    pitch, loop = -(-keys // _LANES) * _LANES, _loop(shape.cell_slots, shape.levels)
+    used = loop(frame.address_of(totals), None, pitch, shift, 0, 0)
+    first, count = _extent([bool(used >> row & 1) for row in range(_ROWS)])
+    rows = np.empty((count, pitch), np.int64)
+    loop(frame.address_of(totals), rows.ctypes.data, pitch, shift, first, count)
+    return low + first, rows[:, :keys]
+
+
+def _extent(used: list[bool]) -> tuple[int, int]:
+    """The first row in use, and how many there are up to the last."""
+    rows = [row for row, is_used in enumerate(used) if is_used]
+    return (rows[0], rows[-1] + 1 - rows[0]) if rows else (0, 0)
 
 
 @functools.cache
 def _loop(cell_slots: int, levels: int) -> Any:
     library = jit.lasting(functools.partial(_source, cell_slots, levels), "as_digits")
-    return library.function("as_digits", c_void_p, c_void_p, c_int64, c_int64)
+    return library.function("as_digits", c_void_p, c_void_p, *[c_int64] * 4)
 
 
 def _source(cell_slots: int, levels: int) -> str:
-    """Gives a bit for each row that it wrote. Zeros are not written, so an unused row takes no memory."""
+    """Writes `count` rows from the `first`, and gives a bit for each row that is not all zeros."""
     module = Module(host_target())
-    parameters = {"totals": "ptr", "rows": "ptr", "pitch": "i64", "shift": "i64"}
+    parameters = {
+        "totals": "ptr",
+        "rows": "ptr",
+    } | dict.fromkeys(("pitch", "shift", "first", "count"), "i64")
     code = module.function("as_digits", "i32", parameters)
-    totals, rows, pitch, shift = code.parameters
-    written = code.holding(code.constant("i32", 0))
+    totals, rows, pitch, shift, first, count = code.parameters
+    seen = [code.holding(code.constant("i64", 0, _LANES)) for _ in range(2 * levels)]
     with code.counting(pitch, _LANES) as key:
         cells = totals.slot(key * cell_slots).load("i64", _LANES * cell_slots)
         finest, *others = (cells.shuffle(range(at, cells.lanes, cell_slots)) for at in range(levels)[::-1])
@@ -66,8 +76,10 @@ def _source(cell_slots: int, levels: int) -> str:
             amounts[1] += is_near.select(lower, zero)
             amounts += is_near.select(upper, lower), is_near.select(zero, upper)
         for number, amount in enumerate(amounts):
-            with code.when(amount.ne(0).any()):
-                rows.slot(pitch * number + key).store(amount)
-                written.set(written.get() | 1 << number)
-    code.do(f"ret {written.get()}")
+            seen[number].set(seen[number].get() | amount)
+            row = first.like(number) - first
+            with code.when(row.lt(count, signed=False)):
+                rows.slot(pitch * row + key).store(amount)
+    flags = [bits.get().ne(0).any().resize("i32", signed=False) << row for row, bits in enumerate(seen)]
+    code.do(f"ret {functools.reduce(operator.or_, flags)}")
     return str(module)
