@@ -96,7 +96,7 @@ class Prepared:
             if not is_runnable(self.target):
                 raise DeviceError(f"this processor cannot run {self.target.name} code")
             code = self._codes.get(variant)
-            interface = pickle.loads(code.interface) if code else self._build(variant)
+            interface = pickle.loads(code.interface) if code and code.interface else self._build(variant)
             code = self._codes[variant]
             if (library := _libraries.get(code.digest)) is None:
                 library = _libraries[code.digest] = jit.Library(code.image, interface.symbols)
@@ -108,7 +108,10 @@ class Prepared:
 
         blueprint = self.blueprint(variant)
         interface = interface_of(blueprint)
-        pickled = pickle.dumps(interface) if self._key else b""  # before writing code leaves its traces
+        try:
+            pickled = pickle.dumps(interface) if self._key else b""  # before writing code leaves its traces
+        except RecursionError:  # a fold whose function is nested very deeply
+            pickled, self._key = b"", None
         self._codes[variant] = Code(*image_of(blueprint, self._offered), pickled)
         if self._key:
             disk_cache.write("variants", self._key, pickle.dumps((self.traits, self._codes.copy())))
