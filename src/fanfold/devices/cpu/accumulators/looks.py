@@ -1,4 +1,4 @@
-"""A gang's one look in a hash table. No lane branches, so a key that is far from its home is missed."""
+"""A gang's one look in a hash table. A key that is far from its home is missed."""
 
 from __future__ import annotations
 
@@ -69,8 +69,7 @@ def look_in_lines(
             for place, read in enumerate(readers):
                 matches &= words.eq(read(lane)).lane_bits() >> place
             entry = line.slot(matches.intrinsic("cttz", flag=True) & slots - 1)
-            # Volatile, or LLVM would branch round the load.
-            numbers.set(lane, matches.ne(0).select(entry.slot(table.words).load("i32", volatile=True), 0))
+            numbers.set(lane, matches.ne(0).select(entry.slot(table.words).load("i32"), 0))
     return numbers.vector() - 1
 
 

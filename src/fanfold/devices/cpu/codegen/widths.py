@@ -21,8 +21,9 @@ _SHORT_LOOP = 40
 _INSTRUCTIONS = 3000
 # In a body this short, what is done once a gang is much of the work.
 _TINY_BODY = 6
-# A gang waits about as long for a large dictionary however many keys it seeks, so a light body goes wide.
-_LOOKUP_BODY, _LOOKUP_FACTOR = 32, 4
+# A gang waits about as long for a large dictionary however many keys it seeks, so a light body has this
+# many lanes. More would make a small dictionary's gangs wait for their input.
+_LOOKUP_BODY, _LOOKUP_LANES = 32, 32
 LOCAL_BYTES = 1 << 20
 _CACHED_BYTES = 4 << 20
 _LIGHT_SPREAD = 32  # statements
@@ -41,10 +42,11 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
         return 1
     bits = 64 if parses else max(usual_bits(body, varying), 32)
     registers = _REGISTERS_PER_VALUE
+    seeks = any(isinstance(each, ir.Intern) and not each.dictionary.texts for each in hot)
     if any(isinstance(each, ir.Loop) and _prefers_fewer(each, varying, bits, target) for each in hot):
         registers //= 2
-    elif any(isinstance(each, ir.Intern) and not each.dictionary.texts for each in hot):
-        registers *= _LOOKUP_FACTOR if len(hot) <= _LOOKUP_BODY else 1
+    elif seeks and len(hot) <= _LOOKUP_BODY:
+        registers = _LOOKUP_LANES * bits // target.register_bits
     instructions = sum(
         max(result.type.bits // bits, 1)
         for each in hot
@@ -53,7 +55,7 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
     )
     while registers > 1 and registers * instructions > _INSTRUCTIONS:
         registers //= 2
-    if bits == 64 and len(hot) <= _TINY_BODY and not any(map(ir.blocks_of, hot)):
+    if bits == 64 and len(hot) <= _TINY_BODY and not seeks and not any(map(ir.blocks_of, hot)):
         # Memory is slow to take turns between arrays at eight lines each.
         takes_turns = target.register_bits == 512 and sum(isinstance(each, ir.Load) for each in hot) > 1
         registers *= 1 if takes_turns else 2
