@@ -24,6 +24,7 @@ _BY_MODULE = {
     "json": f"{_TEXT_METHODS}, or load the file with pyarrow.json and pass that to ff.table.",
     "numpy.linalg": _BEFOREHAND,
     "scipy.linalg": _BEFOREHAND,
+    "scipy.special": "Build it from gammaln, ndtr, log_ndtr, ndtri, erf and np.logaddexp.",
     "scipy.stats": "Write the formula with math or ff.math, which has ndtr, log_ndtr, ndtri and lgamma.",
 }
 
