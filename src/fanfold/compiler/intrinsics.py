@@ -67,6 +67,11 @@ def detached(iterable: Any) -> Any:
     return tuple(iterable)
 
 
+def writable_copy(array: Any, dtype: Any) -> Any:
+    """`astype`, but a vector whose length only the record decides goes to memory, as a list would."""
+    return array.astype(dtype)
+
+
 def once_per_call(function: Callable[[Any], Any], array: Any) -> Any:
     """`function(array)`, run as plain Python before the job. None unless that is a whole param or global.
 

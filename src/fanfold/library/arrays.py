@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.intrinsics import at, elementwise, is_constant, static, tabulate
+from fanfold.compiler.intrinsics import at, elementwise, is_constant, static, tabulate, writable_copy
 from fanfold.errors import CompileError
 from fanfold.library.builtins import sort as sort_list
 
@@ -204,7 +204,8 @@ def cross(a: Any, b: Any) -> Any:
 
 
 def ravel(a: Any) -> Any:
-    return np.reshape(a, -1)
+    a = np.asarray(a)
+    return a if a.ndim == 1 else np.reshape(a, -1)
 
 
 def flatten(a: Any) -> Any:
@@ -246,7 +247,7 @@ def concatenate(arrays: Any) -> Any:
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
     a = ravel(a) if axis is None else np.asarray(a)
-    totals = a.astype(total_class(a, dtype))
+    totals = writable_copy(a, total_class(a, dtype))
     lines = axis_first(totals, 0 if axis is None else axis)
     for index in range(1, len(lines)):
         lines[index] += lines[index - 1]
@@ -254,7 +255,8 @@ def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
 
 
 def sort(a: Any) -> Any:
-    result = np.array(a)
+    a = np.asarray(a)
+    result = writable_copy(a, a.dtype)
     if result.ndim != 1:
         raise CompileError("np.sort() in a compiled mapper takes one dimension")
     sort_list(result, key=lambda x: (x != x, x))

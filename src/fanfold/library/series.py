@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.intrinsics import at, elementwise, static, tabulate
+from fanfold.compiler.intrinsics import at, elementwise, static, tabulate, writable_copy
 from fanfold.errors import CompileError
 from fanfold.library.arrays import axis_first, axis_of, total_class
 from fanfold.library.builtins import sort
@@ -19,14 +19,14 @@ def accumulating(ufunc: np.ufunc) -> Callable[..., Any]:
 
     def accumulate(array: Any, axis: int = 0) -> Any:
         a = np.asarray(array)
-        return _run_along(ufunc, a.astype(total_class(a, None) if static(widens) else a.dtype), axis)
+        return _run_along(ufunc, writable_copy(a, total_class(a, None) if static(widens) else a.dtype), axis)
 
     return accumulate
 
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
     a = np.ravel(a) if axis is None else np.asarray(a)
-    return _run_along(np.multiply, a.astype(total_class(a, dtype)), 0 if axis is None else axis)
+    return _run_along(np.multiply, writable_copy(a, total_class(a, dtype)), 0 if axis is None else axis)
 
 
 def _run_along(ufunc: Any, results: Any, axis: int) -> Any:

@@ -151,7 +151,7 @@ def nested_mapper_writes_outside(n):
         (lambda n: TABLE[TABLE > n], "write `yield from` it"),
         (lambda n: np.eye(2)[np.eye(2) > n], "a mask over an array of shape (2, 2)"),
         (lambda n: (TABLE[:n] * 2).fill(0), "Make a new one"),
-        (lambda n: np.sort(TABLE[:n] * 2), "a write to an array whose length is not known"),
+        (lambda n: (TABLE[:n] * 2).fill(0), "a write to an array whose length is not known"),
         (lambda n: 1 if TABLE > n else 0, "the truth of an array"),
         (lambda n: TABLE.sum(axis=1), "axis 1 is out of bounds"),
         (lambda n: TABLE.nonzero(), "a call of ndarray.nonzero()"),

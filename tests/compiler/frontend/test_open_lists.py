@@ -9,6 +9,7 @@ import pytest
 from bits import assert_same_bits
 
 import fanfold as ff
+from fanfold.devices.interpreter import Interpreter
 
 ROWS = np.random.default_rng(0).normal(size=(12, 8))
 
@@ -109,6 +110,14 @@ def test_text_and_rows_as_items():
         return sum(p[1] * q[2] for p, q in itertools.pairwise(near)) + 0 * x
 
     agrees(nearby, ROWS[:, 0], rows=ROWS)
+
+
+def test_sorting_and_accumulating_a_vector_of_any_length():
+    def mapper(row):
+        kept = row[row > 0]
+        yield from np.cumsum(np.sort(kept)[::-1]) * np.cumprod(kept) - np.minimum.accumulate(kept)
+
+    agrees(mapper, ROWS, on=Interpreter())
 
 
 def test_errors_are_pythons():

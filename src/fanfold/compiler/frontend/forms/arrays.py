@@ -103,6 +103,12 @@ def _flatnonzero(trace: Trace, a: Symbol) -> Symbol:
     )
 
 
+@FORMS.of(intrinsics.writable_copy)
+def _writable_copy(trace: Trace, a: Symbol, dtype: Symbol) -> Symbol:
+    is_open_ended = isinstance(a, Array) and lazy_arrays.is_open_ended(trace, a)
+    return _copy(trace, sequences.listed(trace, a) if is_open_ended else a, dtype)
+
+
 @FORMS.of(np.ndarray.item)
 def _item(trace: Trace, a: Symbol) -> Symbol:
     if isinstance(a, Array):
