@@ -14,7 +14,7 @@ import fanfold as ff
 
 def pids_of(on):
     """By rank. Ranks are started, or replaced after a death, by the job that this runs."""
-    from fanfold.cluster.run import link_of
+    from fanfold.cluster.caller.linking import link_of
 
     ff.mapreduce(abs, ff.sum, range(1), on=ff.mpi(on.ranks, on="python"))
     return link_of(on).started.pids
@@ -66,7 +66,7 @@ def soon(condition, seconds=20):
 
 def under_mpiexec(ranks, script, *, survives=False):
     """Each rank runs the script, with `rank` set. Gives mpiexec, with the `lines` that they say."""
-    from fanfold.cluster.mpiexec import launcher
+    from fanfold.cluster.caller.mpiexec import launcher
 
     words = [*launcher().words, "-n", str(ranks)]
     if launcher().library == "Open MPI":

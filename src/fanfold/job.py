@@ -175,7 +175,7 @@ class Job(Generic[Value]):
     ) -> Runnable:
         call = Call(self.mapper, self.reducer, {} if params is None else _checked_params(params), _nested)
         if (cluster := cluster_of(on)) is not None:
-            from fanfold.cluster.run import run_on  # most jobs have no use for all that this loads
+            from fanfold.cluster.caller.run import run_on  # most jobs have no use for all that this loads
 
             return run_on(cluster, call, inputs, until, progress, checkpoint)
         return Run(call, inputs, cast(Any, on), until, progress, checkpoint)

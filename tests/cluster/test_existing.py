@@ -150,7 +150,8 @@ def test_a_checkpoint_resumes_a_job_whose_rank_0_died(tmp_path):
 def test_ranks_are_started_on_mpich_and_again_after_a_death(tmp_path):
     script = f"""
         import os, signal, sys
-        from fanfold.cluster import mpiexec, strategies
+        from fanfold.cluster import strategies
+        from fanfold.cluster.caller import mpiexec
         sys.stderr = open(os.devnull, "w")  # for what MPICH says of the death
         print(mpiexec.launcher().library)
         for name in strategies.NAMES:

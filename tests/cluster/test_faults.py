@@ -170,7 +170,7 @@ def test_idle_ranks_do_not_spin():
 
 def copies_sent(_):
     """By this rank, of messages that hold a megabyte. One call starts the count, and the next ends it."""
-    from fanfold.cluster.post import Post
+    from fanfold.cluster.rank.post import Post
     from fanfold.cluster.wire import flat
 
     send = Post.send
@@ -213,7 +213,7 @@ def test_large_params_go_down_a_tree_and_round_a_rank_that_is_lost(monkeypatch):
 
 CALLER = """
     import os, sys, time
-    from fanfold.cluster.run import link_of
+    from fanfold.cluster.caller.linking import link_of
     on = ff.mpi(2, on="python")
     ff.mapreduce(abs, ff.sum, range(1), on=on)
     if not os.fork():  # a child that lives on must not keep them

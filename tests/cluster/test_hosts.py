@@ -33,8 +33,8 @@ JOBS = """
     import os, platform, signal, sys, time
     import pyarrow as pa, pyarrow.parquet as pq
     from fanfold.cluster.collectives import Collective
-    from fanfold.cluster.listing import Listing
-    from fanfold.cluster.run import link_of
+    from fanfold.cluster.caller.listing import Listing
+    from fanfold.cluster.caller.linking import link_of
     from fanfold.cluster.strategies import NAMES
     from fanfold.inputs.files import lines
 

@@ -130,7 +130,7 @@ def test_positions_in_files_are_those_of_one_machine(strategy, folder, small_pie
 
 
 def test_many_keys_are_reduced_on_the_ranks(monkeypatch):
-    from fanfold.cluster.scheduler import ClusterScheduler
+    from fanfold.cluster.caller.scheduler import ClusterScheduler
 
     counted, count = [], ClusterScheduler._count
     monkeypatch.setattr(
@@ -151,8 +151,8 @@ def test_until_and_watch_see_the_same_prefixes(strategy, folder, small_pieces):
 
 
 def test_a_long_job_runs_in_rounds(strategy, device, folder, small_pieces, monkeypatch):
-    monkeypatch.setattr("fanfold.cluster.scheduler.ROUND_SECONDS", 0.0)
-    monkeypatch.setattr("fanfold.cluster.scheduler._WORK_PER_CLOSING", 0.0)
+    monkeypatch.setattr("fanfold.cluster.caller.scheduler.ROUND_SECONDS", 0.0)
+    monkeypatch.setattr("fanfold.cluster.caller.scheduler._WORK_PER_CLOSING", 0.0)
     job = ff.Job(length, ff.collect)
     for records in (ff.lines(folder / "0.txt"), LINES):
         assert_same_bits(job(records, on=ff.mpi(2, on=device, strategy=strategy)), job(records, on=device))
@@ -200,7 +200,7 @@ def test_the_report_and_the_bar(strategy, capsys):
 
 
 def test_explain_starts_no_ranks():
-    from fanfold.cluster.run import link_of
+    from fanfold.cluster.caller.linking import link_of
 
     on = ff.mpi(7, strategy="shuffle")
     text = ff.Job(double, ff.sum).explain(NUMBERS, on=on)
@@ -312,7 +312,7 @@ def test_data_past_2_gib():
 
 
 def test_a_module_reaches_ranks_that_cannot_import_it(tmp_path, monkeypatch):
-    from fanfold.cluster import shipment
+    from fanfold.cluster.caller import shipment
 
     def without_path(*arguments):
         return briefing_of(*arguments)._replace(path=[])

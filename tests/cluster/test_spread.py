@@ -92,7 +92,7 @@ def test_it_may_have_fewer_keys_than_ranks(records, tmp_path):
 @needs_ranks
 def test_the_ranks_drop_it_when_the_caller_does():
     def holds(key, value):
-        from fanfold.cluster.node import store
+        from fanfold.cluster.rank.node import store
 
         return sum(isinstance(token, int) for token in store)
 
@@ -136,8 +136,8 @@ def dying_once(note, record):
 @needs_ranks
 @pytest.mark.parametrize("record", [0, 300], ids=["holding nothing", "holding its share"])
 def test_a_job_that_loses_a_rank_gathers_its_result_in_the_caller(record, tmp_path, monkeypatch):
-    monkeypatch.setattr("fanfold.cluster.scheduler.ROUND_SECONDS", 0)
-    monkeypatch.setattr("fanfold.cluster.scheduler._WORK_PER_CLOSING", 0)
+    monkeypatch.setattr("fanfold.cluster.caller.scheduler.ROUND_SECONDS", 0)
+    monkeypatch.setattr("fanfold.cluster.caller.scheduler._WORK_PER_CLOSING", 0)
     mapper, on = dying_once(tmp_path / "died", record), ff.mpi(3, on="python", spread=True)
     spread = ff.mapreduce(lambda n: time.sleep(1e-3) or mapper(n), ff.by_key(ff.sum), range(1000), on=on)
     assert repr(spread) == "<SpreadResult: 50 keys on the caller>"

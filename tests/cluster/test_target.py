@@ -8,10 +8,11 @@ import pytest
 from bits import assert_same_bits
 
 import fanfold as ff
-from fanfold.cluster import cutting, mpiexec
-from fanfold.cluster.parcels import Packer, Residents, exactly, pack, unpack
-from fanfold.cluster.roster import patience
-from fanfold.cluster.seats import Whereabouts, seat_of
+from fanfold.cluster.caller import cutting, mpiexec
+from fanfold.cluster.exact_pickles import exactly
+from fanfold.cluster.lead.roster import patience
+from fanfold.cluster.parcels import Packer, Residents, pack, unpack
+from fanfold.cluster.rank.seats import Whereabouts, seat_of
 from fanfold.cluster.strategies import Traits, chosen
 from fanfold.inputs.reading import read
 

@@ -1,6 +1,6 @@
 """`fanfold devices`."""
 
-from fanfold.cluster.mpiexec import describe_mpi
+from fanfold.cluster.caller.mpiexec import describe_mpi
 from fanfold.devices.selection import DeviceStatus, survey
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.abc
 import importlib.machinery
 import os
@@ -27,25 +28,28 @@ class Modules:
     sources: dict[str, Module]
 
 
-_verdicts: dict[str, bool] = {}
-_latest = [Modules({}, {})]
-
-
 def users_modules() -> Modules:
     """The same object for as long as none has been imported or edited."""
     versions = {}
     for name, module in list(sys.modules.items()):
-        if name not in _verdicts:
-            _verdicts[name] = name != "__main__" and isinstance(module, ModuleType) and is_users(name)
-        if _verdicts[name] and module is not None:
+        if _is_users_module(name) and module is not None:
             with contextlib.suppress(OSError):
                 if file := vars(module).get("__file__"):
                     versions[name] = os.stat(file).st_mtime_ns
                 elif "__path__" in vars(module):
                     versions[name] = 0
-    if versions != _latest[0].versions:
-        _latest[0] = Modules(versions, {name: _read(sys.modules[name]) for name in versions})
-    return _latest[0]
+    return _modules_at(frozenset(versions.items()))
+
+
+@functools.cache
+def _is_users_module(name: str) -> bool:
+    return name != "__main__" and isinstance(sys.modules.get(name), ModuleType) and is_users(name)
+
+
+@functools.lru_cache(1)
+def _modules_at(versions: frozenset[tuple[str, int]]) -> Modules:
+    by_name = dict(sorted(versions))
+    return Modules(by_name, {name: _read(sys.modules[name]) for name in by_name})
 
 
 def _read(module: ModuleType) -> Module:

@@ -6,16 +6,13 @@ Memory is sent once, however many arrays view it, and not at all if the ranks ha
 from __future__ import annotations
 
 import bisect
-import io
 import itertools
 import pickle
-import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import CodeType, FunctionType, SimpleNamespace
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
@@ -98,8 +95,8 @@ class Packer:
         root = owner_of(array)
         if self.is_briefed and self._residents.token_of(root) not in self.needed:
             return None
-        memory = _memory_of(root)
-        return self.resident(root, lambda: Parcel(memory[:0], [memory], [])), _address(memory)
+        memory = memory_of(root)
+        return self.resident(root, lambda: Parcel(memory[:0], [memory], [])), address_of(memory)
 
 
 def pack(
@@ -114,10 +111,10 @@ def pack(
     places: dict[int, tuple[int, int, int, int]] = {}
     loose = []
     known = [] if scene is None else scene.extents
-    starts = list(map(_address, known))
+    starts = list(map(address_of, known))
     for number, buffer in enumerate(aside):
         memory = np.frombuffer(buffer.raw(), np.uint8)
-        low = _address(memory)
+        low = address_of(memory)
         high, index = low + len(memory), bisect.bisect_right(starts, low) - 1
         if (resident := frozen(memoryview(buffer).obj)) is not None:
             places[number] = _RESIDENT, resident[0], low - resident[1], high - resident[1]
@@ -165,92 +162,15 @@ def unpack(
     return loads(parcel.pickled.data, buffers=[buffer(*each) for each in parcel.buffers])
 
 
-def exactly(value: Any, stand_in: Callable[[type], Any] | None = None) -> Callable[[SetAside], bytes]:
-    """For what compiled code reads. Arrays keep their strides, which are part of a kernel's identity."""
-
-    def dump(set_aside: SetAside) -> bytes:
-        file = io.BytesIO()
-        pickler = _ExactPickler(file, protocol=5, buffer_callback=set_aside)
-        pickler.stand_in = stand_in
-        pickler.dump(value)
-        return file.getvalue()
-
-    return dump
-
-
-class _ExactPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    stand_in: Callable[[type], Any] | None
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            offset = _address(value) - byte_bounds(value)[0] if value.nbytes else 0
-            whole: Any = _memory_of(value)  # the buffer must be the array itself, for its owner
-            memory = pickle.PickleBuffer(whole) if value.nbytes else None
-            cls = np.ndarray if isinstance(value, np.memmap) else type(value)
-            dtype = value.dtype.str if value.dtype.kind in "biuf" else value.dtype
-            return _view, (cls, value.shape, dtype, memory, offset, value.strides)
-        if isinstance(value, CodeType) and (place := _place_of(value)) is not None:
-            return _code_at, place
-        if self.stand_in is not None and isinstance(value, type) and (reduced := self.stand_in(value)):
-            return reduced
-        return super().reducer_override(value)
-
-
-def _view(cls: Any, shape: Any, dtype: Any, memory: Any, offset: int, strides: Any) -> Any:
-    if memory is None:
-        return np.lib.stride_tricks.as_strided(np.zeros(64, dtype), shape, strides).view(cls)
-    return np.ndarray.__new__(cls, shape, dtype, memory, offset, strides)
-
-
-def _address(array: Any) -> int:
+def address_of(array: Any) -> int:
     address: int = array.__array_interface__["data"][0]
     return address
 
 
-def _memory_of(array: Any) -> Bytes:
+def memory_of(array: Any) -> Bytes:
     return _bytes_at(*byte_bounds(array), array) if array.nbytes else np.zeros(0, np.uint8)
 
 
 def _bytes_at(low: int, high: int, owner: object) -> Bytes:
     interface = {"version": 3, "typestr": "|u1", "shape": (high - low,), "data": (low, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
-
-
-# A translation knows fanfold's own functions by the identity of their code, so that travels by name.
-_codes: dict[str, list[CodeType]] = {}
-_modules: dict[str, str] = {}  # by file
-
-
-def _place_of(code: CodeType) -> tuple[str, int] | None:
-    if code.co_filename not in _modules:
-        ours = [(name, each) for name, each in list(sys.modules.items()) if name.startswith("fanfold.")]
-        _modules.update({each.__file__ or "": name for name, each in ours})
-    if not (module := _modules.setdefault(code.co_filename, "")):
-        return None
-    return next(((module, number) for number, each in enumerate(_codes_of(module)) if each is code), None)
-
-
-def _code_at(module: str, number: int) -> CodeType:
-    return _codes_of(module)[number]
-
-
-def _codes_of(name: str) -> list[CodeType]:
-    if name not in _codes:
-        __import__(name)
-        _codes[name] = list(_codes_in(vars(sys.modules[name]).values(), name))
-    return _codes[name]
-
-
-def _codes_in(values: Iterable[Any], module: str) -> Iterator[CodeType]:
-    for value in list(values):
-        if isinstance(value, CodeType):
-            yield value
-            yield from _codes_in(value.co_consts, module)
-        elif isinstance(value, FunctionType) and value.__module__ == module:
-            yield from _codes_in([value.__code__], module)
-        elif isinstance(value, property | staticmethod | classmethod):
-            yield from _codes_in([value.fget if isinstance(value, property) else value.__func__], module)
-        elif isinstance(value, type) and value.__module__ == module:
-            yield from _codes_in(
-                [each for each in vars(value).values() if not isinstance(each, type)], module
-            )

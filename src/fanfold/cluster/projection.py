@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fanfold.cluster.collectives import WINDOW
-from fanfold.cluster.master import QUEUED_PER_RANK
+from fanfold.cluster.lead.master import QUEUED_PER_RANK
 
 
 def free_seconds(strategy: str, seconds: Sequence[float], ranks: int, window: int | None = None) -> float:

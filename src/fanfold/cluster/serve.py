@@ -45,8 +45,8 @@ def _serve(path: str) -> None:
     import mpi4py
 
     mpi4py.rc.thread_level = "funneled"
-    from fanfold.cluster.lead import Head
-    from fanfold.cluster.node import Node
+    from fanfold.cluster.lead.conduct import Head
+    from fanfold.cluster.rank.node import Node
 
     sys.setswitchinterval(_SWITCH_SECONDS)
     node = Node(owns_process=True)

@@ -29,7 +29,7 @@ class Mpi:
 
     def close(self) -> None:
         """End the ranks that were started for these `ranks` and `hosts`. A later job starts new ones."""
-        from fanfold.cluster.run import close_ranks
+        from fanfold.cluster.caller.linking import close_ranks
 
         close_ranks(self)
 

@@ -80,7 +80,7 @@ def test_another_device_gets_a_copy_or_says_how_to_make_one(on):
 
 @pytest.mark.parametrize("view", [np.s_[:], np.s_[::-2]], ids=str)
 def test_the_part_that_a_rank_is_sent_holds_data(view):
-    from fanfold.cluster.cutting import cut
+    from fanfold.cluster.caller.cutting import cut
     from fanfold.inputs.reading import as_source
 
     part = cut(as_source(CopyingGpuArray(NUMBERS[view]), compiled=True), 10, 20).source.array

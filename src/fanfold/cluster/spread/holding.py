@@ -36,7 +36,7 @@ class Held:
 
 
 def held(ticket: Ticket) -> Held:
-    from fanfold.cluster.node import store  # only a rank may load MPI
+    from fanfold.cluster.rank.node import store  # only a rank may load MPI
 
     found: Held | None = store.get(ticket.token)
     if found is None or found.stamp != ticket.stamp:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from fanfold.cluster.caller.link import Link
+from fanfold.cluster.caller.linking import in_caller, link_of
 from fanfold.cluster.spread import errands
 from fanfold.cluster.spread.errands import Part
 from fanfold.cluster.spread.holding import Ticket
@@ -20,9 +22,6 @@ from fanfold.partials.budget import memory_budget
 from fanfold.results import KeyedResult
 from fanfold.results.building import concatenated, on_disk
 from fanfold.results.columns import Column, Fields, Numbers, Objects, Ragged, Strings
-
-if TYPE_CHECKING:
-    from fanfold.cluster.link import Link
 
 _FETCHED_BYTES = 1 << 26  # at a time
 _FETCHED_SHARE = 16  # of the memory budget, if that is less
@@ -70,8 +69,7 @@ class SpreadResult(InPieces):
         """The whole result, here. One that is past the memory budget is mapped from temporary files."""
         if self._whole is not None:
             return self._whole
-        result: KeyedResult = self._in_caller(self._gathered_through)
-        return result
+        return in_caller(self._target, self._gathered_through)
 
     def to_parquet(self, folder: str | os.PathLike[str]) -> list[str]:
         """Each rank writes its part in this folder, on its own host. Gives the paths, in key order."""
@@ -85,15 +83,12 @@ class SpreadResult(InPieces):
             self._errand(link, errands.stage, holders, options)
             return self._errand(link, errands.publish, holders, options)
 
-        paths: list[str] = self._in_caller(write)
-        return paths
+        return in_caller(self._target, write)
 
     def open(self, *, compiled: bool) -> Pieces:
         return InStretches(self.gather()).open(compiled=compiled)
 
     def _as_input(self, link: Link, *, compiled: bool, leads: bool) -> InPieces | KeyedResult:
-        from fanfold.cluster.run import link_of
-
         if self._whole is not None or link_of(self._target) is not link:
             return self.gather()
         forms = {_form(part.form) for part in self._parts}
@@ -126,11 +121,6 @@ class SpreadResult(InPieces):
         from fanfold.cluster.spread.running import run_errand
 
         return run_errand(self._target, link, function, holders, options)
-
-    def _in_caller(self, function: Callable[[Link], Any]) -> Any:
-        from fanfold.cluster.spread.running import in_caller
-
-        return in_caller(self._target, function)
 
 
 def with_spread_results_placed(inputs: Sequence[Any], link: Link, *, compiled: bool) -> list[Any]:

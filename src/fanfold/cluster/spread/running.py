@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from fanfold.cluster import collectives
-from fanfold.cluster.link import Link, Lost
+from fanfold.cluster.caller.link import Link, Lost
+from fanfold.cluster.caller.run import ClusterRun
+from fanfold.cluster.caller.scheduler import ClusterScheduler
 from fanfold.cluster.messages import Ended
-from fanfold.cluster.run import ClusterRun, is_under_launcher, link_of
-from fanfold.cluster.scheduler import ClusterScheduler
 from fanfold.cluster.spread import errands
 from fanfold.cluster.spread.holding import Hold, Settle, Ticket
 from fanfold.cluster.spread.pieces import Holders
@@ -27,8 +27,6 @@ from fanfold.reducers.collection import Collect
 from fanfold.reducers.hashed import Hashed
 from fanfold.running import Path, Until
 from fanfold.scheduling.report import Report
-
-T = TypeVar("T")
 
 
 class SpreadJob:
@@ -192,16 +190,3 @@ def run_errand(
         notes = getattr(error, "__notes__", [])
         notes[:] = [note for note in notes if not note.startswith("in record ")]  # these are not the user's
         raise
-
-
-def in_caller(target: Mpi, function: Callable[[Link], T]) -> T:
-    """Under mpiexec every rank calls this, as for a job, and gets what the function gave on rank 0."""
-    link: Any = link_of(target)
-    if not is_under_launcher():
-        return function(link)
-    if link.is_lead:
-        with link.leading():
-            link.share(value := function(link))
-    else:
-        (value,) = link.follow()
-    return value

@@ -11,18 +11,20 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
 
-from fanfold.cluster.lead import Head
-from fanfold.cluster.link import Link
+from fanfold.cluster.caller.link import Link
+from fanfold.cluster.caller.processes import is_stopped
+from fanfold.cluster.lead.conduct import Head
 from fanfold.cluster.messages import Ended, Goodbye, Outcome, Round
-from fanfold.cluster.node import Node
-from fanfold.cluster.processes import is_stopped
+from fanfold.cluster.rank.node import Node
 from fanfold.devices.python.shipping import Shared, packed_exception, unpacked_exception
 from fanfold.errors import DeviceError
+
+T = TypeVar("T")
 
 _PARTING_SECONDS = _QUIET_SECONDS = 1.0
 _PARTING_PATIENCE = 10  # for a stalled rank, once the scripts of all the others have ended
@@ -60,6 +62,16 @@ class Existing(Link):
             self._handle = lambda message: None
             self.inbox.clear()
         return self._ended
+
+    def from_lead(self, function: Callable[[Link], T]) -> T:
+        """On every rank. Rank 0 calls the function, and all get what it returns or raises."""
+        value: T
+        if self.is_lead:
+            with self.leading():
+                self.share(value := function(self))
+        else:
+            (value,) = self.follow()
+        return value
 
     def share(self, value: Any) -> None:
         """On rank 0: every rank gets it."""

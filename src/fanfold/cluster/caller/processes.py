@@ -15,8 +15,8 @@ import time
 from pathlib import Path
 from typing import IO
 
-from fanfold.cluster import mpiexec
-from fanfold.cluster.mpiexec import Launcher, Layout
+from fanfold.cluster.caller import mpiexec
+from fanfold.cluster.caller.mpiexec import Launcher, Layout
 
 _END_SECONDS = 5.0
 _LONGEST_FOLDER = 60  # a socket's path must be short

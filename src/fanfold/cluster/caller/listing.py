@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from fanfold.cluster.caller.shipment import Shipment
 from fanfold.cluster.messages import Known, Listed, Measured, Pieced
-from fanfold.cluster.shipment import Shipment
 from fanfold.inputs.arrays import Elements
 from fanfold.inputs.pieces import Piece, Unreadable
 from fanfold.inputs.source import Source

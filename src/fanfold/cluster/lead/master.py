@@ -15,7 +15,7 @@ from fanfold.cluster.strategies import MasterWorker
 from fanfold.cluster.wire import bounds_of
 
 if TYPE_CHECKING:
-    from fanfold.cluster.lead import Lead
+    from fanfold.cluster.lead.conduct import Lead
 
 QUEUED_PER_RANK = 2  # one running, and the next already there
 _MOST_SLOW_COPIES = 2  # if these are slow too, the task is heavy

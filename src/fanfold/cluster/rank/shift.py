@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
-from fanfold.cluster.hosted import Hosted
 from fanfold.cluster.messages import Broken, Done, Failure, Handed, Lot, Measured, Ready, Round, Several, Task
 from fanfold.cluster.parcels import Parcel
-from fanfold.cluster.seats import Seat
+from fanfold.cluster.rank.hosted import Hosted
+from fanfold.cluster.rank.seats import Seat
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.devices.protocol import RecordFailed
 from fanfold.inputs.pieces import Piece, Unreadable

@@ -9,23 +9,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 from mpi4py import MPI
 
 from fanfold.cluster import messages as said
-from fanfold.cluster.broadcast import Broadcast
-from fanfold.cluster.hosted import Hosted, Resident
-from fanfold.cluster.post import Post
 from fanfold.cluster.protocol import Bytes, Unwound
-from fanfold.cluster.seats import Whereabouts, seat_of, whereabouts
-from fanfold.cluster.sharing import Sharing
-from fanfold.cluster.shift import Shift
-from fanfold.cluster.wire import Wire, flat
-
-if TYPE_CHECKING:
-    from fanfold.cluster.lead import Lead
+from fanfold.cluster.rank.broadcast import Broadcast
+from fanfold.cluster.rank.hosted import Hosted, Resident
+from fanfold.cluster.rank.post import Post
+from fanfold.cluster.rank.seats import Whereabouts, seat_of, whereabouts
+from fanfold.cluster.rank.sharing import Sharing
+from fanfold.cluster.rank.shift import Shift
+from fanfold.cluster.wire import Chunk, Wire, flat
 
 T = TypeVar("T")
 
@@ -37,6 +34,16 @@ _CROWDED_NAP = 0.0002  # with more ranks than cores, one that looks often keeps 
 _NAP_PER_QUIET, _NAP_PER_WORK = 1 / 8, 1 / 50
 
 store: dict[Any, Any] = {}  # what strategies leave on this rank
+
+
+class Conductor(Protocol):
+    """What a strategy needs of rank 0's conduct of the round."""
+
+    def deal_to_all(self, records: int | None) -> list[said.Task | None] | None: ...
+
+    def deliver(self, chunks: Iterator[Chunk]) -> None: ...
+
+    def watch_strategy(self) -> None: ...
 
 
 class Node:
@@ -189,7 +196,7 @@ class Node:
                 go, shift, self._go = self._go, self.shift, None
                 shift.report(said.Finished(shift.number, self.run_strategy(go, None)))
 
-    def run_strategy(self, go: said.Go, lead: Lead | None) -> bool:
+    def run_strategy(self, go: said.Go, lead: Conductor | None) -> bool:
         """Whether it ran to its end."""
         shift = self.shift
         assert shift is not None
@@ -224,7 +231,7 @@ def _patiently(request: MPI.Request) -> None:
 class _Rank:
     """A `protocol.Rank`."""
 
-    def __init__(self, node: Node, shift: Shift, lead: Lead | None) -> None:
+    def __init__(self, node: Node, shift: Shift, lead: Conductor | None) -> None:
         self._node, self._shift, self._lead = node, shift, lead
         self.store = store
 

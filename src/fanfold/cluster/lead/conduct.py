@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 from fanfold.cluster import messages as said
-from fanfold.cluster.broadcast import is_worth_a_tree
-from fanfold.cluster.dealing import PieceDealer, SpanDealer
-from fanfold.cluster.master import Master
-from fanfold.cluster.node import Node
+from fanfold.cluster.lead.dealing import PieceDealer, SpanDealer
+from fanfold.cluster.lead.master import Master
+from fanfold.cluster.lead.roster import Roster
+from fanfold.cluster.lead.sizing import Sizing
 from fanfold.cluster.protocol import Unwound
-from fanfold.cluster.roster import Roster
-from fanfold.cluster.sizing import Sizing
+from fanfold.cluster.rank.broadcast import is_worth_a_tree
+from fanfold.cluster.rank.node import Node
 from fanfold.cluster.strategies import MasterWorker
 from fanfold.cluster.wire import Chunk
 from fanfold.errors import DeviceError

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fanfold.cluster import cutting
-from fanfold.cluster.hosted import CompiledSetup, PlainSetup, Setting, StandIn, stand_in_for
+from fanfold.cluster.caller import cutting
+from fanfold.cluster.exact_pickles import exactly
 from fanfold.cluster.messages import Window
 from fanfold.cluster.modules import users_modules
-from fanfold.cluster.parcels import Packer, Parcel, exactly, pack
+from fanfold.cluster.parcels import Packer, Parcel, pack
+from fanfold.cluster.setups import CompiledSetup, PlainSetup, Setting, StandIn, stand_in_for
 from fanfold.cluster.wire import CompiledWire, PlainWire, Wire
 from fanfold.compiler.snapshot import Snapshot, is_unchanging
 from fanfold.devices.cpu import Cpu

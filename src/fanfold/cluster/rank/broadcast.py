@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from fanfold.cluster.messages import Cargo, Received, Round
 
 if TYPE_CHECKING:
-    from fanfold.cluster.post import Post
+    from fanfold.cluster.rank.post import Post
 
 _LEAST_BYTES = 1 << 18  # less is sent sooner than a rank can pass it on
 _LEAST_RANKS = 4  # among fewer, rank 0 sends to each in any case

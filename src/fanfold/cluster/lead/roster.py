@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from fanfold.errors import InputError
 
 if TYPE_CHECKING:
-    from fanfold.cluster.post import Post
+    from fanfold.cluster.rank.post import Post
 
 _PATIENCE_SECONDS = 2.0
 _LEAST_PATIENCE = 0.05

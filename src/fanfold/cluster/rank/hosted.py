@@ -8,18 +8,19 @@ import sys
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from fanfold.cluster.modules import provide
 from fanfold.cluster.parcels import Parcel, readable, unpack
-from fanfold.cluster.seats import Seat
+from fanfold.cluster.rank.seats import Seat
+from fanfold.cluster.setups import CompiledSetup, PlainSetup, Setting
 from fanfold.cluster.wire import CompiledWire, PlainWire, Wire
 from fanfold.compiler.binding import Roots
 from fanfold.compiler.snapshot import Snapshot, unchanging
 from fanfold.devices.cpu import Cpu
 from fanfold.devices.cpu.targets import target_named
 from fanfold.devices.python import Python
-from fanfold.devices.python.briefing import Briefing, adopt_job
+from fanfold.devices.python.briefing import adopt_job
 from fanfold.devices.python.shipping import Shared, packed_exception
 from fanfold.devices.selection import select
 from fanfold.errors import ArgumentError, InputError
@@ -30,34 +31,7 @@ from fanfold.partials.budget import memory_budget
 from fanfold.planning.call import Call
 from fanfold.planning.plain import PlainWork
 
-
-class Setting(NamedTuple):
-    on: Any
-    positions: int | None  # for each rank, about
-    files: tuple[File, ...]
-    variables: dict[str, str | None]
-
-
-class CompiledSetup(NamedTuple):
-    setting: Setting
-    kernel: int
-    arguments: list[Any]  # None for each that comes of the input
-
-
-class PlainSetup(NamedTuple):
-    setting: Setting
-    briefing: Briefing
-    modules: int
-    constants: dict[str, int]
-    types: tuple[str, ...]
-
-
-class StandIn(Exception):
-    """For an exception class of the user's. Its first argument says which."""
-
-
-def stand_in_for(name: str, number: int) -> type:
-    return type(name, (Exception,), {"__new__": lambda _, *arguments: StandIn(number, *arguments)})
+_UNREAD = object()
 
 
 class Resident:
@@ -67,12 +41,12 @@ class Resident:
         self.parcel = readable(parcel)
         for extent in self.parcel.extents:
             unchanging(extent)
-        self._value: list[Any] = []
+        self._value: Any = _UNREAD
 
     def value(self, **how: Any) -> Any:
-        if not self._value:
-            self._value.append(unpack(self.parcel, {}, **how))
-        return self._value[0]
+        if self._value is _UNREAD:
+            self._value = unpack(self.parcel, {}, **how)
+        return self._value
 
 
 class Hosted:

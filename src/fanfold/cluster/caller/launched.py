@@ -14,12 +14,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from fanfold.cluster import mpiexec
+from fanfold.cluster.caller import mpiexec
+from fanfold.cluster.caller.link import Link, Lost
+from fanfold.cluster.caller.mpiexec import Launcher, Layout
+from fanfold.cluster.caller.processes import Processes, is_stopped
 from fanfold.cluster.channel import Channel
-from fanfold.cluster.link import Link, Lost
 from fanfold.cluster.messages import Answer, Ended, Over, Round, Started
-from fanfold.cluster.mpiexec import Launcher, Layout
-from fanfold.cluster.processes import Processes, is_stopped
 from fanfold.errors import DeviceError
 
 _START_SECONDS = 120.0

@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from fanfold.cluster.messages import Collect, Offer, Portion, Reduce, Split
-from fanfold.cluster.shift import Shift
+from fanfold.cluster.rank.shift import Shift
 from fanfold.cluster.wire import Inbox
 
 # A partial with fewer bytes of keys than this is quicker to merge in the caller.

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from fanfold.cluster import cutting, mpiexec
-from fanfold.cluster.launched import end_kept, launched
-from fanfold.cluster.link import Link
-from fanfold.cluster.listing import Listing
+from fanfold.cluster.caller import cutting
+from fanfold.cluster.caller.link import Link
+from fanfold.cluster.caller.linking import existing_ranks, link_of
+from fanfold.cluster.caller.listing import Listing
+from fanfold.cluster.caller.scheduler import ClusterScheduler
+from fanfold.cluster.caller.shipment import CompiledShipment, PlainShipment, Shipment, setting_of
 from fanfold.cluster.parcels import Packer
-from fanfold.cluster.scheduler import ClusterScheduler
-from fanfold.cluster.shipment import CompiledShipment, PlainShipment, Shipment, setting_of
 from fanfold.cluster.spread.result import with_spread_results_placed
 from fanfold.cluster.strategies import Traits, chosen
 from fanfold.cluster.target import Mpi
@@ -26,7 +25,6 @@ from fanfold.devices.cpu.cores import usable_cores
 from fanfold.devices.protocol import Device
 from fanfold.devices.python import Python
 from fanfold.devices.selection import On, select
-from fanfold.errors import DeviceError
 from fanfold.inputs.mapped import file_mapping_of
 from fanfold.inputs.pieces import Piece
 from fanfold.inputs.reading import InBatches, PiecewiseReading, Reading, read
@@ -37,13 +35,12 @@ from fanfold.running import Path, Run, Runnable, Until
 from fanfold.scheduling.report import Report
 
 if TYPE_CHECKING:
-    from fanfold.cluster.existing import Existing
+    from fanfold.cluster.caller.existing import Existing
     from fanfold.planning.compiled import CompiledWork
 
 T = TypeVar("T")
 
 _WHOLE_BYTES = 1 << 16  # a smaller input goes to every rank with the job
-_LAUNCHERS_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMI_RANK", "PMIX_RANK")
 
 
 def run_on(
@@ -61,38 +58,8 @@ def run_on(
             return SpreadJob(target, link, call, inputs, until, progress, checkpoint)
         return ClusterRun(target, link, call, inputs, until, progress, checkpoint)
 
-    link: Any = link_of(target)
-    return _OnEveryRank(link, run) if is_under_launcher() else run(link)
-
-
-def is_under_launcher() -> bool:
-    return any(name in os.environ for name in _LAUNCHERS_VARIABLES)
-
-
-def _layout_of(target: Mpi) -> mpiexec.Layout:
-    hosts = target.hosts or (("localhost", usable_cores()),)
-    return mpiexec.layout_of(target.ranks or sum(count for _, count in hosts), hosts)
-
-
-def close_ranks(target: Mpi) -> None:
-    end_kept(_layout_of(target))
-
-
-def link_of(target: Mpi) -> Link:
-    if not is_under_launcher():
-        return launched(_layout_of(target))
-    mpiexec.require_mpi4py()
-    if os.environ.get("OMPI_MCA_mpi_ft_enable") == "1":  # after a death, Finalize may wait for the dead
-        os.environ.setdefault("OMPI_MCA_async_mpi_finalize", "1")
-    from fanfold.cluster.existing import existing  # starts MPI
-
-    ranks = existing()
-    if target.hosts is not None or target.ranks not in (None, ranks.workers):
-        raise DeviceError(
-            f"this process is one of {ranks.workers} ranks that mpiexec or srun has started, and cannot "
-            'start others. Use them with on="mpi", or run the script with plain python.'
-        )
-    return ranks
+    ranks = existing_ranks(target)
+    return run(link_of(target)) if ranks is None else _OnEveryRank(ranks, run)
 
 
 class ClusterRun(Run):
@@ -201,16 +168,11 @@ class _OnEveryRank:
         self._report: Report | None = None
 
     def _once(self, result_of: Callable[[Runnable], T]) -> T:
-        ranks = self._ranks
-        if not ranks.is_lead:
-            (shared,) = ranks.follow()
-        else:
-            with ranks.leading():
-                run = self._make(ranks)
-                shared = result_of(run), run.report()
-                ranks.share(shared)
-        result: T
-        result, self._report = shared
+        def with_report(link: Link) -> tuple[T, Report]:
+            run = self._make(link)
+            return result_of(run), run.report()
+
+        result, self._report = self._ranks.from_lead(with_report)
         return result
 
     def to_end(self) -> Any:

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from fanfold.cluster import messages as said
-from fanfold.cluster.link import Link, Lost
-from fanfold.cluster.listing import Listing
-from fanfold.cluster.roster import patience
-from fanfold.cluster.shipment import Shipment
+from fanfold.cluster.caller.link import Link, Lost
+from fanfold.cluster.caller.listing import Listing
+from fanfold.cluster.caller.shipment import Shipment
+from fanfold.cluster.lead.roster import patience
 from fanfold.cluster.strategies import MasterWorker
 from fanfold.cluster.wire import Inbox
 from fanfold.devices.protocol import RecordFailed

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from fanfold.cluster.lead.sizing import Sizing
 from fanfold.cluster.messages import Listed, Measure, Measured, Place, Round, Task, WantPiece, WantWindow
-from fanfold.cluster.sizing import Sizing
 from fanfold.compiler.ir import MAX_POSITIONS
 
 # The caller keeps a piece until its round is over, and one from a stream holds its data.
