@@ -68,7 +68,7 @@ def test_maven_is_missing_or_fails(command, capsys):
     assert command("run t.py --storm local") == 1 and "`mvn` is not on the PATH" in capsys.readouterr().err
     install("mvn", "echo 'invalid target release: 17'; exit 1")
     assert command("run t.py --storm local") == 1 and "invalid target release" in capsys.readouterr().err
-    assert [path.name for path in Path("cache/storm").iterdir()] == ["lock"]
+    assert [path.suffix for path in Path("cache/storm").iterdir()] == [".lock"]
 
 
 def on_storm(folder, source):

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import struct
 import threading
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.interpreter import all_stop
 from fanfold.devices.fpga.accumulators import accumulator_for
-from fanfold.devices.fpga.cache import cached, digest, generator_fingerprint
 from fanfold.devices.fpga.pipeline import compile_core
 from fanfold.devices.fpga.refusals import refusal
 from fanfold.devices.fpga.registers import FIRST_ACCUMULATOR_SOURCE, IDENTITY_WORDS, PARAM_WORDS
@@ -24,6 +24,8 @@ from fanfold.devices.fpga.shell.lane import Lane
 from fanfold.devices.fpga.shell.top import Top
 from fanfold.devices.fpga.verilog import identifier, verilog_module
 from fanfold.devices.protocol import Arguments, Plan
+from fanfold.disk_cache import key_for
+from fanfold.tool_cache import cached
 
 _REMEMBERED = 32
 # Half as many again as the chip has. Nearer than that, only synthesis can tell.
@@ -79,8 +81,8 @@ class Design:
             (folder / "lane.v").write_text(verilog_module(f"{self.name}_lane", Lane(self)))
 
         units = [each.identity for each in self.accumulators if not isinstance(each, Collector)]
-        key = digest(generator_fingerprint(), self.name, self.blueprint.identity, *units)
-        return (cached("lanes", key, make) / "lane.v").read_text()
+        key = key_for(_generator_fingerprint(), self.name, self.blueprint.identity, *units)
+        return (cached("fpga/lanes", key, make) / "lane.v").read_text()
 
     @functools.cached_property
     def identity(self) -> tuple[int, ...]:
@@ -104,6 +106,14 @@ class Design:
 
     def serial_verilog(self, cores: int) -> str:
         return f"{self.bridge_verilog(cores)}\n{self.axi_verilog(cores)}"
+
+
+@functools.cache
+def _generator_fingerprint() -> str:
+    """Of the code that turns a kernel into Verilog."""
+    here = Path(__file__).parent
+    sources = sorted([*here.rglob("*.py"), *(here.parents[1] / "compiler" / "passes").glob("*.py")])
+    return key_for(version("amaranth"), *(path.read_text(encoding="utf-8") for path in sources))
 
 
 _designs: dict[tuple[object, ...], Design] = {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -11,8 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fanfold import disk_cache
 from fanfold.errors import MissingExtraError, ServerError
+from fanfold.tool_cache import cached
 
 _SOURCE = Path(__file__).with_name("adapter")
 _INSTALL = "apt install openjdk-17-jdk-headless maven"
@@ -24,14 +23,7 @@ def built() -> Path:
     """A folder with the adapter in `classes`, and Storm's jars in `dependency`."""
     files = sorted(path for path in _SOURCE.rglob("*") if path.is_file())
     digest = hashlib.sha256(b"".join([path.read_bytes() for path in files])).hexdigest()[:16]
-    folder = Path(disk_cache.folder_for("storm"), digest)
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with (folder.parent / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not folder.exists():  # or another process has built it meanwhile
-                _build(folder)
-    return folder
+    return cached("storm", digest, _build)
 
 
 def _build(folder: Path) -> None:
@@ -55,7 +47,8 @@ def _build(folder: Path) -> None:
                 "Maven could not build the Storm adapter. It needs a JDK, 17 or later, and a way to its "
                 f"repository:\n{cause}"
             )
-        (project / "target").rename(folder)
+        for made in (project / "target").iterdir():
+            made.rename(folder / made.name)
 
 
 def java_command(main: str, *options: str) -> list[str]:

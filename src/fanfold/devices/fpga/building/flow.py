@@ -13,8 +13,9 @@ from fanfold.devices.fpga.building import ulx3s
 from fanfold.devices.fpga.building.progress import Step
 from fanfold.devices.fpga.building.resources import Resources
 from fanfold.devices.fpga.building.tools import ECPPACK, NEXTPNR, YOSYS, ToolFailed
-from fanfold.devices.fpga.cache import cached, digest
 from fanfold.devices.fpga.design import Design
+from fanfold.disk_cache import key_for
+from fanfold.tool_cache import cached
 
 SYNTHESIS = "synth_ecp5 -nowidelut"
 _ROUTING = ("--timing-allow-fail", "--seed", "1")
@@ -79,8 +80,8 @@ class Flow:
 
         try:
             folder = cached(
-                "routes",
-                digest(NEXTPNR.identity(), lane.name, shell.name, ulx3s.constraints(), *options),
+                "fpga/routes",
+                key_for(NEXTPNR.identity(), lane.name, shell.name, ulx3s.constraints(), *options),
                 make,
             )
         except TimeoutError:
@@ -106,7 +107,9 @@ class Flow:
             (folder / "chip.config").unlink()
 
         return (
-            cached("bitstreams", digest(ECPPACK.identity(), routed.folder.name, repr(routed.clock)), make)
+            cached(
+                "fpga/bitstreams", key_for(ECPPACK.identity(), routed.folder.name, repr(routed.clock)), make
+            )
             / "chip.bit"
         )
 
@@ -134,7 +137,7 @@ class Flow:
             cells = _read(folder / "netlist.json")["modules"][top]["cells"].values()
             (folder / "cells.json").write_text(json.dumps(Counter(cell["type"] for cell in cells)))
 
-        return cached("netlists", digest(YOSYS.identity(), script, verilog), make)
+        return cached("fpga/netlists", key_for(YOSYS.identity(), script, verilog), make)
 
 
 def _read(path: Path) -> Any:

@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from fanfold.devices.fpga.cache import cached, digest
+from fanfold.disk_cache import key_for
 from fanfold.errors import DeviceError
+from fanfold.tool_cache import cached
 
 _HERE = Path(__file__).parent
 _FLAGS = (
@@ -112,8 +113,8 @@ def compile_model(
         )
         shutil.rmtree(work)
 
-    key = digest(runtime.name, verilog, top, glue, str(optimize), str(starts_in_reset))
-    return ctypes.CDLL(str(cached("models", key, make) / "model.so"))
+    key = key_for(runtime.name, verilog, top, glue, str(optimize), str(starts_in_reset))
+    return ctypes.CDLL(str(cached("fpga/models", key, make) / "model.so"))
 
 
 def _unsettled(source: str) -> str:
@@ -132,7 +133,7 @@ def runtime_library() -> ctypes.CDLL:
 
 
 def _runtime(tools: Tools) -> Path:
-    key = digest(repr(tools), _own_sources())
+    key = key_for(repr(tools), _own_sources())
     name = f"fanfold-runtime-{key}.so"
 
     def make(folder: Path) -> None:
@@ -145,7 +146,7 @@ def _runtime(tools: Tools) -> Path:
         linking = ("-shared", "-pthread", f"-Wl,-soname,{name}", "verilator.o", "bench.o", "-latomic")
         tools.compile(*linking, "-o", "runtime.so", folder=folder)
 
-    folder = cached("runtime", key, make)
+    folder = cached("fpga/runtime", key, make)
     ctypes.CDLL(str(folder / "runtime.so"))
     return folder
 
@@ -155,12 +156,12 @@ def _header(tools: Tools, level: str) -> Path:
         (folder / "common.h").write_text('#include "verilated.h"\n#include "bench.h"\n')
         tools.compile(level, "-x", "c++-header", "common.h", folder=folder)
 
-    return cached("runtime", digest(repr(tools), _own_sources(), level), make)
+    return cached("fpga/runtime", key_for(repr(tools), _own_sources(), level), make)
 
 
 @functools.cache
 def _own_sources() -> str:
-    return digest(*((_HERE / name).read_text() for name in ("bench.h", "bench.cpp", "verilator.py")))
+    return key_for(*((_HERE / name).read_text() for name in ("bench.h", "bench.cpp", "verilator.py")))
 
 
 def _run(*command: str | Path, folder: Path | None = None) -> str:
