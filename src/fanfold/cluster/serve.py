@@ -13,9 +13,9 @@ import threading
 import traceback
 from typing import Any, NoReturn
 
+from fanfold.children import tie_to
 from fanfold.cluster.channel import Channel
 from fanfold.cluster.messages import Started
-from fanfold.devices.python.worker import tie_to
 
 _SWITCH_SECONDS = 0.001  # how long a plain Python mapper can keep the main thread from its messages
 _SHARED_MEMORY = rb"/dev/shm/(?:mpich|sm_segment|vader_segment)\S*$"

@@ -21,7 +21,8 @@ from fanfold.cluster.caller.processes import is_stopped
 from fanfold.cluster.lead.conduct import Head
 from fanfold.cluster.messages import Ended, Goodbye, Outcome, Round
 from fanfold.cluster.rank.node import Node
-from fanfold.devices.python.shipping import Shared, packed_exception, unpacked_exception
+from fanfold.devices.python.exceptions import packed_exception, unpacked_exception
+from fanfold.devices.python.shipping import Shared
 from fanfold.errors import DeviceError
 
 T = TypeVar("T")

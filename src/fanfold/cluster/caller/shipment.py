@@ -25,9 +25,10 @@ from fanfold.devices.cpu import Cpu
 from fanfold.devices.cpu.targets import target_named
 from fanfold.devices.protocol import Span
 from fanfold.devices.python.briefing import briefing_of
+from fanfold.devices.python.exceptions import unpacked_exception
 from fanfold.devices.python.plain import plain_program
 from fanfold.devices.python.remote import unpicklable
-from fanfold.devices.python.shipping import Shared, unpacked_exception
+from fanfold.devices.python.shipping import Shared
 from fanfold.errors import ArgumentError
 from fanfold.inputs.arrays import Elements
 from fanfold.inputs.files.paths import File

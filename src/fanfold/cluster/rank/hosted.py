@@ -21,7 +21,8 @@ from fanfold.devices.cpu import Cpu
 from fanfold.devices.cpu.targets import target_named
 from fanfold.devices.python import Python
 from fanfold.devices.python.briefing import adopt_job
-from fanfold.devices.python.shipping import Shared, packed_exception
+from fanfold.devices.python.exceptions import packed_exception
+from fanfold.devices.python.shipping import Shared
 from fanfold.devices.selection import select
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.files.paths import File

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import queue
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
+from fanfold.children import flush_output
 from fanfold.cluster.messages import Broken, Done, Failure, Handed, Lot, Measured, Ready, Round, Several, Task
 from fanfold.cluster.parcels import Parcel
 from fanfold.cluster.rank.hosted import Hosted
@@ -109,9 +108,7 @@ class Shift:
             except BaseException as error:
                 self.give_up(error)
             finally:
-                for stream in (sys.stdout, sys.stderr):  # a rank is often ended by a signal
-                    with contextlib.suppress(AttributeError, OSError, ValueError):
-                        stream.flush()
+                flush_output()
 
         return self.offload(call)
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from fanfold.devices.protocol import CancelFlag, Cancelled, RecordFailed, Span
 from fanfold.devices.python import processes
 from fanfold.devices.python.briefing import WAY_OUT, briefing_of
+from fanfold.devices.python.exceptions import unpacked_exception
 from fanfold.devices.python.plain import PythonProgram, Tallied
 from fanfold.devices.python.processes import Died, Process
-from fanfold.devices.python.shipping import Shared, first_unpicklable, unpacked_exception
+from fanfold.devices.python.shipping import Shared, first_unpicklable
 from fanfold.devices.python.worker import Done, Failed, Feed
 from fanfold.errors import ArgumentError, DeviceError
 from fanfold.inputs.pieces import Placed

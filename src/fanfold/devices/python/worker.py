@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import multiprocessing
 import os
 import signal
-import sys
-import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+from fanfold.children import flush_output, tie_to
 from fanfold.compiler.ir import Location
 from fanfold.devices.protocol import Accumulator, RecordFailed, Span
 from fanfold.devices.python.briefing import Briefing, adopt
+from fanfold.devices.python.exceptions import packed_exception
 from fanfold.devices.python.plain import PythonProgram, Tallied
-from fanfold.devices.python.shipping import Shared, packed_exception
+from fanfold.devices.python.shipping import Shared
 from fanfold.errors import ArgumentError
 from fanfold.inputs.source import SideBySide, Source
-
-_PR_SET_PDEATHSIG = 1
-_ORPHAN_SECONDS = 0.2
 
 
 class Feed(NamedTuple):
@@ -67,22 +62,6 @@ def serve(connection: Connection, parent: int) -> None:
     os._exit(0)  # whatever threads a mapper has left
 
 
-def tie_to(parent: int) -> None:
-    """End with the parent, however that ends."""
-
-    def watch() -> None:
-        if sys.platform == "win32" and (process := multiprocessing.parent_process()) is not None:
-            process.join()
-        while sys.platform != "win32" and os.getppid() == parent:
-            time.sleep(_ORPHAN_SECONDS)
-        os._exit(1)
-
-    # The kernel can do it even while a mapper holds the GIL.
-    is_tied = sys.platform == "linux" and ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL) == 0
-    if not is_tied or os.getppid() != parent:
-        threading.Thread(target=watch, daemon=True).start()
-
-
 class _Session:
     """One job."""
 
@@ -108,9 +87,7 @@ class _Session:
         except BaseException as error:
             return Failed(packed_exception(error, self._shared))
         finally:
-            for stream in (sys.stdout, sys.stderr):  # a worker is usually ended by a signal
-                with contextlib.suppress(AttributeError, OSError, ValueError):
-                    stream.flush()
+            flush_output()
 
     def _feed(self, request: Feed) -> None:
         assert self._program is not None

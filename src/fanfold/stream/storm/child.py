@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import json
 import os
 import select
-import signal
 import sys
 import threading
 import time
@@ -17,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
+from fanfold.children import tie_in_kernel
 from fanfold.errors import Error, InputError
 from fanfold.stream.bolt_task import BoltTask
 from fanfold.stream.graph import Graph
@@ -32,7 +31,6 @@ from fanfold.stream.storm.payloads import Packer, Seal, Unsigned
 from fanfold.stream.storm.statuses import Status, Statuses
 
 _STATUS_SECONDS = 0.2
-_PR_SET_PDEATHSIG = 1
 
 
 class _Child:
@@ -180,8 +178,7 @@ def _die_with_worker(outgoing: IO[bytes]) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-    if sys.platform == "linux":  # this works even if the user's code never lets go of the GIL
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    tie_in_kernel()
 
 
 def main() -> None:
