@@ -20,6 +20,7 @@ from fanfold.stream.storm import frames, specs
 from fanfold.stream.storm.frames import Frame, FrameWriter, Part
 from fanfold.stream.storm.payloads import Packer, Seal, Unsigned
 from fanfold.stream.storm.statuses import Status, Statuses
+from fanfold.stream.topology import graph_of
 
 KEY = b"k" * 32
 FRAME = Frame(frames.EMIT, 258, [Part(b"ab", 1, 2), Part(b"")])
@@ -89,7 +90,7 @@ def topology():
 
 def packed(deliveries):
     """Each part's component, task and batch."""
-    built = topology()._graph()
+    built = graph_of(topology())
     router = Router(built, built.context(built.components["double"], 0, None), Meter())
     parts = Packer(built, router, Seal(KEY)).parts(deliveries)
     names = list(built.components)
@@ -115,7 +116,7 @@ def test_a_dead_letter_that_cannot_travel_keeps_its_error():
 
 
 def test_the_figures_of_a_task_that_has_died_still_count():
-    statuses = Statuses(topology()._graph())
+    statuses = Statuses(graph_of(topology()))
     for task, process, acked in (0, 100, 3), (1, 101, 10), (0, 100, 5), (0, 102, 1):
         statuses.note(Status("out", task, process, Metrics(acked=acked)))
     assert statuses.metrics()["out"].acked == 16

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,6 +20,7 @@ from fanfold.reducers.rows import column_for
 from fanfold.reducers.values import column_of as array_of_items
 from fanfold.reducers.values import conform, fitted
 from fanfold.results import columns
+from fanfold.results.brief import cut_repr
 from fanfold.results.building import column_of
 from fanfold.results.mapping import KeyedResult
 from fanfold.results.typed import Value
@@ -57,9 +57,7 @@ class Grouping(Hashed):
         try:
             return self.function(key, values)
         except Exception as error:
-            brief = reprlib.Repr()
-            brief.maxstring = brief.maxother = 200
-            error.add_note(f"in the function of ff.group, for the key {brief.repr(key)}")
+            error.add_note(f"in the function of ff.group, for the key {cut_repr(key)}")
             raise
 
     def _call_on_tally(self, key: Any, tally: CollectTally) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import itertools
+import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -49,6 +50,13 @@ def brief(value: Any, depth: int = _DEPTH, *, exact: bool = False) -> str:
             return f"{{{listed(value.items(), lambda pair: ': '.join(map(inner, pair)))}}}"
     text = " ".join(repr(value).split())
     return text if len(text) <= 2 * _CHARACTERS else f"{text[: 2 * _CHARACTERS]}..."
+
+
+def cut_repr(value: Any, characters: int = 200) -> str:
+    """For a message about a user's value. Unlike `repr`, it does not raise."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = characters
+    return short.repr(value)
 
 
 def rounded(number: Any, digits: int = DIGITS) -> str:

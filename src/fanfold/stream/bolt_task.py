@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.stream.failures import Failure
 from fanfold.stream.graph import Graph
 from fanfold.stream.messages import Batch, Delivery, Mark, Message
 from fanfold.stream.metrics import Meter
@@ -121,7 +122,7 @@ class _Collector:
         elif len(values):
             self.send(received, MAIN, received.message.derive(values, parents, self._hop))
 
-    def reject(self, received: Received, failures: Sequence[tuple[int, BaseException]]) -> None:
+    def reject(self, received: Received, failures: Sequence[Failure]) -> None:
         if failures:
             self._transport.send(self._router.dead_letters(received.message, failures), received.receipt)
 

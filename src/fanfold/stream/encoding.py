@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fanfold.errors import ArgumentError
+from fanfold.stream.failures import Failure
 from fanfold.stream.messages import DeadLetter, Offsets, as_array
 from fanfold.stream.protocol import Chunk
 
@@ -39,10 +40,10 @@ def parsed_chunk(items: Sequence[Any], parse: Parse, lane: str, offsets: Offsets
     return Chunk(values, lane, as_array(offsets)[good] if rejects else offsets, handle, rejects)
 
 
-def formatted(values: Sequence[Any], format: Parse) -> tuple[list[Any], list[tuple[int, BaseException]]]:
+def formatted(values: Sequence[Any], format: Parse) -> tuple[list[Any], list[Failure]]:
     """Those that can be formatted, and the places and errors of the others."""
     items: list[Any] = []
-    failures: list[tuple[int, BaseException]] = []
+    failures: list[Failure] = []
     for place, value in enumerate(values):
         try:
             items.append(format(value))

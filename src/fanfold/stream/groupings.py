@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.stream.failures import Failure
 from fanfold.stream.values import Columns, Values, as_list
 
 Field: TypeAlias = int | str | Callable[[Any], Any]
@@ -40,7 +41,7 @@ def column_of(values: Values, field: Field) -> Values | None:
 
 def tasks_by_fields(
     values: Values, fields: Sequence[Field], tasks: int
-) -> tuple[NDArray[np.int64], list[tuple[int, BaseException]]]:
+) -> tuple[NDArray[np.int64], list[Failure]]:
     """Each tuple's task, or -1 for those that have no such fields; and their errors.
 
     Stored state depends on this, so it is the same in every process and every release.

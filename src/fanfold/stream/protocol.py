@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.stream.failures import Failure
 from fanfold.stream.messages import Batch, Mark, Offsets
 from fanfold.stream.values import Values
 
@@ -99,7 +100,7 @@ class Collector(Protocol):
     def emit(self, received: Received, values: Values, parents: NDArray[np.intp] | None = None) -> None:
         """Outputs of a batch's tuples, as in `Batch.derive`. All of one tuple's must be in one call."""
 
-    def reject(self, received: Received, failures: Sequence[tuple[int, BaseException]]) -> None:
+    def reject(self, received: Received, failures: Sequence[Failure]) -> None:
         """Send the batch's tuples at these places to the dead letters."""
 
     def send(self, received: Received, stream: str, message: Batch | Mark) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fanfold.stream.failures import Failure
 from fanfold.stream.graph import Edge, Graph
 from fanfold.stream.groupings import tasks_by_fields
 from fanfold.stream.messages import Batch, DeadLetter, Delivery, Mark, as_array, describe
@@ -47,7 +48,7 @@ class Router:
         return deliveries
 
     def dead_letters(
-        self, batch: Batch, failures: Sequence[tuple[int, BaseException]], component: str | None = None
+        self, batch: Batch, failures: Sequence[Failure], component: str | None = None
     ) -> list[Delivery]:
         if not failures:
             return []

@@ -97,7 +97,7 @@ class Topology:
 
         `page` is where to serve the live page: a port on loopback, 0 for any that is free, or "host:port".
         """
-        return Running(self._graph(), self.state, page)
+        return Running(graph_of(self), self.state, page)
 
     def run(self, *, page: int | str | None = None) -> dict[str, Metrics]:
         """Run it until its spouts run out, or until Ctrl-C or SIGTERM has drained it."""
@@ -143,15 +143,17 @@ class Topology:
                 raise InputError(f"{name!r} reads {each.source!r}, which is not in this topology.")
         return grouped
 
-    def _graph(self) -> Graph:
-        if not self._components:
-            raise InputError(f"the topology {self.name!r} has no spout.")
-        letters = tuple([Input(name, DEAD, "global") for name in self._components])
-        sink = Component(DEAD_LETTERS, self._dead_letters, 1, letters)
-        return Graph(self.name, {**self._components, DEAD_LETTERS: sink})
-
     def __repr__(self) -> str:
         return f"<Topology {self.name}: {', '.join(self._components)}>"
+
+
+def graph_of(topology: Topology) -> Graph:
+    """What a runner is given: the components, and after them the sink of dead letters."""
+    if not topology._components:
+        raise InputError(f"the topology {topology.name!r} has no spout.")
+    letters = tuple([Input(name, DEAD, "global") for name in topology._components])
+    sink = Component(DEAD_LETTERS, topology._dead_letters, 1, letters)
+    return Graph(topology.name, {**topology._components, DEAD_LETTERS: sink})
 
 
 def _checked_name(name: str) -> str:

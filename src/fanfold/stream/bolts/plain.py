@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import reprlib
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from fanfold.errors import ArgumentError
+from fanfold.results.brief import cut_repr
+from fanfold.stream.failures import Failure
 from fanfold.stream.messages import DeadLetter
 from fanfold.stream.protocol import Bolt, Collector, Context, Processor, Received
 from fanfold.stream.values import as_list
-
-_SHORT = reprlib.Repr()
-_SHORT.maxstring = _SHORT.maxother = 200
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class _Calls(Processor):
     def execute(self, received: Received) -> None:
         values = as_list(received.message.values)
         results: list[Any] = []
-        failures: list[tuple[int, BaseException]] = []
+        failures: list[Failure] = []
         calls = map(self.function, values)
         while len(results) < len(values):
             try:
@@ -66,9 +64,7 @@ class _Calls(Processor):
         self.collector.reject(received, failures)
         self.collector.ack(received)
 
-    def _emit(
-        self, received: Received, results: list[Any], failures: list[tuple[int, BaseException]]
-    ) -> None:
+    def _emit(self, received: Received, results: list[Any], failures: list[Failure]) -> None:
         if {GeneratorType, type(None)}.isdisjoint(map(type, results)):
             return self.collector.emit(received, results)
         outputs, parents = [], []
@@ -110,6 +106,6 @@ def _checked(user: Any, kind: str) -> Any:
 def print_dead_letter(letter: DeadLetter) -> None:
     place = f"{letter.source} at {letter.offset}"
     print(
-        f"fanfold: {letter.component} dropped {_SHORT.repr(letter.value)} ({place}): {letter.error}",
+        f"fanfold: {letter.component} dropped {cut_repr(letter.value)} ({place}): {letter.error}",
         file=sys.stderr,
     )

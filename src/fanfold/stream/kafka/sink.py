@@ -10,6 +10,7 @@ from typing import Any
 
 from fanfold.errors import ServerError
 from fanfold.stream.encoding import Parse, as_bytes, checked_function, to_json
+from fanfold.stream.failures import Failure
 from fanfold.stream.groupings import Field, field_of
 from fanfold.stream.kafka import clients
 from fanfold.stream.protocol import Bolt, Collector, Context, Processor, Received
@@ -51,10 +52,10 @@ class _Producing(Processor):
     def __init__(self, sink: _KafkaSink, collector: Collector) -> None:
         self._sink, self._collector, self._kafka = sink, collector, clients.library()
         self._producer, _ = clients.connect("Producer", sink.config, sink.topic)
-        self._unacked: list[tuple[Received, list[tuple[int, BaseException]]]] = []
+        self._unacked: list[tuple[Received, list[Failure]]] = []
 
     def execute(self, received: Received) -> None:
-        failures: list[tuple[int, BaseException]] = []
+        failures: list[Failure] = []
         self._unacked.append((received, failures))
         for place, value in enumerate(as_list(received.message.values)):
             try:
@@ -92,9 +93,7 @@ class _Producing(Processor):
                 report(error.args[0], None)
             return
 
-    def _report(
-        self, failures: list[tuple[int, BaseException]], place: int, error: Any, message: Any
-    ) -> None:
+    def _report(self, failures: list[Failure], place: int, error: Any, message: Any) -> None:
         if error is not None:
             cause = ServerError(f"Kafka refused a message for {self._sink.topic}: {error.str()}")
             codes = self._kafka.KafkaError

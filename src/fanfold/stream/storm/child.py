@@ -29,6 +29,7 @@ from fanfold.stream.storm import frames, specs
 from fanfold.stream.storm.frames import Frame, FrameWriter, Part
 from fanfold.stream.storm.payloads import Packer, Seal, Unsigned
 from fanfold.stream.storm.statuses import Status, Statuses
+from fanfold.stream.topology import graph_of
 
 _STATUS_SECONDS = 0.2
 
@@ -49,7 +50,7 @@ class _Child:
             raise InputError("the topology was submitted by another version of fanfold than this worker's.")
         # Relative paths mean what they did where it was started, if that folder is here too.
         os.chdir(spec["cwd"] if os.path.isdir(spec["cwd"]) else self._folder)
-        graph = load_topology(self._folder / spec["file"], spec["arguments"])._graph()
+        graph = graph_of(load_topology(self._folder / spec["file"], spec["arguments"]))
         if specs.components_of(graph) != spec["components"]:
             raise InputError(f"{spec['file']} must build the same topology each time that it runs.")
         if self._component == specs.MONITOR:

@@ -20,7 +20,7 @@ from fanfold.stream.storm.building import java_command
 from fanfold.stream.storm.frames import Frame, FrameWriter
 from fanfold.stream.storm.payloads import Seal
 from fanfold.stream.storm.statuses import Status, Statuses
-from fanfold.stream.topology import Topology
+from fanfold.stream.topology import Topology, graph_of
 
 _STOPPING_SECONDS = 15.0
 # Deletes the folder once the JVM has ended, even if this process was killed.
@@ -38,7 +38,7 @@ class LocalRun:
         config: Mapping[str, Any],
         page: str | None,
     ) -> None:
-        graph = topology._graph()
+        graph = graph_of(topology)
         self._statuses = Statuses(graph)
         with contextlib.ExitStack() as stack:
             self.url = page and stack.enter_context(contextlib.closing(Page(graph, self.metrics, page))).url

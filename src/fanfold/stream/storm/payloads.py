@@ -5,13 +5,12 @@ from __future__ import annotations
 import hmac
 import io
 import pickle
-import reprlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from fanfold.results.brief import cut_repr
+from fanfold.stream.failures import survivors
 from fanfold.stream.graph import Graph
 from fanfold.stream.messages import Batch, Delivery
 from fanfold.stream.routing import Router
@@ -20,6 +19,7 @@ from fanfold.stream.topology import DEAD_LETTERS
 from fanfold.stream.values import as_list
 
 _SEAL_BYTES = 32
+_SHOWN_CHARACTERS = 1000
 _NOTE = "On Storm, tuples pass from task to task with pickle."
 
 
@@ -100,17 +100,11 @@ class Packer:
                 error.add_note(_NOTE)
                 failures.append((place, error))
                 is_letter = component == DEAD_LETTERS
-                values[place] = value._replace(value=_text(value.value)) if is_letter else _text(value)
+                text = cut_repr(value.value if is_letter else value, _SHOWN_CHARACTERS)
+                values[place] = value._replace(value=text) if is_letter else text
         batch = replace(batch, values=values)
         if component == DEAD_LETTERS:
             return self._seal.sealed((batch, role)), []
-        rest = batch.select(np.setdiff1d(np.arange(len(batch)), [place for place, _ in failures]))
+        rest = batch.select(survivors(len(batch), failures))
         payload = self._seal.sealed((rest, role)) if len(rest) else None
         return payload, self._router.dead_letters(batch, failures)
-
-
-def _text(value: Any) -> str:
-    """Unlike repr, it does not raise."""
-    short = reprlib.Repr()
-    short.maxstring = short.maxother = 1000
-    return short.repr(value)

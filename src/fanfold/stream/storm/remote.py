@@ -17,7 +17,7 @@ from fanfold.stream.page.server import parsed_address
 from fanfold.stream.protocol import Bolt
 from fanfold.stream.storm import specs
 from fanfold.stream.storm.building import built, java_command
-from fanfold.stream.topology import Topology
+from fanfold.stream.topology import Topology, graph_of
 
 _NIMBUS_PORT = 6627
 _ANSWER_SECONDS = 90  # Nimbus may take a minute to copy a jar to its peers
@@ -56,7 +56,7 @@ def submit(
 ) -> None:
     """The jar has the adapter, the file, and the modules that it has imported from its own folder."""
     if topology.state is None:
-        _check_stateless(topology._graph())
+        _check_stateless(graph_of(topology))
     if page is not None:
         parsed_address(page)
     spec = specs.spec_of(topology, f"code/{file.name}", arguments, config) | {"python": python, "page": page}

@@ -11,7 +11,7 @@ from typing import Any
 
 from fanfold.stream.graph import Graph
 from fanfold.stream.protocol import Spout
-from fanfold.stream.topology import Topology
+from fanfold.stream.topology import Topology, graph_of
 
 SPEC, KEY, MONITOR = "spec.json", "key", "fanfold.monitor"
 VERSION = 1  # of the spec, the frames and the payloads
@@ -37,7 +37,7 @@ def spec_of(
     return {
         "version": VERSION,
         "name": topology.name,
-        "components": components_of(topology._graph()),
+        "components": components_of(graph_of(topology)),
         "config": {**_CONFIG, **config},
         "python": sys.executable,
         "file": file,

@@ -16,6 +16,7 @@ import numpy as np
 from fanfold.errors import ArgumentError, Error
 from fanfold.stream.bolts.kernels.engine import Engine, Outcome
 from fanfold.stream.bolts.kernels.sizing import Limits, Sizer
+from fanfold.stream.failures import Failure
 from fanfold.stream.protocol import Collector, Context, Processor, Received
 from fanfold.stream.state import Store
 from fanfold.stream.values import as_list, bytes_each, concatenate, select
@@ -174,8 +175,8 @@ class _Updates:
                 rows = database.execute("SELECT name, data FROM params").fetchall()
             engine.set_params({name: pickle.loads(data) for name, data in rows})
 
-    def apply(self, updates: list[Any]) -> list[tuple[int, BaseException]]:
-        failures: list[tuple[int, BaseException]] = []
+    def apply(self, updates: list[Any]) -> list[Failure]:
+        failures: list[Failure] = []
         for place, params in enumerate(updates):
             try:
                 if not isinstance(params, Mapping):

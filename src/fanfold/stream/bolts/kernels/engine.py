@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.stream.failures import Failure
 from fanfold.stream.values import Values, concatenate, select
 
 
@@ -17,7 +18,7 @@ class Outcome:
     """Places are those of tuples in the batch."""
 
     parts: list[tuple[NDArray[np.intp], Values]] = field(default_factory=list)  # outputs and their parents
-    failures: list[tuple[int, BaseException]] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     refusal: BaseException | None = None  # if the kernel could take none of the tuples, why not
 
     def outputs(self) -> tuple[NDArray[np.intp], Values]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.stream.failures import Failure
 from fanfold.stream.groupings import Field, column_of, field_of
 from fanfold.stream.values import Values, as_list, select
 
@@ -29,7 +30,7 @@ class Extracted(NamedTuple):
     times: NDArray[Any] | None
 
 
-def extract(tuples: Values, fields: Fields) -> tuple[Extracted, list[tuple[int, BaseException]]]:
+def extract(tuples: Values, fields: Fields) -> tuple[Extracted, list[Failure]]:
     """The columns of the tuples that have all the fields, and the places and errors of the others."""
     failures: dict[int, BaseException] = {}
     values = tuples if fields.value is None else _column(tuples, "value", fields.value, None, failures)

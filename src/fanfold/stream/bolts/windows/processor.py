@@ -7,16 +7,15 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from fanfold.stream.bolts.windows.arrivals import Arrival, Arrivals
 from fanfold.stream.bolts.windows.by_count import ByCount
 from fanfold.stream.bolts.windows.by_time import ByTime
 from fanfold.stream.bolts.windows.extraction import Fields, extract
 from fanfold.stream.bolts.windows.outbox import Outbox
-from fanfold.stream.bolts.windows.reduction import Failures, Reduction
+from fanfold.stream.bolts.windows.reduction import Reduction
 from fanfold.stream.bolts.windows.rows import Window, joined
 from fanfold.stream.bolts.windows.storage import Storage, unstorable
+from fanfold.stream.failures import Failure, survivors
 from fanfold.stream.messages import Batch, DeadLetter, Mark, Status, describe
 from fanfold.stream.protocol import DEAD, LATE, MAIN, MARKS, Collector, Context, Processor, Received
 from fanfold.stream.values import as_list, select
@@ -83,7 +82,7 @@ class Windowing(Processor):
         columns, failures = extract(batch.values, self._fields)
         self._collector.reject(received, failures)
         if failures:
-            batch = batch.select(np.setdiff1d(np.arange(len(batch)), [place for place, _ in failures]))
+            batch = batch.select(survivors(len(batch), failures))
         self._arrived += 1
         if len(batch) and (arrival := self._stored(received, Arrival(batch, columns))) is not None:
             if self._arrivals.add(self._arrived, arrival):
@@ -100,7 +99,7 @@ class Windowing(Processor):
             if not (failures := unstorable(arrival)):
                 raise
             self._collector.reject(received._replace(message=arrival.batch), failures)
-            rest = np.setdiff1d(np.arange(len(arrival.batch)), [place for place, _ in failures])
+            rest = survivors(len(arrival.batch), failures)
             return self._stored(received, arrival.select(rest)) if len(rest) else None
         return arrival
 
@@ -172,7 +171,7 @@ class Windowing(Processor):
     def _close_windows(self, waited_for: set[str] | None) -> None:
         windows, letters = [], []
         for start, end, rows in self._windows.close(waited_for):
-            failures: Failures = []
+            failures: list[Failure] = []
             start, end = self._bound(start), self._bound(end)
             windows += [
                 Window(key, start, end, value) for key, value in self._reduction.values(rows, failures)

@@ -13,13 +13,12 @@ from fanfold.errors import CompileError, DeviceError
 from fanfold.job import Job
 from fanfold.reducers import NoValueError, Reducer
 from fanfold.stream.bolts.windows.rows import Rows, places_by_key
+from fanfold.stream.failures import Failure, culprits, survivors
 from fanfold.stream.values import Values, as_list, select
 
 # Their values do not depend on order or on record numbers, so one keyed job can do for all the keys.
 _ORDER_FREE = (reducers.sum, reducers.count, reducers.mean, reducers.stats, reducers.min, reducers.max)
 _MANY_KEYS = 16
-
-Failures = list[tuple[int, BaseException]]
 
 
 class Reduction:
@@ -29,7 +28,7 @@ class Reduction:
         self._keyed_job = Job(_numbered, reducers.by_key(reducer)) if is_order_free else None
         self._has_worked = False
 
-    def values(self, rows: Rows, failures: Failures) -> Iterator[tuple[Any, Any]]:
+    def values(self, rows: Rows, failures: list[Failure]) -> Iterator[tuple[Any, Any]]:
         """Each key and its value. Rows that the reducer cannot take are left out, and added to `failures`."""
         groups = {None: range(rows.size)} if rows.keys is None else places_by_key(rows.keys)
         if self._keyed_job is not None and len(groups) >= _MANY_KEYS and _are_of_one_type(rows.values):
@@ -41,33 +40,23 @@ class Reduction:
             return
         for key, places in groups.items():
             values = rows.values if rows.keys is None else select(rows.values, np.array(places))
-            bad: Failures = []
+            bad: list[Failure] = []
             yield from ((key, value) for value in self._salvaged(values, bad))
             failures += [(places[place], error) for place, error in bad]
 
-    def _salvaged(self, values: Values, failures: Failures) -> list[Any]:
+    def _salvaged(self, values: Values, failures: list[Failure]) -> list[Any]:
         """The value, or nothing if no row is left for one."""
         value, error = self._attempt(values)
         if error is not None:
-            failures += self._culprits(values, 0, error)
+            failures += culprits(values, error, lambda some: self._attempt(some)[1])
             if len(failures) == len(values) and isinstance(error, CompileError) and not self._has_worked:
                 raise error  # it is the reducer that is wrong
-            others = np.setdiff1d(np.arange(len(values)), [place for place, _ in failures])
+            others = survivors(len(values), failures)
             value, error = self._attempt(select(values, others)) if len(others) else ([], None)
             if error is not None:  # none is wrong by itself
                 failures += [(place, error) for place in others.tolist()]
         self._has_worked |= bool(value)
         return value
-
-    def _culprits(self, values: Values, first: int, error: Exception) -> Failures:
-        """Those that fail by themselves, found by halving."""
-        if len(values) == 1:
-            return [(first, error)]
-        failures, middle = [], len(values) // 2
-        for start, half in (0, select(values, slice(middle))), (middle, select(values, slice(middle, None))):
-            if (cause := self._attempt(half)[1]) is not None:
-                failures += self._culprits(half, first + start, cause)
-        return failures
 
     def _attempt(self, values: Values) -> tuple[list[Any], Exception | None]:
         try:

@@ -13,6 +13,7 @@ from fanfold.errors import CheckpointError
 from fanfold.stream.bolts.windows.arrivals import Arrival
 from fanfold.stream.bolts.windows.extraction import Extracted
 from fanfold.stream.bolts.windows.rows import Rows, Window
+from fanfold.stream.failures import Failure
 from fanfold.stream.messages import Batch, DeadLetter
 from fanfold.stream.protocol import DEAD, MAIN, Context
 from fanfold.stream.state import Store
@@ -108,8 +109,8 @@ class Storage:
             raise CheckpointError(f"cannot read the tuples in {self._store.path}: {error}.") from None
 
 
-def unstorable(arrival: Arrival) -> list[tuple[int, BaseException]]:
-    failures: list[tuple[int, BaseException]] = []
+def unstorable(arrival: Arrival) -> list[Failure]:
+    failures: list[Failure] = []
     columns = [as_list(each) for each in (arrival.batch.values, *arrival.columns) if each is not None]
     for place, row in enumerate(zip(*columns, strict=True)):
         try:

@@ -22,6 +22,7 @@ from fanfold.stream.bolts.kernels.native.definition import Native
 from fanfold.stream.bolts.kernels.native.index import Packed, Plan, converted, packed
 from fanfold.stream.bolts.kernels.native.signature import Parameter
 from fanfold.stream.bolts.kernels.native.wrapper import ENTRY, FAILED, params_of, source_for
+from fanfold.stream.failures import Failure, culprits, survivors
 from fanfold.stream.values import Columns, Values, select
 
 _GROUP_THREADS = 128
@@ -33,7 +34,7 @@ _LOG_CHARACTERS = 4000
 class _Batch:
     places: NDArray[np.intp]  # of the tuples that are packed
     packed: Packed | None = None
-    failures: list[tuple[int, BaseException]] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
 
 
 class Launcher:
@@ -65,21 +66,18 @@ class Launcher:
         batch = _Batch(np.arange(len(values)))
         try:
             batch.packed = packed(self._plan, values)
-        except Exception:
-            batch.failures = self._unfit(values, 0, len(values))
-            batch.places = np.delete(batch.places, [place for place, _ in batch.failures])
+        except Exception as error:
+            batch.failures = culprits(values, error, self._error_of)
+            batch.places = survivors(len(values), batch.failures)
             batch.packed = packed(self._plan, select(values, batch.places)) if len(batch.places) else None
         return batch
 
-    def _unfit(self, values: Values, start: int, stop: int) -> list[tuple[int, BaseException]]:
+    def _error_of(self, values: Values) -> Exception | None:
         try:
-            packed(self._plan, select(values, slice(start, stop)))
+            packed(self._plan, values)
         except Exception as error:
-            if stop - start == 1:
-                return [(start, error)]
-            middle = (start + stop) // 2
-            return self._unfit(values, start, middle) + self._unfit(values, middle, stop)
-        return []
+            return error
+        return None
 
     def run(self, batch: _Batch) -> Outcome:
         if batch.packed is None:
