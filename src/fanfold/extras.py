@@ -2,6 +2,8 @@
 
 import shlex
 
+from fanfold.errors import MissingExtraError
+
 # As in pyproject.toml.
 PACKAGES = {
     "tables": ["pyarrow>=21"],
@@ -17,3 +19,8 @@ PACKAGES = {
 
 def install_command(extra: str) -> str:
     return shlex.join(["pip", "install", *PACKAGES[extra]])
+
+
+def missing(extra: str, need: str) -> MissingExtraError:
+    """`need` reads like "Kafka needs confluent-kafka"."""
+    return MissingExtraError(f"{need}: {install_command(extra)}")

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fanfold.cluster.strategies import NAMES
-from fanfold.errors import InputError, MissingExtraError
-from fanfold.extras import install_command
+from fanfold.errors import InputError
+from fanfold.extras import missing
 from fanfold.job import Job
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _simulate(options: argparse.Namespace) -> int:
         raise InputError("--shortest must not be more than --longest.")
     if options.plot is not None:
         if importlib.util.find_spec("matplotlib") is None:
-            raise MissingExtraError(f"--plot needs Matplotlib: {install_command('plots')}")
+            raise missing("plots", "--plot needs Matplotlib")
         if options.plot.suffix not in (".svg", ".png", ".pdf") or not options.plot.parent.is_dir():
             raise InputError(f"--plot takes an .svg, .png or .pdf file in a folder, not {options.plot}.")
     print("| Workload | Strategy | Ranks | Time, ms | Overhead, ms | |\n|---|---|--:|--:|--:|---|")

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable
 from typing import Any, Self, TypeAlias
 
+from fanfold.checks import positive_integer
 from fanfold.cluster.strategies import check_strategy
 from fanfold.devices import selection
 from fanfold.devices.python import inside_mapper
 from fanfold.errors import ArgumentError, DeviceError, InputError
-from fanfold.reducers.base import positive_integer
 from fanfold.structs import dataclass
 
 MAX_RANKS = 4096

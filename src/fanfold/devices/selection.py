@@ -11,12 +11,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 from fanfold import dlpack
+from fanfold.checks import positive_integer
 from fanfold.devices.cpu import Cpu, describe_host
 from fanfold.devices.gpu import Gpu, cuda_devices, describe_gpus
 from fanfold.devices.protocol import Arguments, Device
 from fanfold.devices.python import Python, inside_mapper
 from fanfold.errors import ArgumentError, DeviceError
-from fanfold.reducers.base import positive_integer
 from fanfold.structs import dataclass
 
 Choice: TypeAlias = str | Device | Python

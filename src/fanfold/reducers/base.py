@@ -12,7 +12,7 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.emission import Path, Slot
 from fanfold.compiler.types import Layout
-from fanfold.errors import ArgumentError, CompileError, InputError
+from fanfold.errors import CompileError, InputError
 from fanfold.partials.formats import Combine, Part
 from fanfold.results.typed import Value
 
@@ -168,11 +168,3 @@ def keyed_slot(slot: Slot, size: int, index: Any) -> Slot:
         raise CompileError(f"keys times emitted elements make {keys} cells, and the limit is {MAX_CELLS}")
     key = index if slot.keys is None else slot.key * np.int32(size) + index
     return Slot(slot.path, keys, key, slot.position, slot.ordinal, slot.interned)
-
-
-def positive_integer(number: Any, what: str, limit: int) -> int:
-    if isinstance(number, bool) or not isinstance(number, int | np.integer):
-        raise ArgumentError(f"{what} must be an integer, not {number!r}")
-    if not 1 <= number <= limit:
-        raise InputError(f"{what} must be from 1 to {limit:,}, not {number:,}")
-    return int(number)

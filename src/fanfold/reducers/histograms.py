@@ -10,12 +10,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.checks import positive_integer
 from fanfold.compiler.emission import Slot, add
 from fanfold.compiler.intrinsics import columns, static
 from fanfold.compiler.types import Layout, ScalarLayout, Type
 from fanfold.errors import ArgumentError, CompileError, InputError
 from fanfold.partials import wide
-from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Shape, Tally, keyed_slot, positive_integer
+from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Shape, Tally, keyed_slot
 from fanfold.reducers.binning import FLOWS, Axis, axis_of_edges, even_axis
 from fanfold.reducers.columnwise import TAKES_NUMBERS, Columnwise
 from fanfold.reducers.rows import is_object

@@ -8,11 +8,12 @@ from typing import Any, Self, overload
 
 import numpy as np
 
+from fanfold.checks import positive_integer
 from fanfold.compiler.emission import Slot
 from fanfold.compiler.intrinsics import static
 from fanfold.compiler.types import Layout, TupleLayout
 from fanfold.errors import ArgumentError, CompileError, InputError
-from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Shape, Tally, keyed_slot, positive_integer
+from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Shape, Tally, keyed_slot
 from fanfold.reducers.groups import Several, as_reducer
 from fanfold.reducers.hashed import Hashed
 from fanfold.reducers.hashed_tallies import NOT_A_PAIR

@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from fanfold.checks import positive_integer
 from fanfold.compiler.emission import Slot
 from fanfold.compiler.intrinsics import columns, static
 from fanfold.compiler.types import Layout
 from fanfold.errors import CompileError
-from fanfold.reducers.base import Gathered, Reducer, Shape, Tally, positive_integer
+from fanfold.reducers.base import Gathered, Reducer, Shape, Tally
 from fanfold.reducers.ordering import is_float
 from fanfold.reducers.rows import column_for, keep_rows, kept_rows, no_rows, sortable, unsorted
 from fanfold.reducers.values import (

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from fanfold.errors import ArgumentError, MissingExtraError
-from fanfold.extras import install_command
+from fanfold.extras import missing
 from fanfold.results.columns import Column, Fields, Numbers, Ragged, StandIns, Strings
 from fanfold.results.mapping import as_mapping
 
 try:
     import pyarrow as pa
 except ImportError as error:
-    raise MissingExtraError(
-        f"a keyed result's table or frame needs pyarrow: {install_command('tables')}"
-    ) from error
+    raise missing("tables", "a keyed result's table or frame needs pyarrow") from error
 
 
 def table_of(keys: Column, values: Column) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fanfold.errors import ArgumentError, InputError, MissingExtraError
-from fanfold.extras import install_command
+from fanfold.errors import ArgumentError, InputError
+from fanfold.extras import missing
 from fanfold.results.histogram import Histogram, axes_of
 
 
@@ -50,4 +50,4 @@ def _current_axes() -> Any:
     try:
         return importlib.import_module("matplotlib.pyplot").gca()
     except ImportError as error:
-        raise MissingExtraError(f"plot() needs matplotlib: {install_command('plots')}") from error
+        raise missing("plots", "plot() needs matplotlib") from error

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fanfold.checks import positive_integer
 from fanfold.errors import ArgumentError, InputError
-from fanfold.reducers.base import positive_integer
 from fanfold.stream.bolts.plain import as_bolt, as_sink, print_dead_letter
 from fanfold.stream.embedded import Running
 from fanfold.stream.graph import Component, Graph, Input, sources_of

@@ -15,9 +15,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fanfold.errors import DeviceError, MissingExtraError
-from fanfold.extras import install_command
+from fanfold.extras import install_command, missing
 
-_INSTALL = install_command("mpi")
 _VERSION_SECONDS = 30
 
 
@@ -58,7 +57,7 @@ def _is_local(name: str) -> bool:
 
 def require_mpi4py() -> None:
     if importlib.util.find_spec("mpi4py") is None:
-        raise MissingExtraError(f"running on MPI needs mpi4py and an MPI library: {_INSTALL}")
+        raise missing("mpi", "running on MPI needs mpi4py and an MPI library")
 
 
 class Launcher(NamedTuple):
@@ -86,7 +85,9 @@ def _launcher(setting: str, folders: str) -> Launcher:
     if (path := shutil.which(name, path=os.pathsep.join([*beside, folders]))) is None:
         if setting:
             raise DeviceError(f"FANFOLD_MPIEXEC={setting}: there is no such program.")
-        raise MissingExtraError(f"there is no mpiexec. Load your site's MPI module, or {_INSTALL}")
+        raise MissingExtraError(
+            f"there is no mpiexec. Load your site's MPI module, or {install_command('mpi')}"
+        )
     return Launcher((path, *options), *_identity(path))
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from fanfold.checks import positive_integer
 from fanfold.cluster.protocol import Rank, Strategy
 from fanfold.errors import ArgumentError
-from fanfold.reducers.base import positive_integer
 
 NAMES = ("collective", "pipelined", "shuffle")
 WINDOW = 5

@@ -9,8 +9,8 @@ from fanfold import reducers
 from fanfold.cluster.spread.holding import Ticket, held
 from fanfold.cluster.wire import CompiledWire, PlainWire
 from fanfold.devices.python.shipping import Shared
-from fanfold.errors import InputError, MissingExtraError
-from fanfold.extras import install_command
+from fanfold.errors import InputError
+from fanfold.extras import missing
 from fanfold.partials.spilling import size_of
 from fanfold.results import KeyedResult
 from fanfold.results.columns import Fields, pairs_of
@@ -80,7 +80,7 @@ def write_staged(result: KeyedResult, folder: str, holder: int, ticket: Ticket) 
     try:
         import pyarrow.parquet
     except ImportError as error:
-        raise MissingExtraError(f"to_parquet() needs pyarrow: {install_command('tables')}") from error
+        raise missing("tables", "to_parquet() needs pyarrow") from error
     os.makedirs(folder, exist_ok=True)
     if any(name.endswith(".parquet") for name in os.listdir(folder)):
         raise InputError(f"{folder} has Parquet files in it already. Delete them, or give another folder.")

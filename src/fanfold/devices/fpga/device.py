@@ -7,10 +7,10 @@ import math
 import numbers
 import os
 
+from fanfold.checks import positive_integer
 from fanfold.devices.protocol import Plan, Program
 from fanfold.errors import ArgumentError, DeviceError, InputError, MissingExtraError
-from fanfold.extras import install_command
-from fanfold.reducers.base import positive_integer
+from fanfold.extras import missing
 from fanfold.structs import dataclass
 
 MOST_CORES = 256
@@ -20,7 +20,7 @@ def require(purpose: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
             package = {"serial": "pyserial"}.get(module, module.replace("_", "-"))
-            raise MissingExtraError(f"{purpose} needs {package}: {install_command('fpga')}")
+            raise missing("fpga", f"{purpose} needs {package}")
 
 
 @dataclass(frozen=True)

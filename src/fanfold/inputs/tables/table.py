@@ -6,8 +6,8 @@ import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fanfold.errors import ArgumentError, InputError, MissingExtraError
-from fanfold.extras import install_command
+from fanfold.errors import ArgumentError, InputError
+from fanfold.extras import missing
 from fanfold.inputs.files.encodings import checked_encoding
 from fanfold.inputs.files.named import as_given
 from fanfold.inputs.files.paths import names_in
@@ -78,7 +78,7 @@ def table(
     try:
         importlib.import_module("pyarrow")
     except ImportError:
-        raise MissingExtraError(f"ff.table needs pyarrow: {install_command('tables')}") from None
+        raise missing("tables", "ff.table needs pyarrow") from None
     if not isinstance(types, Mapping | None):
         raise ArgumentError(f'types is a dict such as {{"price": float}}, not {type(types).__name__}.')
     if separator is not None and not _can_separate(separator):

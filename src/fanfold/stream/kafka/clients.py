@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fanfold.errors import InputError, MissingExtraError, ServerError
-from fanfold.extras import install_command
+from fanfold.errors import InputError, ServerError
+from fanfold.extras import missing
 
 DEFAULT_SERVERS = "localhost:9092"
 ANSWER_SECONDS = 10.0
@@ -17,7 +17,7 @@ def library() -> Any:
     try:
         import confluent_kafka
     except ImportError:
-        raise MissingExtraError(f"Kafka needs confluent-kafka: {install_command('stream')}") from None
+        raise missing("stream", "Kafka needs confluent-kafka") from None
     return confluent_kafka
 
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from fanfold.errors import ArgumentError, InputError, MissingExtraError, ServerError
-from fanfold.extras import install_command
+from fanfold.errors import ArgumentError, InputError, ServerError
+from fanfold.extras import missing
 
 DEFAULT_URL = "redis://localhost:6379"
 POLL_SECONDS = 0.005
@@ -33,7 +33,7 @@ class Link:
         try:
             import redis
         except ImportError:
-            raise MissingExtraError(f"Redis needs redis-py: {install_command('stream')}") from None
+            raise missing("stream", "Redis needs redis-py") from None
         self._redis = redis
         timeouts = {"socket_connect_timeout": _CONNECT_SECONDS, "socket_timeout": _ANSWER_SECONDS}
         try:

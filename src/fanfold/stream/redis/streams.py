@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from fanfold.checks import positive_integer
 from fanfold.errors import InputError, ServerError
-from fanfold.reducers.base import positive_integer
 from fanfold.stream.encoding import Parse, checked_function, parsed_chunk
 from fanfold.stream.protocol import CHUNK_BYTES, Chunk, Context, Reader, Spout
 from fanfold.stream.redis.link import DEFAULT_URL, POLL_SECONDS, Link, Unreachable, checked_key

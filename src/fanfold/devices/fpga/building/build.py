@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from fanfold.checks import positive_integer
 from fanfold.devices.fpga.building import filling, ulx3s
 from fanfold.devices.fpga.building.flow import Flow
 from fanfold.devices.fpga.building.progress import Step, shown
@@ -19,7 +20,6 @@ from fanfold.devices.fpga.registers import Register
 from fanfold.devices.fpga.simulation.verilator import find_tools
 from fanfold.devices.protocol import Plan
 from fanfold.errors import InputError
-from fanfold.reducers.base import positive_integer
 
 Stage: TypeAlias = Literal["verilog", "synthesis", "bitstream"]
 

@@ -6,7 +6,7 @@ import re
 
 from fanfold.devices.gpu.drivers import nvrtc
 from fanfold.devices.gpu.drivers.protocol import build_error
-from fanfold.errors import MissingExtraError
+from fanfold.extras import missing
 
 from cuda.bindings import nvjitlink  # isort: skip  (importing nvrtc names a missing extra)
 
@@ -20,7 +20,7 @@ def linked(source: str, ptx: str, architecture: int) -> bytes:
     try:
         handle = nvjitlink.create(1, [f"-arch=sm_{architecture}"])
     except (RuntimeError, OSError):
-        raise MissingExtraError(f"PTX needs nvJitLink, NVIDIA's run-time linker: {nvrtc.INSTALL}") from None
+        raise missing("cuda", "PTX needs nvJitLink, NVIDIA's run-time linker") from None
     try:
         for name, text in ("wrapper.ptx", caller), ("source.ptx", ptx.encode() + b"\0"):
             nvjitlink.add_data(handle, nvjitlink.InputType.PTX, text, len(text), name)

@@ -10,15 +10,13 @@ from typing import Any
 
 from fanfold import disk_cache
 from fanfold.devices.gpu.drivers.protocol import build_error
-from fanfold.errors import DeviceError, MissingExtraError
-from fanfold.extras import install_command
-
-INSTALL = install_command("cuda")
+from fanfold.errors import DeviceError
+from fanfold.extras import install_command, missing
 
 try:
     from cuda.bindings import nvrtc
 except ImportError:
-    raise MissingExtraError(f"CUDA needs cuda-bindings: {INSTALL}") from None
+    raise missing("cuda", "CUDA needs cuda-bindings") from None
 
 # Without these, results would differ from the CPU's.
 _EXACT = ("--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false")
@@ -41,7 +39,7 @@ def version() -> tuple[int, int]:
     try:
         major, minor = _call(nvrtc.nvrtcVersion)
     except (RuntimeError, OSError):
-        raise MissingExtraError(f"CUDA needs NVRTC, NVIDIA's run-time compiler: {INSTALL}") from None
+        raise missing("cuda", "CUDA needs NVRTC, NVIDIA's run-time compiler") from None
     return major, minor
 
 
@@ -103,5 +101,7 @@ def _output(program: Any, get_size: Callable[..., Any], get: Callable[..., Any])
 def _call(function: Callable[..., Any], *arguments: Any) -> list[Any]:
     status, *results = function(*arguments)
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-        raise DeviceError(f"{function.__name__} failed with {status.name}. Reinstall NVRTC: {INSTALL}")
+        raise DeviceError(
+            f"{function.__name__} failed with {status.name}. Reinstall NVRTC: {install_command('cuda')}"
+        )
     return list(results)

@@ -22,13 +22,13 @@ from fanfold.devices.gpu.drivers.protocol import (
     Pinned,
     build_error,
 )
-from fanfold.errors import DeviceError, MissingExtraError
-from fanfold.extras import install_command
+from fanfold.errors import DeviceError
+from fanfold.extras import missing
 
 try:
     import pyopencl
 except ImportError:
-    raise MissingExtraError(f"OpenCL needs pyopencl: {install_command('opencl')}") from None
+    raise missing("opencl", "OpenCL needs pyopencl") from None
 
 cl: Any = pyopencl
 

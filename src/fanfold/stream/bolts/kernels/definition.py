@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fanfold.checks import positive_integer
 from fanfold.devices.selection import On
 from fanfold.errors import ArgumentError, InputError
-from fanfold.reducers.base import positive_integer
 from fanfold.stream.bolts.kernels.batcher import Batcher
 from fanfold.stream.bolts.kernels.engine import Engine
 from fanfold.stream.bolts.kernels.mapped import Mapped

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from fanfold.checks import positive_integer
 from fanfold.devices.selection import On
 from fanfold.errors import ArgumentError, InputError
-from fanfold.reducers.base import positive_integer
 from fanfold.stream.bolts.kernels.engine import Engine
 from fanfold.stream.bolts.kernels.native.signature import Parameter, Signature, signature_in
 

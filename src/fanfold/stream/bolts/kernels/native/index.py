@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fanfold.checks import positive_integer
 from fanfold.errors import ArgumentError, InputError
 from fanfold.partials.texts import Integers, offsets_of
-from fanfold.reducers.base import positive_integer
 from fanfold.stream.bolts.kernels.native.definition import MOST, Native, Size
 from fanfold.stream.bolts.kernels.native.signature import Parameter
 from fanfold.stream.values import Columns, Values, as_list
