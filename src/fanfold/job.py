@@ -111,7 +111,7 @@ class Job(Generic[Value]):
         checkpoint: Path | None = None,
     ) -> Result[Value]:
         """The `value`, and a `report` of how it was reached."""
-        run = self._prepare(inputs, params, on, until, progress, checkpoint)
+        run = prepare(self, inputs, params, on, until, progress, checkpoint)
         value = run.to_end()
         return Result(value, run.report())
 
@@ -128,7 +128,7 @@ class Job(Generic[Value]):
 
         Records run only while the next value is being waited for. There is no bar unless it is asked for.
         """
-        return self._prepare(inputs, params, on, until, bool(progress), checkpoint).watch()
+        return prepare(self, inputs, params, on, until, bool(progress), checkpoint).watch()
 
     def explain(
         self,
@@ -140,7 +140,7 @@ class Job(Generic[Value]):
         checkpoint: Path | None = None,
     ) -> str:
         """The inferred types, the IR and the device's code for these inputs. No record is run."""
-        return self._prepare(inputs, params, on, until, progress, checkpoint).explain()
+        return prepare(self, inputs, params, on, until, progress, checkpoint).explain()
 
     def _value(
         self,
@@ -158,30 +158,32 @@ class Job(Generic[Value]):
             value = take_shortcut(source, self.mapper, params or {}, self.reducer, choice)
             if value is not DECLINED:
                 return value
-        run = self._prepare(inputs, params, on, until, progress, checkpoint)
+        run = prepare(self, inputs, params, on, until, progress, checkpoint)
         value = run.to_end()
         if source is not None and type(run) is Run and run.compiled_work is not None:
             leave_shortcut(run.compiled_work, choice)
         return value
 
-    def _prepare(
-        self,
-        inputs: tuple[Any, ...],
-        params: Mapping[str, Any] | None,
-        on: On,
-        until: Until | None,
-        progress: bool | None,
-        checkpoint: Path | None,
-    ) -> Runnable:
-        call = Call(self.mapper, self.reducer, {} if params is None else _checked_params(params), _nested)
-        if (cluster := cluster_of(on)) is not None:
-            from fanfold.cluster.caller.run import run_on  # most jobs have no use for all that this loads
-
-            return run_on(cluster, call, inputs, until, progress, checkpoint)
-        return Run(call, inputs, cast(Any, on), until, progress, checkpoint)
-
     def __repr__(self) -> str:
         return f"ff.Job({getattr(self.mapper, '__name__', self.mapper)}, {self.reducer!r})"
+
+
+def prepare(
+    job: Job[Any],
+    inputs: tuple[Any, ...],
+    params: Mapping[str, Any] | None,
+    on: On,
+    until: Until | None,
+    progress: bool | None,
+    checkpoint: Path | None,
+) -> Runnable:
+    """One run of the job, here or on a cluster, checked but not begun."""
+    call = Call(job.mapper, job.reducer, {} if params is None else _checked_params(params), _nested)
+    if (cluster := cluster_of(on)) is not None:
+        from fanfold.cluster.caller.run import run_on  # most jobs have no use for all that this loads
+
+        return run_on(cluster, call, inputs, until, progress, checkpoint)
+    return Run(call, inputs, cast(Any, on), until, progress, checkpoint)
 
 
 def _nested() -> Overloads:

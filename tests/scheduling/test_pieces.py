@@ -12,7 +12,7 @@ import pytest
 import fanfold as ff
 from fanfold.inputs.arrays import Elements
 from fanfold.inputs.pieces import InPieces, Piece, Pieces, Unreadable, placed
-from fanfold.job import Job
+from fanfold.job import Job, prepare
 
 DEVICES = ["python", ff.cpu(1), ff.cpu(4)]
 
@@ -222,7 +222,7 @@ def test_an_endless_listing_is_stopped():
 def test_a_cursor_resumes_without_loading_earlier_pieces(on, position, tmp_path, monkeypatch):
     monkeypatch.setattr(Chunks, "fingerprint", lambda self: "tens")
     job = Job(lambda x: x, ff.collect)
-    before = job._prepare((tens({}),), None, on, None, False, tmp_path / "saved")
+    before = prepare(job, (tens({}),), None, on, None, False, tmp_path / "saved")
     before._start()
     before._advance(position)
     before._save(before._checkpoint)

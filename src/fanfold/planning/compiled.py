@@ -50,14 +50,14 @@ class KernelWork:
         self.latecomers: Latecomers[Partial] | None = None
         if len(devices) > 1:
             self.latecomers = Latecomers(
-                plan.kernel, functools.partial(_loaders, plan, lambda: devices), entry.spent
+                plan.kernel, functools.partial(_loaders, plan, lambda: devices), entry.usage
             )
             name, program = self.latecomers.first()
         else:
             name, program = devices[0].name, devices[0].load(plan)
             if type(devices[0]) is Reinforced:
                 reserves = functools.partial(_loaders, plan, devices[0].reserves)
-                self.latecomers = Latecomers(plan.kernel, reserves, entry.spent)
+                self.latecomers = Latecomers(plan.kernel, reserves, entry.usage)
         self.programs = [Loaded(name, program)]
         self._combiner = cast(Program, program) if len(devices) == 1 else None
 

@@ -15,6 +15,7 @@ from fanfold.errors import CompileError
 from fanfold.planning import stored
 from fanfold.planning.call import Overloads
 from fanfold.reducers import Outline
+from fanfold.scheduling.latecomers import Usage
 from fanfold.scheduling.pace import cost_of
 from fanfold.structs import dataclass
 
@@ -38,7 +39,7 @@ class Translated:
     name: str | None = None  # for its kernel, if it is kept on disk
     rates: dict[str, float] = field(default_factory=dict)
     overheads: dict[str, float] = field(default_factory=dict)
-    spent: list[float] = field(default_factory=lambda: [0.0])
+    usage: Usage = field(default_factory=Usage)
     shortcuts: dict[Hashable, Shortcut] = field(default_factory=dict)  # for each choice of devices
 
 

@@ -32,11 +32,17 @@ class Arrival(NamedTuple, Generic[P]):
     time: float
 
 
+class Usage:
+    """Of a kernel, kept from job to job."""
+
+    seconds = 0.0  # that all its jobs have run
+
+
 class Latecomers(Generic[P]):
     """`kernel` is the same for jobs that compile the same."""
 
-    def __init__(self, kernel: Hashable, loaders: Callable[[], Loaders[P]], spent: list[float]) -> None:
-        self.spent = spent  # one number: the seconds that all the kernel's jobs have run
+    def __init__(self, kernel: Hashable, loaders: Callable[[], Loaders[P]], usage: Usage) -> None:
+        self.usage = usage
         self._kernel = kernel
         self._loaders = loaders
         self._unstarted: dict[str, Callable[[], Program[P]]] = {}

@@ -85,7 +85,7 @@ class Scheduler(Generic[P]):
         self._arguments = None
         self.log.compact()
         if (latecomers := self._work.latecomers) is not None:
-            latecomers.spent[0] += time.perf_counter() - self._began
+            latecomers.usage.seconds += time.perf_counter() - self._began
         if (failure := self.ledger.failure) is not None:
             raise failure
 
@@ -122,9 +122,9 @@ class Scheduler(Generic[P]):
         rate, remaining = self._work.rates.get(device, 0.0) * program.workers, self._remaining()
         # A first few records say little about the rest, and a job that stops may do so at any time.
         is_foreseen = rate and remaining is not None and not self._work.stops
-        is_foreseen = is_foreseen and elapsed + latecomers.spent[0] >= pool.TICK_SECONDS
+        is_foreseen = is_foreseen and elapsed + latecomers.usage.seconds >= pool.TICK_SECONDS
         to_come = remaining / rate if is_foreseen and remaining is not None else elapsed
-        in_all = latecomers.spent[0] + elapsed + to_come
+        in_all = latecomers.usage.seconds + elapsed + to_come
         if to_come >= _RESERVE_STRETCH_SECONDS and in_all >= _RESERVE_KERNEL_SECONDS:
             latecomers.call()
         return bool(latecomers.devices)

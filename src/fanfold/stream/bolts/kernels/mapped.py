@@ -17,7 +17,7 @@ from fanfold.errors import ArgumentError, CompileError, Error
 from fanfold.inputs.arrays import Elements
 from fanfold.inputs.constants import const
 from fanfold.inputs.source import Made, Source
-from fanfold.job import Job
+from fanfold.job import Job, prepare
 from fanfold.running import Run
 from fanfold.stream.bolts.kernels.engine import Outcome
 from fanfold.stream.bolts.kernels.packing import Group, groups_of
@@ -117,7 +117,7 @@ class Mapped:
         while stretches:
             start, stop = stretches.pop()
             part = Made(_Part(source, np.int64(start), stop - start))
-            run = self._job._prepare((part,), self._params, self._on, None, False, None)
+            run = prepare(self._job, (part,), self._params, self._on, None, False, None)
             try:
                 parents, outputs = run.to_end()
             except Exception as error:
