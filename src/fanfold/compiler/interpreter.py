@@ -74,6 +74,14 @@ class Machine:
         self.locals = {}
         return self.run(fold.body, dict(zip(fold.left + fold.right, left + right, strict=True)))
 
+    def combine_columns(
+        self, fold: ir.Fold, left: Sequence[NDArray[Any]], right: Sequence[NDArray[Any]]
+    ) -> tuple[NDArray[Any], ...]:
+        """The same for each pair of rows."""
+        pairs = zip(*(column.tolist() for column in (*left, *right)), strict=True)
+        rows = [self.combine(fold, pair[: len(left)], pair[len(left) :]) for pair in pairs]
+        return tuple(np.array([row[i] for row in rows], each.type.dtype) for i, each in enumerate(fold.left))
+
     def junk(self, type: Type) -> Number:
         if type.is_float:
             return fit(self.random.uniform(-1e9, 1e9), type)

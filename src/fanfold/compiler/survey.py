@@ -17,6 +17,11 @@ def reads(statements: Iterable[ir.Statement]) -> Iterator[ir.Value]:
             yield from block.outputs
 
 
+def bodies_of(kernel: ir.Kernel) -> list[ir.Block]:
+    """Its body, and those of its folds."""
+    return [kernel.body, *(each.body for each in kernel.accumulators if isinstance(each, ir.Fold))]
+
+
 def free_values(block: ir.Block) -> list[ir.Value]:
     """What the block reads but does not define, in order."""
     defined: set[ir.Value] = set()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,10 +52,9 @@ class _Program:
         assert isinstance(own, ir.Fold)
         machine = Machine(self.kernel, self.plan.arguments)
         try:
-            rows = [machine.combine(own, *pair) for pair in zip(_rows(left), _rows(right), strict=True)]
+            return machine.combine_columns(own, left, right)
         except CheckFailed as failed:
             raise failed.exception from None
-        return _columns(rows, [value.type for value in own.left])
 
     def explain(self) -> str:
         return format_kernel(self.kernel)
@@ -106,10 +105,6 @@ class _Accumulator:
         partial = tuple(state.part() for state in self.states.values())
         self.empty()
         return partial
-
-
-def _rows(columns: Columns) -> Iterator[Row]:
-    return zip(*(column.tolist() for column in columns), strict=True)
 
 
 def _columns(rows: Sequence[CopiedRow], types: Sequence[Type], texts: Sequence[int] = ()) -> Columns:

@@ -20,6 +20,7 @@ from fanfold.cluster.modules import users_modules
 from fanfold.cluster.parcels import Packer, Parcel, pack
 from fanfold.cluster.setups import CompiledSetup, PlainSetup, Setting, StandIn, stand_in_for
 from fanfold.cluster.wire import CompiledWire, PlainWire, Wire
+from fanfold.compiler import ir, survey
 from fanfold.compiler.snapshot import Snapshot, is_unchanging
 from fanfold.devices.cpu import Cpu
 from fanfold.devices.cpu.targets import target_named
@@ -153,10 +154,7 @@ def _kernel_parcel(entry: Translated, cpu: Cpu, pieced: bool) -> Parcel:
 
 
 def _exceptions_of(entry: Translated) -> list[type[BaseException]]:
-    from fanfold.compiler import ir
-
-    kernel = entry.translation.kernel
-    blocks = [kernel.body, *(each.body for each in kernel.accumulators if isinstance(each, ir.Fold))]
+    blocks = survey.bodies_of(entry.translation.kernel)
     raised = (
         each.failure.exception for block in blocks for each in ir.walk(block) if isinstance(each, ir.Check)
     )

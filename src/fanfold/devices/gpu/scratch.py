@@ -12,7 +12,6 @@ from fanfold.compiler import ir, survey
 from fanfold.devices.gpu.codegen.blueprint import Blueprint
 from fanfold.devices.gpu.codegen.sinks import Sink
 from fanfold.devices.gpu.codegen.storage import Home
-from fanfold.devices.gpu.codegen.uniforms import blocks_of
 from fanfold.devices.gpu.tallies import Launch
 
 _LEAST_ROOM = 1024
@@ -25,7 +24,9 @@ class TextScratch:
         self.room = min(_LEAST_ROOM, self._most)  # of each local
         self.may_run_out = self.room < self._most
         # Any thread may run a fold's function, whether or not it has a record.
-        folded = {local for block in blocks_of(blueprint.kernel)[1:] for local in survey.locals_of(block)}
+        folded = {
+            local for block in survey.bodies_of(blueprint.kernel)[1:] for local in survey.locals_of(block)
+        }
         self._may_idle = folded.isdisjoint(self._locals)
 
     @property

@@ -50,12 +50,7 @@ class FpgaProgram:
         own, theirs = self.plan.kernel.accumulators, self.design.blueprint.kernel.accumulators
         original = own[theirs.index(fold)] if fold in theirs else fold
         assert isinstance(original, ir.Fold)
-        machine = Machine(self.plan.kernel, self.plan.arguments)
-        pairs = zip(*(column.tolist() for column in left + right), strict=True)
-        rows = [machine.combine(original, pair[: len(left)], pair[len(left) :]) for pair in pairs]
-        return tuple(
-            np.array([row[i] for row in rows], value.type.dtype) for i, value in enumerate(fold.left)
-        )
+        return Machine(self.plan.kernel, self.plan.arguments).combine_columns(original, left, right)
 
     def merged(self, parts: list[Partial]) -> Partial:
         return partials.merge(self.plan.kernel.accumulators, parts, self.combine)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.interpreter import all_stop
 from fanfold.devices.gpu.codegen import fetching
 from fanfold.devices.gpu.codegen.dialects import CUDA, OPENCL
@@ -17,7 +17,7 @@ from fanfold.devices.gpu.codegen.spreads import InnerSinks, shared_words, team_s
 from fanfold.devices.gpu.codegen.statements import is_polled
 from fanfold.devices.gpu.codegen.status import Reports
 from fanfold.devices.gpu.codegen.storage import Home, plan_storage
-from fanfold.devices.gpu.codegen.uniforms import Uniforms, blocks_of
+from fanfold.devices.gpu.codegen.uniforms import Uniforms
 from fanfold.devices.gpu.drivers.protocol import Capabilities
 
 _THREADS = 256
@@ -48,7 +48,7 @@ class Blueprint(Generic[Sink_co]):
         self.needs = needs_of(kernel)
         self.uniforms_by_value = uniforms.size <= capabilities.parameter_bytes // 2
 
-        statements = [each for block in blocks_of(kernel) for each in ir.walk(block)]
+        statements = [each for block in survey.bodies_of(kernel) for each in ir.walk(block)]
         self.reports = Reports.of([each for each in statements if isinstance(each, ir.Check)])
         self.stops = len(kernel.accumulators) * all_stop(kernel.accumulators)
         endless = any(isinstance(each, ir.Loop) and each.count is None for each in ir.walk(kernel.body))

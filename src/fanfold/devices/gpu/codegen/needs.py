@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.types import Type
-from fanfold.devices.gpu.codegen.uniforms import blocks_of
 from fanfold.devices.gpu.drivers.protocol import Capabilities
 
 _MOVES = frozenset({"select", "bitcast"})
@@ -41,7 +40,7 @@ class Needs:
 
 
 def needs_of(kernel: ir.Kernel) -> Needs:
-    statements = [each for block in blocks_of(kernel) for each in ir.walk(block)]
+    statements = [each for block in survey.bodies_of(kernel) for each in ir.walk(block)]
     arithmetic = [
         op for op in statements if isinstance(op, ir.Op) and op.opcode not in _MOVES and _has(op, Type.F32)
     ]

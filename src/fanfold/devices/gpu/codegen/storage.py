@@ -5,9 +5,8 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
-from fanfold.compiler import ir
+from fanfold.compiler import ir, survey
 from fanfold.compiler.passes.uniformity import varying_values
-from fanfold.devices.gpu.codegen.uniforms import blocks_of
 
 _PRIVATE_BYTES = 4096  # of all a thread's locals
 _FEWEST_THREADS = 64
@@ -45,7 +44,7 @@ def size_of(local: ir.Local) -> int:
 
 
 def plan_storage(kernel: ir.Kernel, threads: int, shared_bytes: int, *, may_shrink: bool) -> Storage:
-    statements = [each for block in blocks_of(kernel) for each in ir.walk(block)]
+    statements = [each for block in survey.bodies_of(kernel) for each in ir.walk(block)]
     accesses = [each for each in statements if isinstance(each, ir.Load | ir.Store)]
     buffers = dict.fromkeys(each.buffer for each in accesses)
     addressed = dict.fromkeys(each.target for each in buffers if isinstance(each, ir.AddressOf))

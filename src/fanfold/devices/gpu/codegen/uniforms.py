@@ -59,7 +59,9 @@ class Uniforms:
             for each in whole.arguments
             if isinstance(each, ir.Array)
         }
-        read = dict.fromkeys(value for block in blocks_of(self.kernel) for value in survey.free_values(block))
+        read = dict.fromkeys(
+            value for block in survey.bodies_of(self.kernel) for value in survey.free_values(block)
+        )
         fields = [value for value in read if value in known] + list(self.origins.values())
         fields += (value for each in self.reciprocals.values() for value in (each.multiplier, each.shift))
         # Largest first, so that no compiler puts padding between them.
@@ -80,11 +82,6 @@ class Uniforms:
     def pack(self, arguments: Sequence[Any], origins: Sequence[int]) -> bytes:
         values = self.evaluate(arguments) | dict(zip(self.origins.values(), origins, strict=True))
         return self._struct.pack(*(values.get(field, 0) for field in self.fields))
-
-
-def blocks_of(kernel: ir.Kernel) -> list[ir.Block]:
-    """Its body, and those of its folds."""
-    return [kernel.body, *(each.body for each in kernel.accumulators if isinstance(each, ir.Fold))]
 
 
 class _Speculating(Machine):
