@@ -69,7 +69,7 @@ class Planned:
     """A job's work and wire, as each rank has them."""
 
     def __init__(self, mapper, reducer, on):
-        call = Call(mapper, as_reducer(reducer), {}, {})
+        call = Call(mapper, as_reducer(reducer), {}, dict)
         source = read([range(RECORDS)], compiled=on != "python").first()
         if on == "python":
             self.work = PlainWork(call, source, select(on))
