@@ -66,7 +66,7 @@ class LeastRow(Feeder):
     def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
         code, routine = gang.code, gang.routine
         self._present(routine).store(code.constant("i64", 1))
-        if len(values) == 1 and gang.width > 1 and (values[0].bits < 64 or code.target.mask_registers):
+        if len(values) == 1 and gang.width > 1 and code.target.mask_registers:
             word = gang.masked(values[0], self._types[0].high).furthest("smin")
             lanes = routine.frame.slot(self._columns[0])
             lanes.update(lambda old: old.intrinsic("smin", word), word.element, word.lanes)

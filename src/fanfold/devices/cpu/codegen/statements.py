@@ -28,7 +28,7 @@ _STALL_STEPS = 1 << 22
 
 
 def run_block(gang: Gang, block: ir.Block) -> list[Word]:
-    for statement in with_exchanges(in_order_of_need(block), gang.varying):
+    for statement in with_exchanges(in_order_of_need(block, gang.varying), gang.varying):
         if isinstance(statement, Exchange):
             gang.routine.remarks.writing = statement.store
             run_exchange(gang, *statement)
