@@ -62,7 +62,7 @@ def parse_arguments(arguments):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--threads", nargs="+", type=int, default=THREAD_COUNTS, help="default: 1, 2 and all")
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each contender (default: 5)")
+    parser.add_argument("--rounds", type=int, default=4, help="turns for each contender (default: 4)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each job's size")
     parser.add_argument("--no-memory", dest="memory", action="store_false", help="skip the memory checks")
     action = parser.add_mutually_exclusive_group()

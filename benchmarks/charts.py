@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from benchmarks import limits
+from benchmarks.targets import times
 from benchmarks.workloads import COMPUTE, KEYS, MEMORY, SHAPES, TEXT, WORKLOADS
 
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#1f6fb4", "#e08a2e", "#3a9668", "#8a63b8", "#666666"
@@ -33,7 +34,7 @@ def against_peers(results):
         ratio = timing.ratio()
         axes.barh(row, ratio - 1, left=1, height=0.7, color=BLUE if ratio >= 1 else ORANGE)
         axes.plot([1, 1], [row - 0.5, row + 0.5], color=GREY, linewidth=0.8)
-        _label(axes, max(ratio, 1), row, f"{ratio:.{1 if ratio >= 2 else 2}f}x {timing.fastest_peer}")
+        _label(axes, max(ratio, 1), row, f"{times(ratio)} {timing.fastest_peer}")
     ratios = [timing.ratio() for *_, timing in rows]
     figure.axes[0].set(xscale="log", xlim=(min(*ratios, 1) / 1.1, max(ratios) * 4))
     note = "Log scale. Peers at their best settings, fast math included; fanfold's sums are exact."
@@ -57,7 +58,8 @@ def _job_rows(results, title):
     """A figure that lists the jobs in columns, and each job's axes, row and timing on all cores."""
     cores, processor = results.machine["cores"], results.machine["processor"]
     figure = Figure(figsize=(10.5, 3.8), layout="constrained")
-    figure.suptitle(f"{title}, on {cores} cores of {processor}", fontsize=11, fontweight="bold")
+    caveat = ", while it was busy" if len(results.disturbed()) > len(results.jobs()) / 4 else ""
+    figure.suptitle(f"{title}, on {cores} cores of {processor}{caveat}", fontsize=11, fontweight="bold")
     rows = []
     for axes, groups in zip(figure.subplots(1, len(COLUMNS), sharex=True), COLUMNS, strict=True):
         labels = []

@@ -27,15 +27,20 @@ def _ways_to_read():
 # For each limit, the calls that might reach it.
 PROBES = {
     READING: _ways_to_read,
-    ARITHMETIC: lambda: [("multiply_and_add", 10**7), ("add_and_xor", 10**7)],
-    DIVIDER: lambda: [("divide_and_root", 5 * 10**6)],
-    STORES: lambda: [("store_bytes", 10**6)],
+    ARITHMETIC: lambda: [("multiply_and_add", 4 * 10**6), ("add_and_xor", 4 * 10**6)],
+    DIVIDER: lambda: [("divide_and_root", 2 * 10**6)],
+    STORES: lambda: [("store_bytes", 5 * 10**5)],
 }
 
 
-def measure(limit):
+def measure(limit, seconds):
+    """The best of as many short runs as a contender gets: with fewer, noise would flatter every share."""
     code = baseline.library("limits.c", _FLAGS)
-    return max(_rate(baseline.bound(code, *call)) for call in PROBES[limit]())
+    probes = [baseline.bound(code, *call) for call in PROBES[limit]()]
+    best, end = 0, time.perf_counter() + seconds
+    while not best or time.perf_counter() < end:
+        best = max(best, *map(_rate, probes))
+    return best
 
 
 def _rate(probe):

@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import os
 import sys
 import tempfile
 import time
@@ -53,8 +52,7 @@ class _Workers:
 
     def run(self, threads, function, *arguments):
         if threads not in self._processes:
-            cache = os.environ.get("NUMBA_CACHE_DIR", str(self.folder / "numba"))
-            self._processes[threads] = worker.start(threads, NUMBA_CACHE_DIR=cache)
+            self._processes[threads] = worker.start(threads)
         return self._processes[threads].submit(function, *arguments).result()
 
     def close(self):

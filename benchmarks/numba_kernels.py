@@ -5,8 +5,6 @@ Random numbers come from Numba's own generator, as that is the one that works un
 
 import functools
 import math
-import os
-import types
 
 import numba
 import numpy as np
@@ -19,12 +17,8 @@ CHUNKS = 256  # for loops that need private scratch memory
 
 @functools.cache
 def compiled(kernel, fastmath):
-    """With NUMBA_CACHE_DIR set, the processes of a run compile each kernel once between them."""
-    # That cache tells functions apart by name, and not by their options.
-    twin = types.FunctionType(kernel.__code__, kernel.__globals__)
-    twin.__qualname__ += "_fastmath" * fastmath
-    cache = "NUMBA_CACHE_DIR" in os.environ
-    return numba.njit(twin, parallel=True, error_model="numpy", fastmath=fastmath, cache=cache)
+    # No cache=True: loaded from Numba's cache, the k-means kernel runs at a third of its speed.
+    return numba.njit(kernel, parallel=True, error_model="numpy", fastmath=fastmath)
 
 
 def dot(a, b):

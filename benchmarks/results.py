@@ -1,6 +1,7 @@
 """The raw figures of a run, which the targets, tables and charts are all made from."""
 
 import json
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from benchmarks.workloads import WORKLOADS
 
 PUBLISHED = Path(__file__).with_name("results.json")
 UNFINISHED = Path(__file__).parents[1] / "build" / "benchmarks.json"
+STEADY = 0.8  # a limit that reads below this share of its best marks a job as disturbed
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,17 @@ class Results:
             for name, entry in WORKLOADS.items()
             if name in self.parts and (entry.group in groups or not groups)
         }
+
+    def disturbed(self):
+        """The jobs during which the machine did much less than it did at other times in the run."""
+        readings = defaultdict(dict)
+        for name, timings in self.jobs().items():
+            for threads, timing in timings.items():
+                readings[timing.demand["limit"], threads][name] = timing.limit
+        low = {
+            name for each in readings.values() for name in each if each[name] < STEADY * max(each.values())
+        }
+        return [name for name in WORKLOADS if name in low]
 
 
 def _rounded(value):

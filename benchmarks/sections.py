@@ -2,6 +2,8 @@
 
 from benchmarks import limits, tables, targets
 from benchmarks.peers import library_of
+from benchmarks.results import STEADY
+from benchmarks.targets import times
 from benchmarks.timing import FANFOLD
 from benchmarks.workloads import GROUPS, WORKLOADS
 
@@ -37,7 +39,7 @@ def _rates(jobs):
         for place, (threads, timing) in enumerate(timings.items()):
             fastest, *others = (f"{library} {_millions(rate)}" for library, rate in timing.peers.items())
             job = "" if place else f"{WORKLOADS[name].title} ({_millions(timing.count)} M {timing.unit})"
-            ratio = f"{timing.ratio():.2f}x" if timing.ratio() >= 1 else f"**{timing.ratio():.2f}x**"
+            ratio = times(timing.ratio()) if timing.ratio() >= 1 else f"**{times(timing.ratio())}**"
             rows.append((job, threads, _millions(timing.rate), ratio, fastest, ", ".join(others)))
     return _table(("Job", "Threads", FANFOLD, "Ratio", "Fastest peer", "Others"), rows)
 
@@ -81,7 +83,7 @@ def _shares(jobs):
 
 def _losses(jobs):
     rows = [
-        (WORKLOADS[name].title, *(f"{each.ratio():.2f}x {each.fastest_peer}" for each in timings.values()))
+        (WORKLOADS[name].title, *(f"{times(each.ratio())} {each.fastest_peer}" for each in timings.values()))
         for name, timings in sorted(jobs.items(), key=lambda job: _least_ratio(job[1]))
         if _least_ratio(timings) < 1
     ]
@@ -117,4 +119,10 @@ def _machine(results):
             for library, why in absent.items()
         ),
     ]
+    if disturbed := results.disturbed():
+        lines.append(
+            f"**The machine was busy or unsteady during {len(disturbed)} of {len(results.jobs())} jobs**, "
+            f"so their figures are rough: its measured limit was under {STEADY:.0%} of the run's best. "
+            f'To measure them again: `make bench ARGS="--update {" ".join(disturbed)}"`'
+        )
     return "\n".join(f"- {line}" for line in lines)

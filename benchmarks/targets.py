@@ -1,5 +1,6 @@
 """The project's targets, judged against measured figures. A job counts at its worst thread count."""
 
+import math
 from dataclasses import dataclass
 from statistics import geometric_mean
 
@@ -48,7 +49,7 @@ def _against_peers(results):
     if len(compute) == len(COMPUTE_JOBS):
         by_threads = zip(*(timings.values() for timings in compute.values()), strict=True)
         mean = min(geometric_mean(timing.ratio() for timing in timings) for timings in by_threads)
-        yield Verdict("The geometric mean of those", "2x", f"{mean:.2f}x", mean >= 2)
+        yield Verdict("The geometric mean of those", "2x", times(mean), mean >= 2)
     yield _each("Memory-bound jobs, against the fastest peer", 0.95, against(memory))
     yield _each(
         "Memory-bound jobs, against the read bandwidth", 0.9, _worst(memory, lambda timing: timing.share)
@@ -72,8 +73,8 @@ def _each(subject, wanted, ratios):
     if not ratios:
         return None
     low, high = min(ratios.values()), max(ratios.values())
-    measured = f"{low:.2f}x" if len(ratios) == 1 else f"{low:.2f}x to {high:.2f}x"
-    short = [f"{WORKLOADS[name].title} ({ratio:.2f}x)" for name, ratio in ratios.items() if ratio < wanted]
+    measured = times(low) if len(ratios) == 1 else f"{times(low)} to {times(high)}"
+    short = [f"{WORKLOADS[name].title} ({times(ratio)})" for name, ratio in ratios.items() if ratio < wanted]
     if short and len(ratios) > 1:
         measured += f". {len(short)} of {len(ratios)} short: {'; '.join(short)}"
     return Verdict(subject, f"{wanted:g}x", measured, not short)
@@ -85,15 +86,20 @@ def _latencies(results):
         yield Verdict(step, duration(most), duration(ours), ours <= most)
 
 
+def times(ratio):
+    """Rounded down, so that a miss never reads as its target."""
+    return f"{math.floor(round(ratio * 100, 6)) / 100:.2f}x"
+
+
 def duration(seconds):
     return f"{seconds * 1e3:,.0f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
 
 
 def _against_plain_c(results):
     jobs = results.jobs(COMPUTE)
-    for name, times in TIMES_PLAIN_C.items():
+    for name, multiple in TIMES_PLAIN_C.items():
         if 1 in jobs.get(name, ()):
-            wanted = times if results.machine["has AVX-512"] else times / 2
+            wanted = multiple if results.machine["has AVX-512"] else multiple / 2
             subject = f"{WORKLOADS[name].title}, against {C} on one core"
             yield _each(subject, wanted, {name: jobs[name][1].ratio(C)})
     gains = {name: each[2].rate / each[1].rate for name, each in jobs.items() if {1, 2} <= each.keys()}

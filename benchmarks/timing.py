@@ -27,7 +27,7 @@ def measure(name, scale, rounds, folder):
     for _ in range(rounds):
         for who, run in runs.items():
             best[who] = min(best[who], shortest_time(run))
-        limit = max(limit, limits.measure(workload.demand.limit))
+        limit = max(limit, limits.measure(workload.demand.limit, TURN_SECONDS))
         cut = FAR_BEHIND * min(best[who] for who in peers)
         runs = {who: run for who, run in runs.items() if who == FANFOLD or best[who] <= cut}
     if workload.demand.limit == limits.READING:  # a contender may have read faster than the probe

@@ -10,11 +10,17 @@ pytestmark = pytest.mark.skipif(shutil.which("gcc") is None, reason="needs gcc")
 
 import fanfold as ff  # noqa: E402
 from benchmarks import __main__ as command  # noqa: E402
-from benchmarks import answers, memory, peers, sections, targets, timing, workloads  # noqa: E402
-from benchmarks.results import Results  # noqa: E402
+from benchmarks import answers, memory, page, peers, sections, targets, timing, workloads  # noqa: E402
+from benchmarks.results import PUBLISHED, Results  # noqa: E402
 from benchmarks.workloads.workload import Peer  # noqa: E402
 
 MACHINE = {"processor": "A processor", "cores": 2, "has AVX-512": True, "software": []}
+# Numba, the only peer of the other shapes, compiles slowly. A million keys run the same code as a thousand.
+CHECKED = [
+    name
+    for name, entry in workloads.WORKLOADS.items()
+    if entry.group != workloads.SHAPES and "1e6" not in name
+]
 
 
 def is_quick_to_build(peer):
@@ -39,9 +45,7 @@ def missed(results):
     return {verdict.subject: verdict.measured for verdict in targets.verdicts(results) if not verdict.met}
 
 
-@pytest.mark.parametrize(
-    "name", [name for name, entry in workloads.WORKLOADS.items() if entry.group != workloads.SHAPES]
-)
+@pytest.mark.parametrize("name", CHECKED)
 def test_the_peers_compute_what_fanfold_does(name, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     workload = workloads.build(name, 1e-3, tmp_path)
@@ -81,6 +85,19 @@ def test_an_absent_peer_is_named():
     assert not runs
     results = results_with(absent=absent, stencil=[{"fanfold": 1, "Numba": 1}] * 2)
     assert "**Ghost was absent**" in sections.all_of(results)["machine"]
+
+
+def test_a_job_is_marked_if_the_machine_was_slow_while_it_ran():
+    rates = [{"fanfold": 1, "Numba": 1}] * 2
+    results = results_with(stencil=rates, rejection=rates)
+    assert results.disturbed() == []
+    results.figures("rejection")["2"]["limit"] /= 2
+    assert "--update rejection" in sections.all_of(results)["machine"]
+
+
+def test_the_page_shows_the_saved_figures():
+    text = page.PAGE.read_text(encoding="utf-8")
+    assert page.filled(text, Results.load(PUBLISHED)) == text
 
 
 def test_a_job_is_judged_at_its_worst_thread_count_against_each_peers_best_setting():

@@ -74,7 +74,7 @@ def words(lines, folder):
 
 
 def search(patterns, lines, folder):
-    """The peers have the text in memory already, and need not count the matches of each pattern apart."""
+    """Everyone has the text in memory. The peers need not count the matches of each pattern apart."""
     path = written(word_count.write_text, folder, lines)
     content = path.read_bytes()
     vocabulary = sorted({word for word in content[: 1 << 20].split() if len(word) >= 6})
@@ -95,7 +95,7 @@ def search(patterns, lines, folder):
     return Workload(
         len(content),
         "bytes",
-        lambda on: job(ff.text(path, width), params=params, on=on),
+        lambda on: job(ff.text(content, width), params=params, on=on),
         rivals,
         reading(1),
         answer=np.sum,
