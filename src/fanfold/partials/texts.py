@@ -129,6 +129,8 @@ def _end_to_end(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """With no copy, if they are the slices that make up an array."""
     whole = arrays[0].base
     if type(whole) is np.ndarray and whole.flags.owndata and whole.shape == (sum(map(len, arrays)),):
+        if len(arrays) == 1 and (arrays[0].dtype, arrays[0].strides) == (whole.dtype, whole.strides):
+            return whole
         ends = itertools.accumulate(map(len, arrays))
         slices = (whole[end - len(array) : end] for array, end in zip(arrays, ends, strict=True))
         if all(a.__array_interface__ == b.__array_interface__ for a, b in zip(arrays, slices, strict=True)):

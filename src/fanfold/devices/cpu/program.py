@@ -169,7 +169,7 @@ class CpuAccumulator:
             tally.before_feed()
         if self._placed:
             for placed in self._placed.values():
-                placed.place(0, positions, None)
+                placed.place_all(positions)
         memory, cancel = self._addresses
         if status := native.feed(memory, packed, cancel, 0, positions):
             raise self._error(status)

@@ -113,11 +113,17 @@ class PlacedTally(Tally):
 
     def place(self, start: int, stop: int, sheet: Sheet | None) -> None:
         """Before these positions are fed."""
-        count = stop - start
         shared = None if sheet is None else sheet.take(start, stop)
-        self._columns = shared or tuple([np.empty(count, type.dtype) for type in self.types])
-        if count:
-            self._state[:] = [start, *map(frame.address_of, self._columns)]
+        self._point_at(start, shared or tuple([np.empty(stop - start, type.dtype) for type in self.types]))
+
+    def place_all(self, positions: int) -> None:
+        """Before a whole job is fed. As slices that make up an array, the columns will not be copied."""
+        self._point_at(0, tuple([np.empty(positions, type.dtype)[:] for type in self.types]))
+
+    def _point_at(self, start: int, columns: Columns) -> None:
+        self._columns = columns
+        if len(columns[0]):
+            self._state[:] = [start, *map(frame.address_of, columns)]
 
     def after_feed(self, start: int) -> None:
         self._runs.append((start, self._columns))
