@@ -32,6 +32,7 @@ _LEAST_PATIENCE = 1024
 _CROWDED = 1 << 60
 # A small table is scanned for crowded totals now and then. In a large one, each add is watched.
 _SCANNED_SLOTS, _ADDS_PER_SCAN = 4096, 3583 - queue.MOST_TAKEN
+SCAN_STEP = 32  # slots, which may reach past the last key
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,9 @@ def add_queued_floats(code: Function, state: Word, used: Word, is_last: Word, *,
         with code.when(unscanned.gt(_ADDS_PER_SCAN), likely=False):
             state.slot(_UNSCANNED).store(unscanned.like(0))
             scanned = code.holding(code.constant("i64", 0, queue.STEP))
-            with code.counting(used * shape.cell_slots, queue.STEP) as first:
-                scanned.set(scanned.get() | (table.slot(first).load("i64", queue.STEP) + _CROWDED))
+            with code.counting(used * shape.cell_slots, SCAN_STEP) as first:
+                totals = table.slot(first).load("i64", SCAN_STEP)
+                scanned.set(scanned.get() | (totals + _CROWDED).fold(operator.or_, queue.STEP))
             with code.when(_is_crowded(scanned.get()), likely=False), code.counting(used) as key:
                 relieve(key)
 

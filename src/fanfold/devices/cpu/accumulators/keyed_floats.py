@@ -22,6 +22,7 @@ from fanfold.devices.cpu.accumulators.float_totals import (
     ROWS_FROM_BOTTOM,
     ROWS_FROM_TOP,
     SCALE,
+    SCAN_STEP,
     SPECIALS,
     WIDE,
     Shape,
@@ -127,9 +128,11 @@ class _FloatsTally(Tally):
         self._state[SCALE] = LEAST_SCALE
 
     def _totals(self) -> frame.Memory:
-        """They are read a vector at a time, from any sum's first, so one cell more follows the last."""
+        """They are read several vectors at a time, so some slots follow the last."""
         shape = self._shape
-        memory = (frame.growing if self._is_owned else frame.whole)(shape.cell_slots * (shape.pitch + 1))
+        memory = (frame.growing if self._is_owned else frame.whole)(
+            shape.cell_slots * shape.pitch + SCAN_STEP
+        )
         return memory[shape.cell_slots * queue.SPARE_CELLS :]
 
     def _wide_rows(self) -> range:
