@@ -298,11 +298,11 @@ def _fetch_ahead(gang: Gang, row: tuple[ir.Array, ir.Value | None], first: Word,
     """A busy gang has too few loads in flight for the processor's own prefetcher to keep memory busy."""
     if 0 < stride <= CACHE_LINE and row not in gang.streamed and len(gang.streamed) < _MOST_STREAMS:
         # Large arrays start alike within their pages. Fetching them out of step measures a tenth faster.
-        distance = _PREFETCH_BYTES + _STAGGER_BYTES * (len(gang.streamed) % 2)
+        is_odd = len(gang.streamed) % 2
+        distance = _PREFETCH_BYTES + _STAGGER_BYTES * is_odd
         if gang.code.target.register_bits == 512:
-            distance = max(
-                _BYTES_IN_FLIGHT // max(len(gang.routine.arrays), len(gang.streamed) + 1), 2 * _PREFETCH_BYTES
-            )
+            streams = max(len(gang.routine.arrays), len(gang.streamed) + 1)
+            distance = max(_BYTES_IN_FLIGHT // streams, 2 * _PREFETCH_BYTES) + _PREFETCH_BYTES * is_odd
         gang.streamed.add(row)
         for offset in range(0, stride * gang.width, CACHE_LINE):
             first.at(distance + offset).prefetch()
