@@ -26,6 +26,8 @@ def helper(x, k=1):
 def mapper(x):
     assert x >= 0
     return helper(x) * RATE + settings.offset()
+def with_default(x):
+    return x * getattr(settings, "SCALE", 1)
 def with_class(x):
     return Pair(x, 2 * x).low
 """
@@ -67,6 +69,12 @@ def test_an_error_names_the_line_that_the_code_is_on_now(process):
         with pytest.raises(AssertionError) as caught:
             process(source, values=[1.0, -1.0])
         assert f"in record 1, at pricing.py:{line} in mapper()" in caught.value.__notes__[0]
+
+
+def test_a_setting_that_was_missing_is_seen_once_it_is_there(process):
+    assert process(MODULE, "with_default") == (4, True)
+    assert process(MODULE, "with_default") == (4, False)
+    assert process(MODULE, "with_default", offset="0\nSCALE = 3") == (12, True)
 
 
 def test_a_class_of_the_users_is_looked_at_afresh(process):

@@ -78,6 +78,19 @@ def test_a_changed_global_closure_array_or_callee_is_seen(on, monkeypatch):
     assert job([5], on=on) == 90.5
 
 
+def test_an_attribute_that_was_missing_is_seen_once_it_is_there():
+    class Settings:
+        pass
+
+    given = Settings()
+    job = ff.Job(lambda x: x * getattr(given, "scale", 1) + hasattr(Settings(), "extra"), ff.sum)
+    assert job(range(4)) == job(range(4)) == 6
+    given.scale = 5
+    assert job(range(4)) == 30
+    Settings.extra = None
+    assert job(range(4)) == 34
+
+
 def test_nothing_of_the_users_is_kept_alive(on):
     def job():
         values, table = np.ones(500), np.ones(3)

@@ -71,6 +71,7 @@ def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
             try:
                 return usable(host.member(trace, owner, name, host.attribute(name)))
             except AttributeError:
+                host.guard_absence(trace, owner, name)
                 raise NoAttribute(owner, name) from None
         case Ref(address) if (
             isinstance(attributes := trace.contents(address), Dict) and name in attributes.keys
@@ -166,6 +167,7 @@ def _class_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
             raise Refusal(
                 f"{apparent_class(owner).__name__}.{name}", advice.instead_of_method(name)
             ) from None
+        host.guard_absence(trace, Known(cls), name)
         raise NoAttribute(owner, name) from None
     if isinstance(raw, property):
         getter = host.member(trace, Known(cls), name, operator.attrgetter(f"{name}.fget"))

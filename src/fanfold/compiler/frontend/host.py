@@ -123,11 +123,27 @@ def member(trace: Trace, owner: Known | Live, key: Hashable, fetch: Fetch) -> Sy
     if isinstance(owner, Live):
         return read(trace, owner.read, key, fetch)
     holder = owner.value
-    module = holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
-    is_fixed = is_library(module) or (module or "").partition(".")[0] in _UNCHANGING_PACKAGES
-    if is_fixed or not isinstance(holder, ModuleType | type | FunctionType | Enum):
+    if _is_fixed(holder):
         return from_constant(trace, fetch(holder))
     return read(trace, ROOT, (id(holder), key), Formula("{1}({2})", fetch, holder))
+
+
+def guard_absence(trace: Trace, owner: Known | Live, name: str) -> None:
+    """A kernel that was made for want of an attribute does not apply once there is one."""
+    reads = trace.reads
+    if isinstance(owner, Live):
+        index = reads.add(owner.read, (".lacks", name), Formula("hasattr({0}, {1})", name))
+    elif not _is_fixed(holder := owner.value):
+        index = reads.add(ROOT, (id(holder), ".lacks", name), Formula("hasattr({1}, {2})", holder, name))
+    else:
+        return
+    reads.guard(index, "{0} is {1}", reads.objects[index])
+
+
+def _is_fixed(holder: object) -> bool:
+    module = holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
+    is_ours = is_library(module) or (module or "").partition(".")[0] in _UNCHANGING_PACKAGES
+    return is_ours or not isinstance(holder, ModuleType | type | FunctionType | Enum)
 
 
 def read(trace: Trace, parent: int, key: Hashable, fetch: Fetch) -> Symbol:
