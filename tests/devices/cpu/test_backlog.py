@@ -36,6 +36,15 @@ def test_keys_in_scratch_outlive_their_records(lines, target):
     }
 
 
+def test_texts_of_one_key_may_start_at_the_same_byte():
+    def mapper(line):
+        small = line.lower()
+        return (small.partition(b" ")[0], small), 1
+
+    expected = Counter(mapper(line)[0] for line in LINES)
+    assert dict(ff.mapreduce(mapper, ff.by_key(ff.sum), LINES, on=ff.cpu(1))) == expected
+
+
 def test_keys_wait_only_if_what_they_feed_cannot_fail(lines):
     def mapper(line):
         for word in line.split():

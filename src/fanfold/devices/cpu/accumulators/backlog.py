@@ -107,11 +107,11 @@ class Backlog:
         """Texts must be copied if they may be in scratch, which the next record writes over."""
         self._deferred = deferred
         self._columns = {value: layout.reserve(_LENGTH) for value in deferred.inputs}
-        key = deferred.intern.values
+        # A copy's address has a column of its own, since the original's may be another text's too.
         self._copies = {
-            key[place : place + 2]: layout.reserve_bytes((_LENGTH + 1) * ir.TEXT_PADDING)
+            place: (layout.reserve(_LENGTH), layout.reserve_bytes((_LENGTH + 1) * ir.TEXT_PADDING))
             for place in deferred.intern.dictionary.texts
-            if copies_texts and key[place] in self._columns
+            if copies_texts
         }
         self.name = f"look_up{layout.reserve(1)}"
 
@@ -121,10 +121,11 @@ class Backlog:
     def emit(self, gang: Gang, key: Word | None, values: Sequence[Word]) -> None:
         code, memory, count = gang.code, gang.routine.frame, self._count.get()
         words, is_due = dict(zip(self._deferred.inputs, values, strict=True)), count.eq(_LENGTH - 1)
-        for (address, size), slot in self._copies.items():
-            copy, is_long = memory.slot(slot).at(count * ir.TEXT_PADDING), gang.word(size).gt(ir.TEXT_PADDING)
-            code.copy(copy, pointer_to(words[address]), ir.TEXT_PADDING)
-            words[address] = is_long.select(words[address], copy.cast("ptrtoint", "i64"))
+        for place, (addresses, copies) in self._copies.items():
+            address, size = map(gang.word, self._deferred.intern.values[place : place + 2])
+            copy, is_long = memory.slot(copies).at(count * ir.TEXT_PADDING), size.gt(ir.TEXT_PADDING)
+            code.copy(copy, pointer_to(address), ir.TEXT_PADDING)
+            memory.slot(addresses).slot(count).store(is_long.select(address, copy.cast("ptrtoint", "i64")))
             is_due |= is_long
         for value, slot in self._columns.items():
             memory.slot(slot).at(count, stored_element(value.type)).store(to_memory(words[value], value.type))
@@ -144,13 +145,19 @@ class Backlog:
         intern, users = self._deferred.intern, self._deferred.users
         columns = [routine.layout.reserve(_LENGTH) for _ in intern.values]
         with self._gangs(routine, count) as gang:
-            signature = interner.anticipate(gang, [*map(gang.word, intern.values)])
+            signature = interner.anticipate(gang, self._key(gang))
             for slot, word in zip(columns, signature, strict=True):
                 routine.frame.slot(slot).slot(gang.first).store(word.broadcast(WIDTH))
         with self._gangs(routine, count) as gang:
             signature = [routine.frame.slot(slot).slot(gang.first).load("i64", WIDTH) for slot in columns]
-            gang.words[intern.result] = interner.intern(gang, [*map(gang.word, intern.values)], signature)
+            gang.words[intern.result] = interner.intern(gang, self._key(gang), signature)
             run_block(gang, users)
+
+    def _key(self, gang: Gang) -> list[Word]:
+        key = [*map(gang.word, self._deferred.intern.values)]
+        for place, (addresses, _) in self._copies.items():
+            key[place] = gang.routine.frame.slot(addresses).slot(gang.first).load("i64", WIDTH)
+        return key
 
     @contextmanager
     def _gangs(self, routine: Routine, count: Word) -> Iterator[Gang]:
