@@ -91,6 +91,16 @@ def test_an_attribute_that_was_missing_is_seen_once_it_is_there():
     assert job(range(4)) == 34
 
 
+def test_the_keys_of_a_dict_are_not_taken_for_others_that_equal_them():
+    def first_key(_, table):
+        for key, _ in table:
+            return key
+
+    for key in 0, 0.0, -0.0, False:
+        found = ff.mapreduce(first_key, ff.first, range(1), params={"table": {(key, 1): 2}})
+        assert repr(found) == repr(key)
+
+
 def test_nothing_of_the_users_is_kept_alive(on):
     def job():
         values, table = np.ones(500), np.ones(3)

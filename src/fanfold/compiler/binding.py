@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import functools
 import marshal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from fanfold.compiler import ir
 from fanfold.compiler.emission import Path
@@ -68,6 +70,18 @@ class Formula:
 def _as_function(text: str, arity: int) -> Any:
     names = [f"x{place}" for place in range(arity)]
     return eval(f"lambda {', '.join(names)}: {text.format(*names)}", {})
+
+
+def spelled_out(keys: Iterable[object]) -> list[object]:
+    """Keys in a form that tells apart those that are only equal, such as 1, 1.0 and True, or the zeros."""
+    return [
+        (type(key), spelled_out(key) if isinstance(key, tuple) else repr(key) if _is_float(key) else key)
+        for key in keys
+    ]
+
+
+def _is_float(value: object) -> bool:
+    return isinstance(value, float | np.floating)
 
 
 class SameCode:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler import ir
-from fanfold.compiler.binding import Fetch, Formula, SameCode, is_library
+from fanfold.compiler.binding import Fetch, Formula, SameCode, is_library, spelled_out
 from fanfold.compiler.builder import constant
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
 from fanfold.compiler.frontend.limits import CONSTANT_TEXT, MAX_DEPTH, MAX_READS, SHORT_SEQUENCE, SMALL_AXIS
@@ -173,9 +173,9 @@ def _from_live(trace: Trace, index: int) -> Symbol:
     cls = type(value)
     reads.guard(index, "type({0}) is {1}", cls)
 
-    def guard(text: str, constant: object) -> None:
-        """What must hold besides the type. The constant is {2}."""
-        reads.guard(index, "type({0}) is {1} and " + text, cls, constant)
+    def guard(text: str, *constants: object) -> None:
+        """What must hold besides the type. The constants are {2} onwards."""
+        reads.guard(index, "type({0}) is {1} and " + text, cls, *constants)
 
     def part(key: Hashable, fetch: Fetch) -> Symbol:
         return read(trace, index, key, fetch)
@@ -232,7 +232,10 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             return Tuple(tuple(part(name, operator.itemgetter(i)) for i, name in enumerate(names)), cls)
         case dict() if len(value) <= _MAX_DICT:
             keys = tuple(value)
-            guard("tuple({0}) == {2}", keys)
+            if all(isinstance(key, str) for key in keys):
+                guard("tuple({0}) == {2}", keys)
+            else:
+                guard("{2}({0}) == {3}", spelled_out, spelled_out(keys))
             entries = Dict(keys, tuple(part(("item", key), operator.itemgetter(key)) for key in keys))
             reads.origins[id(entries)] = index
             return entries
