@@ -2,24 +2,28 @@
 
 import math
 import struct
+from dataclasses import replace
 from fractions import Fraction
 
 import fanfold as ff
-from fanfold.devices.interpreter import Interpreter, _Program
+from fanfold.devices.interpreter import Interpreter
 
 STEERING = ()
 _BASES = (0, 2, 8, 10, 16, 36)
 _LONGEST_INTERPRETED = 24
 
 
-class _Unverified(Interpreter):
+class _LoadingOnce(Interpreter):
     """Verifying the kernel at every call would take most of the time."""
 
     def load(self, plan):
-        return _Program(plan, plan.kernel)
+        if plan.kernel not in _LOADED:
+            _LOADED[plan.kernel] = super().load(plan)
+        return replace(_LOADED[plan.kernel], plan=plan)
 
 
-_CPU, _INTERPRETER = ff.cpu(1), _Unverified()
+_LOADED = {}
+_CPU, _INTERPRETER = ff.cpu(1), _LoadingOnce()
 
 
 def seeds():
