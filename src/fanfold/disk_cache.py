@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+
+try:
+    from _blake2 import blake2b  # hashlib would load OpenSSL, for a tenth of the time that importing takes
+except ImportError:
+    from hashlib import blake2b
 
 MAX_BYTES = 256 << 20
 _SUFFIX = ".kernel"
@@ -23,7 +27,7 @@ _LOADED_AT = time.time_ns()
 
 def key_for(*parts: str | bytes) -> str:
     """A name for what is made from these things alone."""
-    digest = hashlib.sha256()
+    digest = blake2b(digest_size=_CHECKSUM_BYTES)
     for part in parts:
         data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
         digest.update(b"%d:%b" % (len(data), data))
@@ -109,7 +113,7 @@ def _path(kind: str, key: str) -> str:
 
 
 def _checksum(key: str, image: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + image).digest()
+    return blake2b(key.encode() + image, digest_size=_CHECKSUM_BYTES).digest()
 
 
 def _trim(shard: str) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.errors import ArgumentError, InputError
-from fanfold.library.random import GENERATORS, new_generator
+from fanfold.library import random
+from fanfold.library.random import GENERATORS
 from fanfold.results.brief import call
 from fanfold.structs import dataclass
 
@@ -27,7 +28,7 @@ class Trials:
         return call("trials", *length, seed=self.seed, generator=generator)
 
     def record(self, position: int) -> tuple[Any, ...]:
-        return (new_generator(self.generator, self.seed, position),)
+        return (random.new_generator(self.generator, self.seed, position),)
 
 
 def trials(n: float | None = None, *, seed: int = 0, generator: str = "threefry") -> Trials:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -96,8 +95,8 @@ def _generator_fingerprint() -> str:
     package = here.parents[1]
     shared = ["compiler/ir.py", "compiler/survey.py", "native/llvm.py"]
     shared += ["compiler/passes/independence.py", "compiler/passes/uniformity.py"]
-    digest = hashlib.sha256()
+    sources = []
     for path in sorted(here.rglob("*.py")) + [package / name for name in shared]:
         with contextlib.suppress(OSError):
-            digest.update(path.read_bytes())
-    return digest.hexdigest() if disk_cache.is_source_as_loaded() else disk_cache.fingerprint()
+            sources.append(path.read_bytes())
+    return disk_cache.key_for(*sources) if disk_cache.is_source_as_loaded() else disk_cache.fingerprint()

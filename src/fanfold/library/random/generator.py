@@ -13,8 +13,6 @@ from fanfold.library.random.integers import INTEGER_TYPES, integer
 from fanfold.library.random.sampling import Size, sample
 from fanfold.library.random.streams import STREAMS, Stream
 
-GENERATORS = tuple(STREAMS)
-
 
 class Generator:
     """One trial's random numbers, with the methods of `numpy.random.Generator`.
