@@ -99,3 +99,14 @@ def test_keyed_results_become_data_frames():
     assert frame.to_dict("records") == rows
     frame.loc[0, "total"] = 0.0
     assert result["Lima", date(2024, 1, 1)]["total"] == 4.0
+
+
+@pytest.mark.parametrize("on", ["cpu", "python"])
+def test_what_is_masked_is_null_in_a_table(on):
+    firsts = ff.mapreduce(lambda n: (n, (n, n + 5)), ff.by_key(ff.by_key(ff.first, keys=2)), range(2), on=on)
+    assert firsts.to_arrow()["value"].to_pylist() == [[5, None], [None, 6]]
+
+
+def test_no_column_takes_the_place_of_another():
+    table = reduced(ff.by_key(ff.sum), [(1, {"value_key": 2, "key": 3})]).to_arrow()
+    assert table.to_pylist() == [{"key": 1, "value_key": 2, "value_value_key": 3}]

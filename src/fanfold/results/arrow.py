@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,12 @@ except ImportError as error:
 def table_of(keys: Column, values: Column) -> Any:
     columns = _spread(keys, "key")
     for name, array in _spread(values, "value").items():
-        columns[f"value_{name}" if name in columns else name] = array
+        columns[_unused(name, columns)] = array
     return pa.table(columns)
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    return _unused(f"value_{name}", taken) if name in taken else name
 
 
 def flattened(table: Any) -> Any:
@@ -72,8 +77,9 @@ def _array(column: Column) -> Any:
         case Ragged(offsets, elements):
             return pa.LargeListArray.from_arrays(offsets, _array(elements))
     try:
-        return pa.array(column.items())
-    except (pa.ArrowException, OverflowError, TypeError) as error:
+        # Arrow would take what lies under a mask for a value.
+        return pa.array([each.tolist() if np.ma.isMaskedArray(each) else each for each in column.items()])
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
         raise ArgumentError(
             f"this keyed result holds objects that Arrow has no column for: {error}"
         ) from None
