@@ -116,3 +116,44 @@ def test_bad_counts():
         ff.mapreduce(lambda n: sum(1 for _ in combinations(range(5), n)), ff.sum, range(3))
     with pytest.raises(OverflowError, match="holds at most 1,024 items"):
         ff.mapreduce(lambda n: len(list(itertools.count(n))), ff.sum, range(3))
+
+
+def test_a_count_beside_other_iterables():
+    def mapper(n, row):
+        yield from (x * i for x, i in zip(row[:n], itertools.count(1), strict=False))
+        halves = itertools.count(n, 0.5)
+        yield from map(lambda x, half, y: x * half + y, (x for x in row if x > 0), halves, row[n:])
+
+    agrees(mapper, range(6), ROWS[:6])
+
+
+def test_a_count_keeps_its_place():
+    def mapper(n):
+        numbers = itertools.count(n)
+        return next(numbers), next(numbers), next(x for x in numbers if x % 4 == 0), next(numbers)
+
+    agrees(mapper, range(5))
+
+
+@pytest.mark.parametrize(
+    "use", [lambda it: next(it) - next(it), lambda it: sum(a * b for a, b in zip(it, it, strict=False))]
+)
+def test_an_iterator_never_starts_again(use):
+    agrees(lambda row: next(iter(row)) + sum(iter(row)), ROWS)
+    with pytest.raises(ff.CompileError, match="a second pass over a generator"):
+        ff.mapreduce(lambda row: use(iter(row)), ff.sum, ROWS)
+
+
+@pytest.mark.parametrize("pairs", [enumerate, lambda items: zip(range(9), items, strict=False)])
+def test_a_loop_over_a_list_that_grows_is_not_cut_short(pairs):
+    def mapper(n, *, limit):
+        queue = list(range(n))
+        for index, item in pairs(queue):
+            queue[index] += 1
+            if index < limit:
+                queue.append(item)
+        return sum(queue)
+
+    agrees(mapper, range(5), limit=0)
+    with pytest.raises(RuntimeError, match="changed its length"):
+        ff.mapreduce(mapper, ff.sum, range(5), params={"limit": 2})

@@ -62,6 +62,11 @@ def at(array: Any, index: Any) -> Any:
     return array[index]
 
 
+def walkable(iterable: Any) -> Any:
+    """A generator of its items, or the thing itself if it is walked by index."""
+    return iterable
+
+
 def detached(iterable: Any) -> Any:
     """Its items as they are now, for any number of passes. What cannot change is not copied."""
     return tuple(iterable)

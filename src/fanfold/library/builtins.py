@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.intrinsics import at, fma, static
+from fanfold.compiler.intrinsics import at, fma, static, walkable
 from fanfold.errors import CompileError
+from fanfold.library.iterators import Count
 
 _NOTHING = object()
 _POWERS_OF_TEN = tuple(float(10**exponent) for exponent in range(23))  # those that are exact
@@ -23,39 +24,55 @@ def list_(items: Any) -> list[Any]:
     return [item for item in items]  # noqa: C416 (this is what list() compiles to)
 
 
+def iter_(iterable: Any, /) -> Any:
+    """A sequence becomes a generator, so that a second pass is refused and does not start afresh."""
+    items = walkable(iterable)
+    return items if isinstance(items, GeneratorType) else (item for item in items)
+
+
 def enumerate_(iterable: Any, start: int = 0) -> Iterator[tuple[int, Any]]:
-    items: Any = iter(iterable)  # a compiled iter() leaves a sequence as it is
+    items = walkable(iterable)
     if isinstance(items, GeneratorType):
         for item in items:
             yield start, item
             start += 1
     else:
-        for index in range(len(items)):
+        count = len(items)
+        for index in range(count):
             yield start + index, at(items, index)
+            _require_steps(count, [items])
 
 
 def zip_(*sequences: Any, strict: bool = False) -> Iterator[tuple[Any, ...]]:
-    first: Any = iter(sequences[0])
-    others = list(sequences[1:])
-    others = [list(other) if isinstance(other, GeneratorType) else other for other in others]
-    lengths = [len(other) for other in others]
+    first = walkable(sequences[0])
+    others = [list(other) if isinstance(other, GeneratorType) else other for other in sequences[1:]]
+    finite = [other for other in others if not isinstance(other, Count)]
     if isinstance(first, GeneratorType):
         count = 0
         for item in first:
-            if others and count >= min(lengths):
+            if finite and count >= min([len(other) for other in finite]):
                 count += 1
                 break
-            yield item, *[other[count] for other in others]
+            yield item, *[other.take() if isinstance(other, Count) else other[count] for other in others]
             count += 1
     else:
         count = len(first)
         steps = range(count)
-        for length in lengths:
-            steps = steps[:length]  # unlike min(), has no branch to hide that params decide the count
+        for other in finite:
+            steps = steps[: len(other)]  # unlike min(), has no branch to hide that params decide the count
         for index in steps:
-            yield at(first, index), *[at(other, index) for other in others]
-    if strict and any(length != count for length in lengths):
+            item = at(first, index)
+            yield item, *[other.take() if isinstance(other, Count) else at(other, index) for other in others]
+            _require_steps(len(steps), [first, *finite])
+    if strict and (len(finite) < len(others) or any(len(other) != count for other in finite)):
         raise ValueError("zip() arguments have different lengths")
+
+
+def _require_steps(count: int, sequences: list[Any]) -> None:
+    """A loop's steps are counted before the first, where Python would follow a list that changes."""
+    lists = [each for each in sequences if type(each) is list]
+    if lists and min([len(each) for each in sequences]) != count:
+        raise RuntimeError("a list changed its length inside a compiled loop over it: loop over a copy")
 
 
 def next_(iterator: Any, default: Any = _NOTHING, /) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from types import GeneratorType
 from typing import Any
 
-from fanfold.compiler.intrinsics import at, detached, static
+from fanfold.compiler.intrinsics import at, detached, static, walkable
 
 Items = tuple[Any, ...]
 
@@ -68,7 +68,7 @@ def _one_of_each(pools: Items) -> Iterator[Items]:
 
 def _numbered(pool: Any, start: int, unwanted: int) -> Iterator[tuple[int, Any]]:
     """The items from `start` on, with their indexes. The last `unwanted` of them may be left out."""
-    if isinstance(iter(pool), GeneratorType):  # as words are, which only a walk from the first can find
+    if isinstance(walkable(pool), GeneratorType):  # as words are, which only a walk from the first can find
         for index, item in enumerate(pool):
             if index >= start:
                 yield index, item
@@ -105,7 +105,21 @@ def accumulate(
         yield total
 
 
-def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
-    while True:
-        yield start
-        start = start + step
+class Count:
+    """Unlike a generator, it can be asked for one item at a time, as `zip` must ask what never ends."""
+
+    def __init__(self, start: Any, step: Any) -> None:
+        self.coming, self.step = start, step
+
+    def take(self) -> Any:
+        item = self.coming
+        self.coming = item + self.step
+        return item
+
+    def __iter__(self) -> Iterator[Any]:
+        while True:
+            yield self.take()
+
+
+def count(start: Any = 0, step: Any = 1) -> Count:
+    return Count(start, step)

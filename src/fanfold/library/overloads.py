@@ -95,6 +95,7 @@ OVERLOADS: dict[Any, Callable[..., Any]] = {
     # Python
     **dates.OVERLOADS,
     **{function: _named(builtins, function.__name__) for function in _BUILTINS},
+    iter: builtins.iter_,
     next: builtins.next_,
     list.sort: builtins.sort,
     list.extend: lists.extend,

@@ -63,7 +63,7 @@ FORMS[typing.cast] = lambda trace, cls, x: x
 FORMS[dict.keys] = lambda trace, mapping: from_constant(trace, mapping.keys)
 FORMS[dict.values] = lambda trace, mapping: Tuple(mapping.items)
 FORMS[dict.get] = sequences.get
-FORMS[iter] = sequences.iterator_of
+FORMS[intrinsics.walkable] = sequences.iterator_of
 FORMS[intrinsics.at] = lambda trace, items, index: sequences.item_at(trace, items, as_index(trace, index))
 
 
