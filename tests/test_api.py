@@ -9,6 +9,7 @@ from scripts import output_of
 
 import fanfold as ff
 from fanfold import stream
+from fanfold.library.random.generator import Generator
 
 MODULES = {"ff": ff, "ff.math": ff.math, "stream": stream}
 
@@ -39,10 +40,15 @@ def test_a_module_exports_just_what_is_listed(prefix):
     assert names == set(MODULES[prefix].__all__) - {"math"}
 
 
+def test_every_draw_is_listed():
+    draws = {f"rng.{name}" for name in vars(Generator) if not name.startswith("_")}
+    assert draws == {name for name in listed() if name.startswith("rng.")}
+
+
 def test_each_listed_name_has_its_signature():
     for name, parameters in listed().items():
         path, _, last = name.rpartition(".")
-        owner = eval(path, dict(MODULES))
+        owner = eval(path, {**MODULES, "rng": Generator})
         assert hasattr(owner, last) or last in inspect.get_annotations(owner), name
         if parameters:
             assert shape_of(getattr(owner, last)) == shape_of(eval(f"lambda {parameters[1:-1]}: 0")), name
