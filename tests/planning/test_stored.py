@@ -1,5 +1,6 @@
 """A new process takes an old one's translation from the disk, and never a stale one."""
 
+import math
 import sys
 import time
 import types
@@ -75,6 +76,13 @@ def test_a_setting_that_was_missing_is_seen_once_it_is_there(process):
     assert process(MODULE, "with_default") == (4, True)
     assert process(MODULE, "with_default") == (4, False)
     assert process(MODULE, "with_default", offset="0\nSCALE = 3") == (12, True)
+
+
+def test_a_patch_to_a_standard_module_does_not_outlast_its_process(process):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(math, "cbrt", lambda x: 7)
+        assert process(MODULE.replace("floor", "cbrt"), values=[8.0]) == (16, True)
+    assert process(MODULE.replace("floor", "cbrt"), values=[8.0]) == (6, True)
 
 
 def test_a_class_of_the_users_is_looked_at_afresh(process):

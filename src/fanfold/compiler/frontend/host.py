@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import inspect
 import math
@@ -124,7 +125,9 @@ def member(trace: Trace, owner: Known | Live, key: Hashable, fetch: Fetch) -> Sy
         return read(trace, owner.read, key, fetch)
     holder = owner.value
     if _is_fixed(holder):
-        return from_constant(trace, fetch(holder))
+        found = fetch(holder)
+        if not (isinstance(holder, ModuleType) and _is_planted(found)):
+            return from_constant(trace, found)
     return read(trace, ROOT, (id(holder), key), Formula("{1}({2})", fetch, holder))
 
 
@@ -142,8 +145,18 @@ def guard_absence(trace: Trace, owner: Known | Live, name: str) -> None:
 
 def _is_fixed(holder: object) -> bool:
     module = holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
-    is_ours = is_library(module) or (module or "").partition(".")[0] in _UNCHANGING_PACKAGES
-    return is_ours or not isinstance(holder, ModuleType | type | FunctionType | Enum)
+    if not isinstance(holder, ModuleType | type | FunctionType | Enum):
+        return True
+    return _is_unchanging(module) and holder is not builtins  # where programs keep globals of their own
+
+
+def _is_unchanging(module: str | None) -> bool:
+    return is_library(module) or (module or "").partition(".")[0] in _UNCHANGING_PACKAGES
+
+
+def _is_planted(member: object) -> bool:
+    """Whether it is someone else's function, such as a test puts in place of a module's own for a while."""
+    return isinstance(member, FunctionType) and not _is_unchanging(member.__globals__.get("__name__"))
 
 
 def read(trace: Trace, parent: int, key: Hashable, fetch: Fetch) -> Symbol:
