@@ -64,14 +64,8 @@ def test_a_sum_of_products_reads_128_bits_at_a_time(nvrtc, monkeypatch):
     assert "mul.rn.f32" in ptx
 
 
-@pytest.mark.parametrize(
-    ("architecture", "batch"),
-    [
-        (architecture, batch)
-        for architecture in (75, 90, "newest")
-        for batch in range(BATCHES if architecture == 75 or os.environ.get("ALL_ARCHITECTURES") else 1)
-    ],
-)
+@pytest.mark.parametrize("batch", range(BATCHES))
+@pytest.mark.parametrize("architecture", [75, 90, "newest"])
 def test_every_kernel_of_the_corpus_compiles(architecture, batch, nvrtc, monkeypatch):
     """Many kernels to a program, and with few optimisations, which would take five times as long."""
     paths = sorted(Path(os.environ["CUDA_SOURCES"]).glob("*.cu"))[batch::BATCHES]
