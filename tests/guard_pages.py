@@ -46,7 +46,7 @@ def guard_cpu_memory(side):
     cache line may lie between its end and the guard. Call this before anything is compiled.
     """
     from fanfold import disk_cache
-    from fanfold.devices.cpu import building, frame, kernels
+    from fanfold.devices.cpu import frame, kernels
 
     page, line = PAGE // frame.SLOT, frame.CACHE_LINE // frame.SLOT
 
@@ -87,4 +87,4 @@ def guard_cpu_memory(side):
     fingerprint = f"{disk_cache.fingerprint()}, guarded at the {side}"
     frame.Layout, frame.zeros = SpacedLayout, zeros
     kernels.Prepared.native = spaced_native
-    disk_cache.fingerprint = building._generator_fingerprint = lambda: fingerprint
+    disk_cache.fingerprint = disk_cache.source_digest = lambda: fingerprint

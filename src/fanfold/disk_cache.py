@@ -40,6 +40,20 @@ def fingerprint() -> str:
     return key_for(repr(_source_files()) if is_source_as_loaded() else os.urandom(16))
 
 
+@functools.cache
+def source_digest() -> str:
+    """Slower to make than the `fingerprint`, but the same on every machine that has the same source."""
+    if is_source_as_loaded():
+        with contextlib.suppress(OSError):
+            return key_for(*(_contents(path) for path, _, _ in sorted(_source_files())))
+    return fingerprint()
+
+
+def _contents(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
 def is_source_as_loaded() -> bool:
     """False if fanfold has been edited or upgraded under this process, or is not in plain files."""
     files = _source_files()
@@ -52,7 +66,7 @@ def _source_files() -> list[tuple[str, int, int]]:
         for entry in os.scandir(folder):
             if entry.name.endswith(".py"):
                 status = entry.stat()
-                yield entry.name, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)
+                yield entry.path, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)
             elif entry.name != "__pycache__" and entry.is_dir():
                 yield from walk(entry.path)
 

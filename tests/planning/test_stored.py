@@ -96,10 +96,14 @@ def test_another_fanfold_shares_nothing(process, monkeypatch):
     assert process(MODULE) == (10, True)
 
 
-def test_the_fingerprint_follows_the_source(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["fingerprint", "source_digest"])
+def test_the_fingerprint_follows_the_source(tmp_path, monkeypatch, name):
+    make = getattr(disk_cache, name).__wrapped__
+    monkeypatch.setattr(disk_cache, "fingerprint", disk_cache.fingerprint.__wrapped__)
+
     def fingerprint(loaded_at):
         monkeypatch.setattr(disk_cache, "_LOADED_AT", loaded_at)
-        return disk_cache.fingerprint.__wrapped__()
+        return make()
 
     (source := tmp_path / "library" / "floats.py").parent.mkdir()
     source.write_text("x = 1")

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from fanfold import disk_cache
 from fanfold.compiler import ir, survey
@@ -73,7 +70,7 @@ def image_of(blueprint: Blueprint, offered: Mapping[str, bytes]) -> tuple[str, b
     """A digest and the object code. Kernels that are the same after the passes share it, on disk."""
     host = jit.host()
     digest = disk_cache.key_for(
-        _generator_fingerprint(),
+        disk_cache.source_digest(),
         format_kernel(blueprint.kernel),
         repr(blueprint.variant),
         repr(blueprint.target),
@@ -83,20 +80,3 @@ def image_of(blueprint: Blueprint, offered: Mapping[str, bytes]) -> tuple[str, b
     return digest, offered.get(digest) or disk_cache.remembered(
         "cpu", digest, lambda: jit.compile_object(blueprint.source(), blueprint.target)
     )
-
-
-@functools.cache
-def _generator_fingerprint() -> str:
-    """All that comes before the code generator is in the kernel's text, which is part of the key.
-
-    Unlike `disk_cache.fingerprint`, this is the same on every machine of a cluster.
-    """
-    here = Path(__file__).parent
-    package = here.parents[1]
-    shared = ["compiler/ir.py", "compiler/survey.py", "native/llvm.py"]
-    shared += ["compiler/passes/independence.py", "compiler/passes/uniformity.py"]
-    sources = []
-    for path in sorted(here.rglob("*.py")) + [package / name for name in shared]:
-        with contextlib.suppress(OSError):
-            sources.append(path.read_bytes())
-    return disk_cache.key_for(*sources) if disk_cache.is_source_as_loaded() else disk_cache.fingerprint()
