@@ -97,10 +97,9 @@ class Courier:
                 previous, finished = finished, stream.record()
                 if previous is not None:
                     stream.wait(previous)
-                try:
-                    chunk, arrival = coming.result()
-                except OutOfDeviceMemory:
-                    chunk, arrival = self._insist(send, start, stream)
+                # Raised here, the error would hold this frame, and so device memory, in a cycle.
+                is_short = isinstance(coming.exception(), OutOfDeviceMemory)
+                chunk, arrival = self._insist(send, start, stream) if is_short else coming.result()
         stream.follow(arrival)
         yield chunk
 
