@@ -24,7 +24,7 @@ from fanfold.devices.fpga.shell.lane import Lane
 from fanfold.devices.fpga.shell.top import Top
 from fanfold.devices.fpga.verilog import identifier, verilog_module
 from fanfold.devices.protocol import Arguments, Plan
-from fanfold.disk_cache import key_for
+from fanfold.disk_cache import key_for, source_digest
 from fanfold.tool_cache import cached
 
 _REMEMBERED = 32
@@ -81,7 +81,7 @@ class Design:
             (folder / "lane.v").write_text(verilog_module(f"{self.name}_lane", Lane(self)))
 
         units = [each.identity for each in self.accumulators if not isinstance(each, Collector)]
-        key = key_for(_generator_fingerprint(), self.name, self.blueprint.identity, *units)
+        key = key_for(source_digest(), version("amaranth"), self.name, self.blueprint.identity, *units)
         return (cached("fpga/lanes", key, make) / "lane.v").read_text()
 
     @functools.cached_property
@@ -106,14 +106,6 @@ class Design:
 
     def serial_verilog(self, cores: int) -> str:
         return f"{self.bridge_verilog(cores)}\n{self.axi_verilog(cores)}"
-
-
-@functools.cache
-def _generator_fingerprint() -> str:
-    """Of the code that turns a kernel into Verilog."""
-    here = Path(__file__).parent
-    sources = sorted([*here.rglob("*.py"), *(here.parents[1] / "compiler" / "passes").glob("*.py")])
-    return key_for(version("amaranth"), *(path.read_text(encoding="utf-8") for path in sources))
 
 
 _designs: dict[tuple[object, ...], Design] = {}

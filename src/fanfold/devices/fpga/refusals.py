@@ -21,8 +21,10 @@ def refuse_unbounded_data(block: ir.Block) -> None:
             raise refusal("hashed keys", why, statement.location)
     for statement in statements:
         match statement:
-            case ir.Load(buffer=ir.AddressOf() | ir.Bytes() | ir.Matches()) | ir.Emit(
-                ir.Append(texts=(_, *_))
+            case (
+                ir.Load(buffer=ir.AddressOf() | ir.Bytes() | ir.Matches() | ir.Sieve())
+                | ir.Emit(ir.Append(texts=(_, *_)))
+                | ir.Call()  # of a parser
             ):
                 why = "A pipeline carries values of a fixed size. Pass the bytes as an array of uint8."
                 raise refusal("text", why, statement.location)
