@@ -9,7 +9,7 @@ import pytest
 _BORROWED = re.compile(
     r"""
       devices/cpu/test_(operations|memory|control|random_kernels)\.py
-    | devices/cpu/test_text\.py::(?!.*lanes|test_integers_and_matches|test_the_interpreter)
+    | devices/cpu/test_text\.py::(?!.*lanes|test_integers_and_matches|test_a_sieve|test_the_interpreter)
     | inputs/files/test_(lines|text)\.py::.*\[.*cpu
     | inputs/tables/.*(\[.*cpu|test_a_column_gives|test_decimals|test_spellings)
     | library/random/test_mapping\.py

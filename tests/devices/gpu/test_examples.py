@@ -2,7 +2,7 @@ import pytest
 from bits import assert_same_bits
 from small_examples import NAMES, run_example
 
-from fanfold.running import Run
+from fanfold import Job
 
 pytestmark = pytest.mark.suite("opencl", "gpu")
 
@@ -13,9 +13,7 @@ def test_each_job_of_an_example_gives_the_cpus_bits(name, compiled, monkeypatch)
         values = []
         with monkeypatch.context() as patch:
             patch.setenv("FANFOLD_ON", device)
-            patch.setattr(
-                Run, "to_end", lambda run, to_end=Run.to_end: values.append(to_end(run)) or values[-1]
-            )
+            patch.setattr(Job, "_value", lambda *call, of=Job._value: values.append(of(*call)) or values[-1])
             run_example(name)
         return values
 
