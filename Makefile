@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint fuzz installs bench gpu
+.PHONY: demo test lint snapshot fuzz installs bench gpu
 
 demo: $(VENV)/installed
 	$(BIN)/fanfold demo
@@ -18,6 +18,11 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# After a change that was meant to alter the examples' generated code.
+snapshot: $(VENV)/installed-test
+	PYTHONPATH=tests $(BIN)/python -m generated_code >tests/generated_code/snapshot.new
+	mv tests/generated_code/snapshot.new tests/generated_code/snapshot.txt
 
 # For example: make fuzz ARGS="numerals --seconds 600"
 fuzz: $(VENV)/installed-fuzz
