@@ -2,7 +2,7 @@ import pytest
 from bits import assert_same_bits
 from small_examples import NAMES, run_example
 
-from fanfold import Job
+from fanfold.running import Run
 
 pytestmark = pytest.mark.suite("opencl", "gpu")
 
@@ -13,7 +13,10 @@ def test_each_job_of_an_example_gives_the_cpus_bits(name, compiled, monkeypatch)
         values = []
         with monkeypatch.context() as patch:
             patch.setenv("FANFOLD_ON", device)
-            patch.setattr(Job, "_value", lambda *call, of=Job._value: values.append(of(*call)) or values[-1])
+            patch.setattr("fanfold.job.choice_of", lambda _: None)  # so that every job is a Run
+            patch.setattr(
+                Run, "to_end", lambda run, to_end=Run.to_end: values.append(to_end(run)) or values[-1]
+            )
             run_example(name)
         return values
 
