@@ -58,7 +58,7 @@ def _job_rows(results, title):
     """A figure that lists the jobs in columns, and each job's axes, row and timing on all cores."""
     cores, processor = results.machine["cores"], results.machine["processor"]
     figure = Figure(figsize=(10.5, 3.8), layout="constrained")
-    caveat = ", while it was busy" if len(results.disturbed()) > len(results.jobs()) / 4 else ""
+    caveat = ", whose speed was unsteady" if len(results.disturbed()) > len(results.jobs()) / 4 else ""
     figure.suptitle(f"{title}, on {cores} cores of {processor}{caveat}", fontsize=11, fontweight="bold")
     rows = []
     for axes, groups in zip(figure.subplots(1, len(COLUMNS), sharex=True), COLUMNS, strict=True):
