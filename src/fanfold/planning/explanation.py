@@ -32,7 +32,7 @@ _SHOWN_HINTS = 10
 
 
 def explain(roots: Roots, translation: Translation, programs: Mapping[str, Program]) -> str:
-    hints = list(widenings(translation.kernel, _has_f64(translation.emitted)))
+    hints = widenings(translation.kernel, _has_f64(translation.emitted))
     for program in programs.values():
         if isinstance(program, CpuProgram):
             hints += hints_for(program.blueprint())

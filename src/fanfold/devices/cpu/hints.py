@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fanfold.compiler import ir, survey
+from fanfold.compiler import ir
 from fanfold.compiler.hints import Hint, frequencies
 from fanfold.devices.cpu.blueprint import Blueprint
 from fanfold.devices.cpu.codegen.remarks import Cost
 from fanfold.devices.cpu.codegen.text import reads_text
-from fanfold.devices.cpu.codegen.widths import LOCAL_BYTES
+from fanfold.devices.cpu.codegen.widths import locals_fit
 
 _GATHER = "Read neighbouring elements for neighbouring records, or the same element for all of them."
 _ROWS = "Pass each column as an input of its own, or the array in Fortran order."
@@ -73,5 +73,5 @@ def _location(statement: ir.Statement) -> ir.Location | None:
 def _why_no_lanes(body: ir.Block) -> Iterator[Hint]:
     if reads_text(body):
         yield Hint(None, "records run one at a time, with their bytes in the lanes", _TEXT)
-    elif sum(local.size * local.type.bits // 8 for local in survey.locals_of(body)) * 2 > LOCAL_BYTES:
+    elif not locals_fit(body, 2):
         yield Hint(None, "records run one at a time, as their local arrays are large", _LOCALS)

@@ -24,7 +24,7 @@ _TINY_BODY = 6
 # A gang waits about as long for a large dictionary however many keys it seeks, so a light body has this
 # many lanes. More would make a small dictionary's gangs wait for their input.
 _LOOKUP_BODY, _LOOKUP_LANES = 32, 32
-LOCAL_BYTES = 1 << 20
+_LOCAL_BYTES = 1 << 20
 _CACHED_BYTES = 4 << 20
 _LIGHT_SPREAD = 32  # statements
 _BYTES_IN_A_STEP = 128  # that memory delivers while a gang takes one light step
@@ -60,10 +60,14 @@ def gang_width(body: ir.Block, varying: Set[ir.Value], target: Target) -> int:
         takes_turns = target.register_bits == 512 and sum(isinstance(each, ir.Load) for each in hot) > 1
         registers *= 1 if takes_turns else 2
     width = min(target.register_bits // bits * registers, _WIDEST)
-    local_bytes = sum(local.size * local.type.bits // 8 for local in survey.locals_of(body))
-    while width > 1 and width * local_bytes > LOCAL_BYTES:
+    while width > 1 and not locals_fit(body, width):
         width //= 2
     return width
+
+
+def locals_fit(body: ir.Block, width: int) -> bool:
+    """Whether a gang this wide can give each record its own local arrays."""
+    return width * sum(local.size * local.type.bits // 8 for local in survey.locals_of(body)) <= _LOCAL_BYTES
 
 
 def has_light_spreads(body: ir.Block) -> bool:
