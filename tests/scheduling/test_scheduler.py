@@ -1,5 +1,7 @@
 """The scheduler alone, over scripted devices whose partials are the spans that they were fed."""
 
+import functools
+import operator
 import random
 import threading
 import time
@@ -44,8 +46,8 @@ class Script:
     def open(self, cancel):
         return Spans(self, cancel)
 
-    def merge(self, left, right):
-        return left + right
+    def merge(self, *partials):
+        return functools.reduce(operator.add, partials)
 
     def decided_at(self, spans):
         return min(

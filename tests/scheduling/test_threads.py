@@ -10,7 +10,7 @@ import pytest
 from scripts import PATIENCE, command, output_of
 
 import fanfold as ff
-from fanfold.scheduling import pool
+from fanfold import pool
 
 
 def triangle(i):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler import ir
-from fanfold.partials import merging, sorting, unions
+from fanfold.partials import crew, merging, sorting, unions
 from fanfold.partials.formats import Cells, Combine, Digits, Interned, Part, Rows, Runs
 from fanfold.partials.gathering import gather
 from fanfold.partials.spilling import size_of
@@ -79,6 +80,9 @@ def merged(ownership: Ownership, fillings: Sequence[Interned]) -> Interned:
 
 
 def _united(ownership: Ownership, fillings: Sequence[Interned]) -> Interned:
+    while len(fillings) > 3 and crew.has_company():
+        pairs = [fillings[first : first + 2] for first in range(0, len(fillings), 2)]
+        fillings = crew.each(functools.partial(merged, ownership), pairs)
     union, places = unions.united([each.keys[0].astype(np.int64, copy=False) for each in fillings])
     keys = (union.astype(ownership.dictionary.types[0].dtype, copy=False),)
     return Interned(len(union), keys, _moved_parts(ownership, fillings, places, len(union)), ordered=True)

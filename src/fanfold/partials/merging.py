@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from fanfold.compiler import ir
 from fanfold.compiler.types import Number
-from fanfold.partials import tree
+from fanfold.partials import adding, crew, tree
 from fanfold.partials.formats import Cells, Columns, Combine, Digits, Nodes, Part, Rows, Runs
 
 Row: TypeAlias = tuple[Number, ...]
@@ -75,6 +76,9 @@ def merge_digits(parts: list[Digits], keys: int, places: Sequence[NDArray[np.int
     parts = [part for part, _ in moves]
     low = min((part.low for part in parts), default=0)
     rows = max((part.low + len(part.digits) - low for part in parts), default=0)
+    is_plain = keys >= adding.LEAST_KEYS and all(where is None for _, where in moves)
+    if is_plain and (sums := adding.added(parts, low, rows, keys)) is not None:
+        return Digits(low, sums, specials)
     # Digits are split to make room only when they might overflow, so repeated merging does not add rows.
     largest = sum(max(int(part.digits.max()), -int(part.digits.min())) for part in parts)
     crowded = largest >= 1 << 63
@@ -136,15 +140,23 @@ def merge_rows(least: ir.Least, parts: list[Rows], keys: int) -> Rows:
     if least.keep == keys == 1:
         return min(parts, key=lambda part: part.rows[0, 0].tolist())
     if least.keep == 1:
-        merged = parts[0]
-        for part in parts[1:]:
-            merged = _lesser(merged, part)
-        return merged
+        return parts[0] if len(parts) == 1 else _least(parts, keys)
     rows = np.concatenate([part.rows for part in parts], axis=1)
     vacant = np.concatenate([_vacant(part) for part in parts], axis=1)
     filled = np.minimum(sum(part.filled for part in parts), least.keep)
     order = np.lexsort((*rows.transpose(2, 0, 1)[::-1], vacant))[:, : filled.max()]
     return Rows(np.take_along_axis(rows, order[:, :, None], axis=1), filled)
+
+
+def _least(parts: list[Rows], keys: int) -> Rows:
+    least = Rows(np.empty((keys, 1, parts[0].rows.shape[2]), np.int64), np.empty(keys, np.int64))
+
+    def find(chunk: slice) -> None:
+        found = functools.reduce(_lesser, (Rows(part.rows[chunk], part.filled[chunk]) for part in parts))
+        least.rows[chunk], least.filled[chunk] = found.rows, found.filled
+
+    crew.each_range(find, keys)
+    return least
 
 
 def _lesser(a: Rows, b: Rows) -> Rows:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.ir import DIGIT_BITS
+from fanfold.partials import crew
 from fanfold.partials.formats import Digits
 
 LEAST_KEYS = 1 << 16  # fewer are not worth compiling it for
@@ -33,7 +34,13 @@ def rounded(part: Digits) -> NDArray[np.float64]:
         return np.zeros(keys)
     digits = part.digits if part.digits.strides[1] == part.digits.itemsize else part.digits.copy()
     sums = np.empty(keys)
-    _loop()(digits.ctypes.data, digits.strides[0], rows, keys, _field(part), sums.ctypes.data)
+    loop, field = _loop(), _field(part)
+
+    def round_some(chunk: slice) -> None:
+        source, target = digits[:, chunk].ctypes.data, sums[chunk].ctypes.data
+        loop(source, digits.strides[0], rows, chunk.stop - chunk.start, field, target)
+
+    crew.each_range(round_some, keys)
     return sums
 
 

@@ -1,4 +1,4 @@
-"""`exact`'s results for many keys at once, by multi-precision arithmetic in NumPy.
+"""`exact`'s results for many keys at once: by native loops if that repays compiling them, or else in NumPy.
 
 The few keys whose rounding this cannot settle (subnormal results, roots that are nearly ties, counts past
 one digit) are redone by `exact`.
@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.ir import DIGIT_BITS
-from fanfold.partials import exact, rounding
+from fanfold.partials import crew, exact, quotients, rounding
 from fanfold.partials.formats import Digits
-from fanfold.partials.merging import merge_digits
+from fanfold.partials.merging import merge_digits, trimmed
 
 Integers: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
@@ -59,9 +59,7 @@ def integers(part: Digits | None, keys: int) -> Integers:
 def floats(terms: exact.Terms, keys: int) -> Floats:
     """Each key's sum, rounded once. Shifts are multiples of DIGIT_BITS."""
     terms = list(terms)
-    parts = [
-        Digits(part.low + shift // DIGIT_BITS, part.digits, part.specials) for part, shift in terms if part
-    ]
+    parts = _shifted(terms)
     is_in_range = all(map(rounding.is_in_range, parts))
     if is_in_range and keys >= rounding.LEAST_KEYS:
         whole = parts[0] if len(parts) == 1 else merge_digits(parts, keys)
@@ -131,6 +129,54 @@ def _short_floats(terms: exact.Terms, chunk: slice) -> Floats | None:
 
 def means(part: Digits | None, counts: Integers) -> Floats:
     """Each key's mean; NaN if its count is zero."""
+    if part is None or len(counts) < quotients.LEAST_KEYS:
+        return _means(part, counts)
+    results = np.empty(len(counts))
+
+    def find(chunk: slice) -> None:
+        total, count = trimmed(_cut(part, chunk)), counts[chunk]
+        if (found := quotients.means(total, count)) is None:
+            found = _means(total, count)
+        elif (left := np.flatnonzero(np.isnan(found) & (count > 0))).size:
+            found[left] = _means(_cut(total, left), count[left])
+        results[chunk] = _with_specials(found, total.specials)
+
+    crew.each_range(find, len(counts))
+    return results
+
+
+def moments(part: Digits | None, squares: exact.Terms, counts: Integers) -> Floats:
+    """`exact.moments` in four rows, with NaN where a key has too few values."""
+    terms = _shifted(squares)
+    if part is None or len(counts) < quotients.LEAST_KEYS:
+        return _moments(part, [(term, 0) for term in terms], counts)
+    results = np.empty((4, len(counts)))
+    results[0] = means(part, counts)
+
+    def find(chunk: slice) -> None:
+        total, count = trimmed(_cut(part, chunk)), counts[chunk]
+        square = trimmed(merge_digits([trimmed(_cut(term, chunk)) for term in terms], len(count)))
+        if (found := quotients.deviations(total, square, count)) is None:
+            found = _moments(total, [(square, 0)], count)[1:]
+        elif (left := np.flatnonzero(np.isnan(found).any(axis=0) & (count > 1))).size:
+            found[:, left] = _moments(_cut(total, left), [(_cut(square, left), 0)], count[left])[1:]
+        results[1:, chunk] = np.where(total.specials, math.nan, found) if total.specials.any() else found
+
+    crew.each_range(find, len(counts))
+    return results
+
+
+def _shifted(terms: exact.Terms) -> list[Digits]:
+    return [
+        Digits(part.low + shift // DIGIT_BITS, part.digits, part.specials) for part, shift in terms if part
+    ]
+
+
+def _cut(part: Digits, keys: slice | NDArray[np.intp]) -> Digits:
+    return Digits(part.low, part.digits[:, keys], part.specials[keys])
+
+
+def _means(part: Digits | None, counts: Integers) -> Floats:
     results = np.full(len(counts), math.nan)
     chunks, singles = _plan(counts > 0)
     for chunk in chunks:
@@ -144,13 +190,12 @@ def means(part: Digits | None, counts: Integers) -> Floats:
     return results
 
 
-def moments(part: Digits | None, squares: exact.Terms, counts: Integers) -> Floats:
-    """`exact.moments` in four rows, with NaN where a key has too few values."""
+def _moments(part: Digits | None, squares: exact.Terms, counts: Integers) -> Floats:
     squares = list(squares)
     results = np.full((4, len(counts)), math.nan)
     chunks, singles = _plan(counts > 0)
     if chunks:
-        results[0] = means(part, counts)
+        results[0] = _means(part, counts)
     for chunk in chunks:
         count = counts[chunk]
         _, total = _magnitude(_read([(part, 0)], chunk))

@@ -11,10 +11,12 @@ from fanfold import dlpack, partials, reducers
 from fanfold.compiler import ir
 from fanfold.compiler.binding import Roots
 from fanfold.devices.cpu import Cpu
+from fanfold.devices.cpu.cores import usable_cores
 from fanfold.devices.protocol import Arguments, Device, Partial, Plan, Program
 from fanfold.devices.selection import Reinforced, near
 from fanfold.errors import InputError
 from fanfold.inputs.source import Source
+from fanfold.partials import crew
 from fanfold.partials.formats import Columns
 from fanfold.planning.call import Call
 from fanfold.planning.pausing import collector_paused
@@ -68,12 +70,20 @@ class KernelWork:
     def combine(self, fold: ir.Fold, left: Columns, right: Columns) -> Columns:
         """For several devices, on the CPU: any of them may have failed or stalled, and all wait for this."""
         if self._combiner is None:
-            cpu = next((each for each in self._devices if isinstance(each, Cpu)), Cpu())
-            self._combiner = cpu.load(self._plan)
+            self._combiner = self._cpu().load(self._plan)
         return self._combiner.combine(fold, left, right)
 
-    def merge(self, left: Partial, right: Partial) -> Partial:
-        return partials.merge(self.outline.accumulators, (left, right), self.combine, self.outline.owners)
+    @functools.cached_property
+    def _host_threads(self) -> int:
+        """For merging and finishing."""
+        return self._cpu().threads or usable_cores()
+
+    def _cpu(self) -> Cpu:
+        return next((each for each in self._devices if isinstance(each, Cpu)), Cpu())
+
+    def merge(self, *parts: Partial) -> Partial:
+        with crew.of(self._host_threads):
+            return partials.merge(self.outline.accumulators, parts, self.combine, self.outline.owners)
 
     def decided_at(self, partial: Partial) -> int | None:
         return partials.decided_at(self.outline.accumulators, partial)
@@ -104,7 +114,8 @@ class CompiledWork(KernelWork):
         return arguments
 
     def finish(self, partial: Partial) -> Any:
-        return reducers.finish(self.roots.reducer, self.outline, partial, self.combine)
+        with crew.of(self._host_threads):
+            return reducers.finish(self.roots.reducer, self.outline, partial, self.combine)
 
     def explain(self) -> str:
         from fanfold.planning.explanation import explain  # few jobs have a use for all that this loads

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from fanfold.devices.python import Python, PythonProgram, Tallied
@@ -25,8 +26,8 @@ class PlainWork:
     def arguments_for(self, source: Source) -> Source:
         return source
 
-    def merge(self, left: Tallied, right: Tallied) -> Tallied:
-        return left.absorb(right)
+    def merge(self, *partials: Tallied) -> Tallied:
+        return functools.reduce(Tallied.absorb, partials)
 
     def decided_at(self, partial: Tallied) -> int | None:
         return partial.tally.decided_at()

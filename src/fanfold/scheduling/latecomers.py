@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias, TypeVar
 
-from fanfold.scheduling import pool
+from fanfold import pool
 
 if TYPE_CHECKING:
     from fanfold.scheduling.work import Program

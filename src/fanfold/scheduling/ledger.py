@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Generic
 
 from fanfold.compiler.ir import MAX_POSITIONS
@@ -71,8 +71,14 @@ class Ledger(Generic[P]):
 
     def commit(self, worker: Hashable, partial: P) -> None:
         """Count the partial of everything that the worker holds."""
-        self._held.pop(worker, None)
-        self.total = partial if self.total is None else self._work.merge(self.total, partial)
+        self.commit_all({worker: partial})
+
+    def commit_all(self, drained: Mapping[Hashable, P]) -> None:
+        """For one worker or more. Large tables merge much sooner together than one by one."""
+        for worker in drained:
+            self._held.pop(worker, None)
+        partials = [*(() if self.total is None else [self.total]), *drained.values()]
+        self.total = self._work.merge(*partials) if len(partials) > 1 else partials[0]
         if self._work.stops:
             self.decided_at = self._work.decided_at(self.total)
             if self.decided_at is not None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
+from fanfold import pool
 from fanfold.devices.protocol import Cancelled, RecordFailed, Reporting, Span
-from fanfold.scheduling import pool
 from fanfold.scheduling.ledger import Ledger
 from fanfold.scheduling.pace import Pace, is_brief, is_tiny, workers_worth_waking
 from fanfold.scheduling.report import DeviceReport
@@ -160,6 +160,7 @@ class Scheduler(Generic[P]):
 
     def _drain(self) -> None:
         holders = [worker for worker in self._workers if self.ledger.held_by(worker)]
+        drained: dict[Hashable, P] = {}
 
         def drain_some() -> None:
             while True:
@@ -167,14 +168,14 @@ class Scheduler(Generic[P]):
                     if not holders:
                         return
                     worker = holders.pop(0)
-                partial = worker.opened().drain()
-                with self._lock:
-                    self.ledger.commit(worker, partial)
+                drained[worker] = worker.opened().drain()
 
         if len(holders) > 1 and time.perf_counter() - self._began >= _SHARED_DRAIN_SECONDS:
             pool.share([drain_some] * len(holders), self.abandon, lambda: None)
         else:
             drain_some()
+        if drained:
+            self.ledger.commit_all(drained)
 
     def devices(self) -> dict[str, DeviceReport]:
         """Each device that was asked to run the job."""

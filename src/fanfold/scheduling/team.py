@@ -15,8 +15,9 @@ import warnings
 from collections.abc import Callable
 from typing import Generic
 
+from fanfold import pool
 from fanfold.errors import CompileError, DeviceError, DeviceWarning
-from fanfold.scheduling import members, pool
+from fanfold.scheduling import members
 from fanfold.scheduling.members import Member
 from fanfold.scheduling.roster import Dealer, Roster
 from fanfold.scheduling.turns import Turns

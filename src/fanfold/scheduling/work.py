@@ -58,8 +58,8 @@ class Work(Protocol[P]):
     def stops(self) -> bool:
         """Whether `decided_at` can be anything but None."""
 
-    def merge(self, left: P, right: P) -> P:
-        """Neither operand is used again."""
+    def merge(self, *partials: P) -> P:
+        """Of two or more. None of them is used again."""
 
     def decided_at(self, partial: P) -> int | None:
         """A position such that no later record can change the value."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
+from fanfold import pool
 from fanfold.children import flush_output
 from fanfold.cluster.messages import Broken, Done, Failure, Handed, Lot, Measured, Ready, Round, Several, Task
 from fanfold.cluster.parcels import Parcel
@@ -20,7 +21,6 @@ from fanfold.compiler.ir import MAX_POSITIONS
 from fanfold.devices.protocol import RecordFailed
 from fanfold.inputs.pieces import Piece, Unreadable
 from fanfold.inputs.source import Source
-from fanfold.scheduling import pool
 from fanfold.scheduling.piecewise import LoadFailed
 from fanfold.scheduling.scheduler import Scheduler
 from fanfold.scheduling.supply import Supply
