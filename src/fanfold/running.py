@@ -15,6 +15,7 @@ from fanfold.devices.protocol import Device, RecordFailed
 from fanfold.devices.python import Python
 from fanfold.devices.selection import On, select
 from fanfold.errors import ArgumentError, CompileError, InputError
+from fanfold.float_mode import in_default_mode
 from fanfold.inputs.pieces import Cursor, Piece
 from fanfold.inputs.reading import PiecewiseReading, Reading, read
 from fanfold.inputs.source import UNKNOWN, Source
@@ -146,6 +147,7 @@ class Run:
             self._close()
         _raise(failure, place)
 
+    @in_default_mode
     def explain(self) -> str:
         try:
             source = self._reading.first()
@@ -177,6 +179,7 @@ class Run:
             timeline,
         )
 
+    @in_default_mode
     def _start(self) -> None:
         source = self._reading.first()
         if source is None:
@@ -275,6 +278,7 @@ class Run:
             self._arguments = self._arguments_of_batch(source)
         return True
 
+    @in_default_mode
     def _advance(self, moment: int) -> None:
         """Run up to the moment or the end of the batch, whichever is first, saving on the way."""
         if (checkpoint := self._checkpoint) is None:
@@ -324,6 +328,7 @@ class Run:
             self._checkpoint.remove()
         return value
 
+    @in_default_mode
     def _value(self) -> Any:
         if self._work is None or self._scheduler is None:
             return self._call.reducer.tally().result()

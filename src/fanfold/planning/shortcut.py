@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from fanfold import dlpack
 from fanfold.devices.protocol import Arguments, Cancelled, RecordFailed, Rerun
+from fanfold.float_mode import in_default_mode
 from fanfold.planning.translations import known
 from fanfold.reducers.base import Gathered, Outline, Reducer
 from fanfold.scheduling.pace import most_unwatched, seconds_alone
@@ -28,6 +29,7 @@ DECLINED: Final = object()
 _LENIENCE = 4
 
 
+@in_default_mode
 def take_shortcut(
     source: Source, mapper: Any, params: dict[str, Any], reducer: Reducer, choice: Hashable
 ) -> Any:

@@ -11,6 +11,7 @@ from fanfold.cluster.wire import CompiledWire, PlainWire
 from fanfold.devices.python.shipping import Shared
 from fanfold.errors import InputError
 from fanfold.extras import missing
+from fanfold.float_mode import in_default_mode
 from fanfold.partials.spilling import size_of
 from fanfold.results import KeyedResult
 from fanfold.results.columns import Fields, pairs_of
@@ -43,6 +44,7 @@ def result_held(ticket: Ticket) -> KeyedResult:
     return part
 
 
+@in_default_mode
 def finish(holder: int, *, ticket: Ticket, finishing: bytes) -> bytes:
     """For a compiled job, `finishing` has the reducer and the layouts, which its kernel came without."""
     mine = held(ticket)
