@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,12 @@ def _choose(test: Any, a: Any, b: Any) -> Any:
 
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     a_min, a_max = min if a_min is None else a_min, max if a_max is None else a_max
+    dtype = np.asarray(a).dtype
+    if dtype.kind in "iu" and dtype != np.int64:  # NumPy ignores a Python int beyond the type's range
+        if isinstance(a_min, int):
+            a_min = builtins.max(a_min, np.iinfo(dtype).min)
+        if isinstance(a_max, int) and dtype != np.uint64:
+            a_max = builtins.min(a_max, np.iinfo(dtype).max)
     raised = a if a_min is None else np.maximum(a_min, np.asarray(a))
     return raised if a_max is None else np.minimum(a_max, np.asarray(raised))
 

@@ -14,7 +14,6 @@ import numpy as np
 
 from fanfold.compiler import intrinsics, ir
 from fanfold.compiler.frontend import storage
-from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.repetition import for_each_index, tabulate
 from fanfold.compiler.frontend.scalars import as_index, as_scalar, coerce, message
 from fanfold.compiler.frontend.symbols import (
@@ -30,7 +29,7 @@ from fanfold.compiler.frontend.symbols import (
     int64,
     number_of,
 )
-from fanfold.compiler.frontend.trace import Trace, Unreachable, usable
+from fanfold.compiler.frontend.trace import Trace, usable
 from fanfold.compiler.types import ScalarLayout, Type
 
 _START = Tuple((Scalar(int64(-1)),) * 2)  # of a cursor
@@ -61,10 +60,7 @@ def mapped(trace: Trace, function: Callable[..., Symbol], operands: Sequence[Sym
 
     with trace.aside() as statements, trace.catching(None):
         anything = [Scalar(ir.Value(each.type)) if isinstance(each, Array) else each for each in frozen]
-        try:
-            type = as_scalar(trace, function(*anything)).type
-        except Unreachable:
-            raise Refusal("an operation that fails for every element", "Check its constants.") from None
+        type = as_scalar(trace, function(*anything)).type
     if any(isinstance(each, ir.Check) for each in ir.walk(ir.Block(tuple(statements)))):
         for_each_index(trace, [length], lambda indexes: element(indexes[0], {}, *frozen))
     return _vector(element, frozen, type, length)

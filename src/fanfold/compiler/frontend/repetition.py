@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -18,7 +19,7 @@ from fanfold.compiler.frontend.limits import (
 )
 from fanfold.compiler.frontend.scalars import as_scalar, coerce
 from fanfold.compiler.frontend.symbols import Array, Scalar, Symbol, int64, number_of
-from fanfold.compiler.frontend.trace import Trace, size_of
+from fanfold.compiler.frontend.trace import Trace, Unreachable, always_failing, size_of
 from fanfold.compiler.types import ScalarLayout, Type
 
 
@@ -85,10 +86,16 @@ def tabulate(trace: Trace, shape: Sequence[int], element: Callable[[list[ir.Valu
     """A new local array of `element(indexes)`, called in C order."""
     size = math.prod(shape)
     is_protected = trace.catcher is not None  # then the first is only a trial, as its checks go nowhere
-    with trace.aside() as first_statements, trace.catching(None):
-        first = as_scalar(trace, element([int64(0) if size else ir.Value(Type.I64) for _ in shape]))
+    start: list[ir.Value] = [int64(0) if size else ir.Value(Type.I64) for _ in shape]
+    first_value = None
+    with trace.aside() as first_statements, trace.catching(None), contextlib.suppress(Unreachable):
+        first = as_scalar(trace, element(start))
         layout = ScalarLayout(Type.I64 if first.weak and first.type is Type.U64 else first.type, False)
         first_value, after_first = coerce(trace, first, layout).value, trace.state
+    if first_value is None:
+        if size:
+            element(start)  # fails again, and this time its check is kept
+        raise always_failing()
 
     def value_at(indexes: list[ir.Value]) -> ir.Value:
         return coerce(trace, as_scalar(trace, element(indexes)), layout).value

@@ -168,6 +168,8 @@ class Trace:
         try:
             with self.builder.into([]) as statements:
                 yield statements
+        except Unreachable:  # its check is lost with the block, so the record would end silently
+            raise always_failing() from None
         finally:
             self.state = outer
 
@@ -207,6 +209,13 @@ def usable(symbol: Symbol) -> Symbol:
     if isinstance(symbol, Poison):
         raise Refusal(symbol.what, symbol.advice)
     return symbol
+
+
+def always_failing() -> Refusal:
+    return Refusal(
+        "an operation that always fails",
+        "Check its constants. An int must fit the type of the NumPy integers that it meets or joins.",
+    )
 
 
 def size_of(statements: Sequence[ir.Statement]) -> int:
