@@ -3,6 +3,7 @@
 import datetime
 import math
 import random
+import sys
 import time
 from fractions import Fraction
 
@@ -242,6 +243,7 @@ def test_windows_survive_restarts(by, tmp_path):
         ({"length": 0}, "more than 0"),
         ({"length": -1, "time": 0}, "cannot be -1"),
         ({"length": "1m"}, "number or a timedelta"),
+        ({"length": np.timedelta64(5, "s"), "time": 0}, "number or a timedelta"),
         ({"length": 1.5}, "count tuples"),
         ({"length": 5, "grace": 1}, "no grace"),
         ({"length": 10**6, "slide": 1}, "100,000 times"),
@@ -257,3 +259,42 @@ def test_a_window_is_not_split_among_tasks_by_chance():
     topology = stream.Topology("test")
     with pytest.raises(ff.InputError, match="part of a window"):
         topology.bolt("window", stream.window(ff.sum, 5, key=0), topology.spout("in", []), parallelism=2)
+
+
+def sums_and_dead(events, length, **options):
+    topology, out, dead = stream.Topology("test"), [], []
+    window = stream.window(ff.sum, length, time=0, value=1, **options)
+    topology.sink("out", out.append, topology.bolt("window", window, topology.spout("in", events)))
+    topology.dead_letters(dead.append)
+    topology.start().wait(PATIENCE)
+    return [each.value for each in out], [letter.value for letter in dead]
+
+
+@pytest.mark.parametrize("length", [datetime.timedelta(seconds=10), 0.1])
+@pytest.mark.parametrize("columns", [False, True])
+def test_a_time_that_no_window_can_hold_is_a_dead_letter(length, columns):
+    events = [(1, 1), (1_700_000_000 * 10**9, 2), (1, 4)]
+    source = ff.batches([tuple(np.array(events).T)]) if columns else events
+    assert sums_and_dead(source, length) == ([5], [events[1]])
+
+
+def test_windows_reach_the_first_and_last_dates():
+    events = [("0001-01-01", 1), ("9999-12-31T23:59:59", 2)]
+    assert sums_and_dead(events, datetime.timedelta(days=7)) == ([1, 2], [])
+
+
+@pytest.mark.parametrize("grace", [sys.maxsize, 1e30])
+def test_a_vast_grace_keeps_every_window_open(grace):
+    assert sums_and_dead([(-5, 1), (22, 2), (2, 4)], 10, grace=grace) == ([1, 4, 2], [])
+
+
+def test_nan_inside_a_key_is_a_dead_letter():
+    sums, dead = sums_and_dead([(1, 1, (0, math.nan)), (1, 2, (0, 0.5))], 10, key=2)
+    assert sums == [2] and len(dead) == 1
+
+
+def test_only_a_reducer_that_takes_no_value_ends_the_run():
+    assert sums_and_dead([(1, "x"), (12, 2)], 10) == ([2], ["x"])
+    assert sums_and_dead([(1, "x", "a"), (1, 2, "b")], 10, key=2) == ([2], ["x"])
+    with pytest.raises(ff.CompileError, match="takes numbers"):
+        sums_and_dead([(1, "x"), (12, "y")], 10)

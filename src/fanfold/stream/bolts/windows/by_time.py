@@ -17,6 +17,7 @@ from fanfold.stream.bolts.windows.rows import Closed, Rows, joined
 Time = int | float
 
 _EARLIEST = -(1 << 62)
+_MOST_GRACE = Fraction((1 << 63) - 1)  # no two times are further apart
 
 
 class ByTime:
@@ -25,7 +26,7 @@ class ByTime:
     """
 
     def __init__(self, length: Fraction, slide: Fraction, grace: Fraction) -> None:
-        self._length, self._slide, self._grace = length, slide, _number(grace)
+        self._length, self._slide, self._grace = length, slide, _number(min(grace, _MOST_GRACE))
         self._closed: Time = _EARLIEST  # windows that end by now have been emitted
         self._watermarks: dict[str, Time] = {}
         self._held: list[Rows] = []
@@ -50,9 +51,8 @@ class ByTime:
         """The rows that it keeps, and the places of the tuples that have missed all their windows."""
         values, keys, times = released.columns
         assert times is not None
-        watermarks = np.maximum.accumulate(
-            np.append(self._watermarks.get(lane, _EARLIEST), times - self._grace)
-        )
+        passed = np.maximum(times, _EARLIEST + self._grace) - self._grace  # which cannot wrap round
+        watermarks = np.maximum.accumulate(np.append(self._watermarks.get(lane, _EARLIEST), passed))
         self._watermarks[lane] = watermarks[-1].item()
         cutoffs = np.maximum(watermarks[:-1], self._closed)
         lanes = np.full(len(times), zlib.crc32(lane.encode(errors="surrogatepass")), np.int64)

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from fanfold.devices.selection import On
 from fanfold.errors import ArgumentError, InputError
 from fanfold.reducers import Reducer, as_reducer
@@ -24,6 +26,10 @@ from fanfold.stream.protocol import Bolt, Collector, Context, Processor
 Duration = float | datetime.timedelta
 
 MOST_OVERLAP = 100_000
+
+_FIRST_DATE = datetime.datetime.min.replace(tzinfo=datetime.UTC)
+_LAST_DATE = datetime.datetime.max.replace(tzinfo=datetime.UTC)
+_FIRST_SECOND, _LAST_SECOND = (_FIRST_DATE - EPOCH).total_seconds(), (_LAST_DATE - EPOCH).total_seconds()
 
 
 def window(
@@ -65,7 +71,14 @@ def window(
         raise ArgumentError("without time=, a window's length and slide count tuples, and it has no grace.")
     in_dates = isinstance(length, datetime.timedelta)
     timing = _exact(grace, "grace"), float(_exact(idle, "idle")), in_dates
-    return _Windowed(as_reducer(reducer), Fields(value, key, time), size, step, *timing, on)
+    fields = Fields(value, key, time, *_range_of_times(size, step, in_dates))
+    return _Windowed(as_reducer(reducer), fields, size, step, *timing, on)
+
+
+def _range_of_times(length: Fraction, slide: Fraction, in_dates: bool) -> tuple[float, float]:
+    """Bounds that are not whole are floats, which far from 0 cannot tell one window from the next."""
+    reach = math.inf if length.denominator == slide.denominator == 1 else float(min(length, slide)) * 2.0**52
+    return (max(-reach, _FIRST_SECOND - 1), min(reach, _LAST_SECOND + 1)) if in_dates else (-reach, reach)
 
 
 @dataclass(frozen=True)
@@ -104,14 +117,18 @@ class _Windowed(Bolt):
         )
 
     def _bound(self, time: float) -> Any:
-        return EPOCH + datetime.timedelta(seconds=time) if self.in_dates else time
+        if not self.in_dates:
+            return time
+        if time >= _LAST_SECOND:
+            return _LAST_DATE
+        return EPOCH + datetime.timedelta(seconds=max(time, _FIRST_SECOND))
 
 
 def _exact(duration: Any, name: str) -> Fraction:
     """A float is taken as the decimal that it was written as."""
     if isinstance(duration, datetime.timedelta):
         duration = Fraction(duration // datetime.timedelta(microseconds=1), 10**6)
-    if isinstance(duration, bool) or not isinstance(duration, numbers.Real):
+    if isinstance(duration, bool | np.timedelta64) or not isinstance(duration, numbers.Real):
         raise ArgumentError(f"a window's {name} is a number or a timedelta, not {duration!r}.")
     if not 0 <= float(duration) < math.inf:
         raise InputError(f"a window's {name} cannot be {duration}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-import math
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ class Fields(NamedTuple):
     value: Field | None
     key: Field | None
     time: Field | None
+    earliest: float = -_LATEST  # a time must be after this
+    latest: float = _LATEST  # and before this
 
 
 class Extracted(NamedTuple):
@@ -35,7 +37,7 @@ def extract(tuples: Values, fields: Fields) -> tuple[Extracted, list[Failure]]:
     failures: dict[int, BaseException] = {}
     values = tuples if fields.value is None else _column(tuples, "value", fields.value, None, failures)
     keys = None if fields.key is None else _column(tuples, "key", fields.key, _key, failures)
-    times = None if fields.time is None else _column(tuples, "time", fields.time, _seconds, failures)
+    times = None if fields.time is None else _times(tuples, fields.time, fields, failures)
     columns = [values, keys, times]
     if failures:
         good = np.setdiff1d(np.arange(len(tuples)), list(failures))
@@ -46,15 +48,23 @@ def extract(tuples: Values, fields: Fields) -> tuple[Extracted, list[Failure]]:
     return Extracted._make(columns), list(failures.items())
 
 
+def _times(tuples: Values, field: Field, fields: Fields, failures: dict[int, BaseException]) -> Values:
+    earliest, latest = max(fields.earliest, -_LATEST), min(fields.latest, _LATEST)
+    seconds = functools.partial(_seconds, earliest=earliest, latest=latest)
+    return _column(tuples, "time", field, seconds, failures, earliest, latest)
+
+
 def _column(
     tuples: Values,
     role: str,
     field: Field,
     convert: Callable[[Any], Any] | None,
     failures: dict[int, BaseException],
+    low: float = -_LATEST,
+    high: float = _LATEST,
 ) -> Values:
     column = column_of(tuples, field)
-    if column is not None and (convert is None or _are_plain_numbers(column)):
+    if column is not None and (convert is None or _are_plain_numbers(column, low, high)):
         return column
     items: list[Any] = []
     for each in as_list(tuples):
@@ -68,20 +78,24 @@ def _column(
     return items
 
 
-def _are_plain_numbers(column: Values) -> bool:
+def _are_plain_numbers(column: Values, low: float, high: float) -> bool:
     if not isinstance(column, np.ndarray) or column.ndim != 1 or column.dtype.kind not in "iuf":
         return False
-    return bool(-_LATEST < column.min().item() and column.max().item() < _LATEST)
+    return bool(low < column.min().item() and column.max().item() < high)
 
 
 def _key(key: Any) -> Any:
     hash(key)
-    if key != key:
+    if _has_nan(key):
         raise ValueError("NaN cannot be a key")
     return key.item() if isinstance(key, np.number | np.bool_) else key
 
 
-def _seconds(time: Any) -> int | float:
+def _has_nan(key: Any) -> bool:
+    return any(map(_has_nan, key)) if isinstance(key, tuple) else bool(key != key)
+
+
+def _seconds(time: Any, earliest: float, latest: float) -> int | float:
     """A number is taken as it is. A moment with no time zone is in UTC."""
     if isinstance(time, np.datetime64):
         time = time.astype("datetime64[us]").item()
@@ -92,9 +106,9 @@ def _seconds(time: Any) -> int | float:
     if isinstance(time, datetime.date):
         if not isinstance(time, datetime.datetime):
             time = datetime.datetime.combine(time, datetime.time())
-        return float(((time if time.tzinfo else time.replace(tzinfo=datetime.UTC)) - EPOCH).total_seconds())
+        time = ((time if time.tzinfo else time.replace(tzinfo=datetime.UTC)) - EPOCH).total_seconds()
     if isinstance(time, bool) or not isinstance(time, int | float):
         raise TypeError(f"a time is a number, a datetime or ISO 8601 text, not {type(time).__name__}")
-    if abs(time) >= _LATEST or math.isnan(time):
-        raise ValueError(f"{time} cannot be a time")
+    if not earliest < time < latest:
+        raise ValueError(f"{time} cannot be a time: this window takes {earliest:.4g} to {latest:.4g}")
     return time

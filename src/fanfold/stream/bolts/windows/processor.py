@@ -183,6 +183,7 @@ class Windowing(Processor):
                 )
                 for place, error in failures
             ]
+        self._reduction.check(self._windows.held)
         self._outbox.add(MAIN, windows)
         self._outbox.add(DEAD, letters)
         size = self._windows.size

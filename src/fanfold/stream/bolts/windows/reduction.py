@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,15 @@ class Reduction:
         is_order_free = any(reducer is each for each in _ORDER_FREE)
         self._keyed_job = Job(_numbered, reducers.by_key(reducer)) if is_order_free else None
         self._has_worked = False
+        self._refusal: CompileError | None = None
+
+    def check(self, held: Callable[[], list[Rows]]) -> None:
+        """If it has refused every value so far and those still held too, it is the reducer that is wrong."""
+        if self._refusal is not None and not self._has_worked:
+            for rows in held():
+                if rows.size and self._salvaged(rows.values, []):
+                    return
+            raise self._refusal
 
     def values(self, rows: Rows, failures: list[Failure]) -> Iterator[tuple[Any, Any]]:
         """Each key and its value. Rows that the reducer cannot take are left out, and added to `failures`."""
@@ -37,6 +46,7 @@ class Reduction:
                 np.arange(len(groups)), list(map(len, groups.values()))
             )
             yield from zip(groups, self._keyed_job(numbers, rows.values, on=self._on).values(), strict=True)
+            self._has_worked = True
             return
         for key, places in groups.items():
             values = rows.values if rows.keys is None else select(rows.values, np.array(places))
@@ -49,8 +59,8 @@ class Reduction:
         value, error = self._attempt(values)
         if error is not None:
             failures += culprits(values, error, lambda some: self._attempt(some)[1])
-            if len(failures) == len(values) and isinstance(error, CompileError) and not self._has_worked:
-                raise error  # it is the reducer that is wrong
+            if len(failures) == len(values) and isinstance(error, CompileError):
+                self._refusal = self._refusal or error
             others = survivors(len(values), failures)
             value, error = self._attempt(select(values, others)) if len(others) else ([], None)
             if error is not None:  # none is wrong by itself
