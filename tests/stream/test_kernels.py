@@ -45,6 +45,7 @@ def total(values):
 RNG = np.random.default_rng(0)
 CASES = {
     "numbers": (lambda x: x * 0.5 if x % 3 else None, range(1000)),
+    "lists out": (lambda x: (x, [x + 1, x + 2]), range(5)),
     "many": (divisors, range(300)),
     "text": (words, ["a bb", "", "ccc é d"] * 30),
     "named": (lambda trade: Trade(trade.symbol, trade.price * 2), [Trade("x" * n, n / 3) for n in range(50)]),
@@ -147,3 +148,8 @@ def test_params_are_replaced_while_it_runs_and_survive_a_restart(tmp_path):
 def test_an_integer_in_a_list_is_not_rounded():
     out, dead, _ = through([[1.0, 1e30], [-1, 2**63 + 1]], stream.kernel(lambda items: items[1]))
     assert out == [1e30] and "64 bits" in dead[0].error
+
+
+def test_mpi_is_refused_at_once():
+    with pytest.raises(ff.DeviceError, match="cannot run on MPI"):
+        stream.kernel(divisors, on=ff.mpi(2))

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold.checks import positive_integer
+from fanfold.cluster.target import cluster_of
 from fanfold.devices.selection import On
-from fanfold.errors import ArgumentError, InputError
+from fanfold.errors import ArgumentError, DeviceError, InputError
 from fanfold.stream.bolts.kernels.batcher import Batcher
 from fanfold.stream.bolts.kernels.engine import Engine
 from fanfold.stream.bolts.kernels.mapped import Mapped
@@ -39,7 +40,7 @@ def kernel(
         mapper: A function of one tuple, as for `ff.mapreduce`. It returns or yields tuples. Or, a
             `stream.native` function.
         params: Its keyword arguments. They are copied once, and stay on the device.
-        on: The device, as for `ff.mapreduce`.
+        on: The device, as for `ff.mapreduce`, but not MPI.
         batch: The most tuples in a batch. By default, as many as `latency` allows.
         batch_bytes: The most bytes in a batch, roughly.
         deadline: The seconds that a tuple may wait for its batch to fill: 0.05 with `batch`, and otherwise 0.
@@ -49,6 +50,10 @@ def kernel(
         raise ArgumentError(f"the mapper must be a function, not {type(mapper).__name__}.")
     if not isinstance(params or {}, Mapping):
         raise ArgumentError(f"params must be a dict of keyword arguments, not {type(params).__name__}.")
+    if cluster_of(on) is not None and not (on is None and isinstance(mapper, Native)):
+        raise DeviceError(
+            'a kernel bolt cannot run on MPI. Give it on="cpu" or a GPU, and scale out with Storm.'
+        )
     limits = Limits(
         None if batch is None else positive_integer(batch, "batch=", MOST_TUPLES),
         positive_integer(batch_bytes, "batch_bytes=", _MOST_BYTES),

@@ -52,7 +52,10 @@ def _as_values(collected: Any, count: int) -> Values:
     if isinstance(collected, dict):
         columns = [as_list(_as_values(each, count)) for each in collected.values()]
         return [dict(zip(collected, row, strict=True)) for row in zip(*columns, strict=True)]
-    return Columns(tuple([_as_values(each, count) for each in collected]), type(collected))
+    fields = tuple([_as_values(each, count) for each in collected])
+    if isinstance(collected, list):
+        return list(map(list, as_list(Columns(fields))))
+    return Columns(fields, type(collected))
 
 
 class _TaggedTally(Tally):
