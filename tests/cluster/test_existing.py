@@ -11,7 +11,7 @@ from scripts import output_of
 import fanfold as ff
 
 EVERY_WAY = """
-    import itertools
+    import ctypes, itertools
     from typing import NamedTuple
     from fanfold.cluster.strategies import NAMES
 
@@ -34,6 +34,9 @@ EVERY_WAY = """
             ff.mapreduce(lambda i: 1 // i, ff.sum, bad)
         except (ZeroDivisionError, ff.MissingFileError) as error:
             say(type(error).__name__, "in record 500" in str(getattr(error, "__notes__", "")))
+    ctypes.CDLL(None).fesetround(0x800)  # upward, on x86
+    rounded = ff.Job(lambda i: 1.0 + (i + 1) * 1e-30 > 1, ff.sum)
+    say("rounded up", rounded(range(300), on=ff.mpi(on="python", strategy="collective")))
 """
 
 
@@ -42,7 +45,7 @@ def test_every_rank_gets_the_value_or_the_error():
     done = under_mpiexec(3, EVERY_WAY)
     said = [f"{name} 30000 449985000" for name in ("master-worker", "collective", "pipelined", "shuffle")]
     said += ["keys {0: 15000, 1: 15000}", "plain 18", "watch 4096 5120"]
-    said += ["ZeroDivisionError True", "MissingFileError False"]
+    said += ["ZeroDivisionError True", "MissingFileError False", "rounded up 0"]
     assert done.lines == sorted(f"{rank} {line}" for rank in range(3) for line in said), done.stderr
     assert done.returncode == 0
 

@@ -1,7 +1,9 @@
 """Spouts, plain bolts, groupings and dead letters, on the embedded runner."""
 
 import collections
+import ctypes
 import itertools
+import os
 import threading
 import time
 from typing import NamedTuple
@@ -283,3 +285,27 @@ def test_a_mistake_is_named(build, message):
     topology = stream.Topology("test")
     with pytest.raises(ff.Error, match=message):
         build(topology, topology.spout("in", []))
+
+
+def test_a_function_that_a_call_would_not_run_is_refused():
+    async def later(value): ...
+
+    def lazily(value):
+        yield value
+
+    topology = stream.Topology("test")
+    tuples = topology.spout("in", [1])
+    for add, function in (topology.bolt, later), (topology.sink, later), (topology.sink, lazily):
+        with pytest.raises(ff.ArgumentError, match=r"cannot (be async|yield)"):
+            add("step", function, tuples)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="FE_UPWARD differs between processors")
+def test_tasks_do_not_inherit_a_rounding_mode():
+    libm = ctypes.CDLL(None)
+    libm.fesetround(0x800)
+    try:
+        out, _, _ = through([1e-30], lambda small: 1.0 + small)
+    finally:
+        libm.fesetround(0)
+    assert out == [1.0]

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
+from fanfold.float_mode import in_default_mode
 from fanfold.stream.bolt_task import BoltTask
 from fanfold.stream.graph import Graph
 from fanfold.stream.messages import Delivery
@@ -113,6 +114,7 @@ class Running:
             thread.join(None if self._error is None else max(deadline - time.monotonic(), 0))
         self._cleanup.close()
 
+    @in_default_mode
     def _guard(self, context: Context, loop: Callable[[], None]) -> None:
         try:
             loop()

@@ -24,6 +24,7 @@ from fanfold.cluster.rank.node import Node
 from fanfold.devices.python.exceptions import packed_exception, unpacked_exception
 from fanfold.devices.python.shipping import Shared
 from fanfold.errors import DeviceError
+from fanfold.float_mode import in_default_mode
 
 T = TypeVar("T")
 
@@ -126,6 +127,7 @@ class Existing(Link):
         if outcome.kind == "error" and is_wanted:
             raise unpacked_exception(outcome.data, Shared())
 
+    @in_default_mode
     def _next_outcome(self) -> Outcome:
         node = self._node
         node.follow(lambda: node.outcomes or self._is_lead_gone())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -96,10 +97,15 @@ def as_sink(sink: Any) -> Bolt:
 
 
 def _checked(user: Any, kind: str) -> Any:
-    if not callable(getattr(user, "execute", user)):
+    if not callable(function := getattr(user, "execute", user)):
         raise ArgumentError(
             f"a {kind} is a function of one tuple, or has a method execute(), unlike {user!r}."
         )
+    # Calling these runs none of their code, so their tuples would be acked and lost.
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise ArgumentError(f"a {kind} cannot be async. Call it with asyncio.run() from a plain function.")
+    if kind == "sink" and inspect.isgeneratorfunction(function):
+        raise ArgumentError("a sink emits nothing, so it cannot yield. Make it a bolt.")
     return user
 
 

@@ -17,6 +17,7 @@ from typing import IO, Any, NoReturn
 
 from fanfold.children import tie_in_kernel
 from fanfold.errors import Error, InputError
+from fanfold.float_mode import in_default_mode
 from fanfold.stream.bolt_task import BoltTask
 from fanfold.stream.graph import Graph
 from fanfold.stream.loading import load_topology
@@ -61,6 +62,7 @@ class _Child:
         self._packer = Packer(graph, Router(graph, context, self._meter), self._seal)
         (self._run_spout if isinstance(component.step, Spout) else self._run_bolt)(graph, context)
 
+    @in_default_mode
     def _run_spout(self, graph: Graph, context: Context) -> None:
         spout = SpoutTask(graph, context, self._meter)
         ending: list[bool] = []
@@ -79,6 +81,7 @@ class _Child:
                     spout.ack(id)
         spout.close(ending[0])
 
+    @in_default_mode
     def _run_bolt(self, graph: Graph, context: Context) -> None:
         bolt = BoltTask(graph, context, self._meter, self)
 
