@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import errno
 import itertools
 import os
 import threading
@@ -309,3 +310,16 @@ def test_tasks_do_not_inherit_a_rounding_mode():
     finally:
         libm.fesetround(0)
     assert out == [1.0]
+
+
+@pytest.mark.parametrize("number", [errno.EPIPE, errno.ENOSPC])
+def test_a_sink_that_cannot_write_ends_the_run_and_acks_nothing(number):
+    def write(value):
+        raise OSError(number, os.strerror(number))
+
+    topology = stream.Topology("test")
+    topology.sink("out", write, topology.spout("in", range(10)))
+    running = topology.start()
+    with pytest.raises(OSError, match=os.strerror(number)):
+        running.wait(PATIENCE)
+    assert running.metrics()["in"].acked == 0

@@ -1,6 +1,7 @@
 """The `fanfold` command."""
 
 import argparse
+import contextlib
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -21,6 +22,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError as error:  # as after `| head`
+        print(f"fanfold: {error.strerror}", *getattr(error, "__notes__", ()), file=sys.stderr)
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.close()  # or Python would try again as it exits
+        return 141
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import errno
 import inspect
 import sys
 from collections.abc import Callable
@@ -18,6 +19,9 @@ from fanfold.stream.failures import Failure
 from fanfold.stream.messages import DeadLetter
 from fanfold.stream.protocol import Bolt, Collector, Context, Processor, Received
 from fanfold.stream.values import as_list
+
+# These are no fault of a tuple, and every later one would be dropped too.
+_CANNOT_WRITE = errno.EPIPE, errno.ENOSPC, errno.EDQUOT
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ class _Calls(Processor):
                 if len(results) < len(values):
                     raise RuntimeError("the function raised StopIteration")
             except Exception as error:
+                if not self.emits and isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+                    raise
                 failures.append((len(results), error))
                 results.append(None)
         if self.emits:
