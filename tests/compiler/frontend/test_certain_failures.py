@@ -67,3 +67,12 @@ def test_clip_ignores_bounds_beyond_the_type():
     assert collected(lambda row: np.clip(row, -1, 300), ROWS) == ROWS.tolist()
     assert collected(lambda row, *, top: row[4].clip(-1, top), ROWS, top=256) == [4, 9]
     assert collected(lambda row: row.astype(np.uint64).clip(-1, 6)[2], ROWS) == [2, 6]
+
+
+def test_work_on_an_empty_array_does_not_fail():
+    assert collected(lambda row, *, weights: (weights * 2 * 3).sum(), ROWS, weights=np.zeros(0)) == [0, 0]
+    assert collected(lambda row: np.diff(row, 9), ROWS) == [[], []]
+    assert collected(lambda row: row[:1][np.zeros(0, int)].sum(), ROWS) == [0, 0]
+    assert collected(lambda row, *, weights: weights[weights > 1].sum(), ROWS, weights=np.zeros(0)) == [0, 0]
+    with pytest.raises(IndexError):
+        collected(lambda row: np.zeros(0)[row[0]], ROWS)

@@ -167,7 +167,10 @@ def get_item(trace: Trace, array: Array, index: Symbol) -> Symbol:
         return storage.load_element(trace, chosen, place[outer:])
 
     inner = storage.static_shape(trace, replace(array, shape=array.shape[1:]))
-    return tabulate(trace, storage.static_shape(trace, indexes) + inner, element)
+    shape = storage.static_shape(trace, indexes) + inner
+    if 0 in shape[:outer]:  # there is no index to check
+        return storage.array_of(trace, array.type, shape, [])
+    return tabulate(trace, shape, element)
 
 
 def _masked(trace: Trace, array: Array, mask: Array) -> Symbol:

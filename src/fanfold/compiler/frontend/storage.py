@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.compiler import ir
-from fanfold.compiler.builder import TRUE
+from fanfold.compiler.builder import TRUE, constant
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.limits import MAX_LOCAL_BYTES, REGISTER_ELEMENTS, SELECT_ELEMENTS
 from fanfold.compiler.frontend.scalars import coerce, layout_of_scalar, promote, to_python_number
@@ -243,7 +243,9 @@ def offset_of(trace: Trace, array: Array, indexes: Sequence[ir.Value]) -> ir.Val
 def load_element(trace: Trace, array: Array, indexes: Sequence[ir.Value]) -> Scalar:
     offset = offset_of(trace, array, indexes)
     if isinstance(array.storage, Address):
-        element = load_item(trace, array.storage, offset)
+        contents = trace.contents(array.storage)
+        is_empty = isinstance(contents, Tuple) and not contents.items  # then only the type is wanted
+        element = Scalar(constant(array.type, 1)) if is_empty else load_item(trace, array.storage, offset)
         assert isinstance(element, Scalar)
     elif isinstance(array.storage, Lazy):
         element = array.storage.load(trace, offset, {}, *array.storage.operands)
