@@ -116,3 +116,15 @@ def test_a_job_inside_a_mapper_refuses_text(reducer):
 
 def test_explain_names_texts():
     assert "tuple[str, bytes]" in ff.Job(lambda i: (STRS[i], BYTES[i]), ff.by_key(ff.max)).explain(range(3))
+
+
+def test_a_python_int_widens_a_narrow_type():
+    def reading(x):
+        return x if x % 4 else -1000
+
+    values = np.arange(6, dtype=np.uint8)
+    found = ff.mapreduce(reading, (ff.min, ff.first, ff.top(5), ff.collect), values, on="python")
+    assert found[:3] == (-1000, -1000, [5, 3, 2, 1, -1000])
+    assert found[3].tolist() == [-1000, 1, 2, 3, -1000, 5]
+    least = ff.mapreduce(lambda x: (x % 2, reading(x)), ff.by_key(ff.min, keys=2), values, on="python")
+    assert least.tolist() == [-1000, 1]

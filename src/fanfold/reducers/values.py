@@ -169,6 +169,15 @@ def fitted(layout: AnyLayout, items: Collection[Any]) -> AnyLayout:
         for candidate in PYTHON_INT, PYTHON_LARGE_INT:
             if candidate.type.low <= low and high <= candidate.type.high:
                 return candidate
+    return _widened(layout, items)
+
+
+def _widened(layout: AnyLayout, items: Collection[Any]) -> AnyLayout:
+    """A Python int that a narrow integer type cannot hold widens it, as a constant does in a compiled job."""
+    if isinstance(layout, ScalarLayout) and layout.type.is_integer and layout.type.dtype.itemsize < 8:
+        low, high = layout.type.low, layout.type.high
+        if not all(low <= int(item) <= high for item in items):
+            return _SCALARS[np.int64]
     return layout
 
 
@@ -228,7 +237,7 @@ def scalar(layout: AnyLayout, number: Any) -> Any:
         number = math.nan
     if layout is OBJECT:
         return number
-    held = layout.type.dtype.type(number)
+    held = _widened(layout, (number,)).type.dtype.type(number)
     return held.item() if layout.weak else held
 
 
