@@ -298,3 +298,12 @@ def test_only_a_reducer_that_takes_no_value_ends_the_run():
     assert sums_and_dead([(1, "x", "a"), (1, 2, "b")], 10, key=2) == ([2], ["x"])
     with pytest.raises(ff.CompileError, match="takes numbers"):
         sums_and_dead([(1, "x"), (12, "y")], 10)
+
+
+def test_any_tuples_can_be_counted():
+    events = [{"at": 1, "user": "ada"}, {"at": 2, "tags": [None]}, {"at": 30}]
+    topology, out = stream.Topology("test"), []
+    window = stream.window(ff.count, 10, time="at")
+    topology.sink("out", out.append, topology.bolt("window", window, topology.spout("in", events)))
+    topology.start().wait(PATIENCE)
+    assert out == [(None, 0, 10, 2), (None, 30, 40, 1)]

@@ -26,6 +26,7 @@ class Reduction:
         self._job, self._on = Job(_itself, reducer), on
         is_order_free = any(reducer is each for each in _ORDER_FREE)
         self._keyed_job = Job(_numbered, reducers.by_key(reducer)) if is_order_free else None
+        self._counts = reducer is reducers.count
         self._has_worked = False
         self._refusal: CompileError | None = None
 
@@ -69,6 +70,8 @@ class Reduction:
         return value
 
     def _attempt(self, values: Values) -> tuple[list[Any], Exception | None]:
+        if self._counts and not _are_of_one_type(values):  # so that it takes any tuple, such as a dict
+            values = np.zeros(sum([value is not None for value in as_list(values)]), np.int64)
         try:
             return [self._job(_as_input(values), on=self._on, progress=False)], None
         except NoValueError:
