@@ -323,3 +323,14 @@ def test_a_sink_that_cannot_write_ends_the_run_and_acks_nothing(number):
     with pytest.raises(OSError, match=os.strerror(number)):
         running.wait(PATIENCE)
     assert running.metrics()["in"].acked == 0
+
+
+def test_tables_and_nulls_are_not_read_as_arrays():
+    pa = pytest.importorskip("pyarrow")
+    table = pa.table({"id": [2**60 + 1], "price": [0.5]})
+    for source in table, ff.batches([table]):
+        with pytest.raises(ff.ArgumentError, match="cannot read a Table"):
+            through(source)
+    with pytest.raises(ff.InputError, match="holds nulls"):
+        through(ff.batches([pa.array([1, None])]))
+    assert through(ff.batches([tuple(table.columns)]))[0] == [(2**60 + 1, 0.5)]

@@ -13,7 +13,8 @@ import numpy as np
 
 from fanfold.errors import ArgumentError, InputError
 from fanfold.inputs.batches import Batches
-from fanfold.inputs.missing import refuse_masked
+from fanfold.inputs.missing import refuse_masked, refuse_nulls
+from fanfold.inputs.tables.table import is_table
 from fanfold.stream.protocol import CHUNK_BYTES, Chunk, Context, Reader, Spout
 from fanfold.stream.spouts.feeder import Feeder
 from fanfold.stream.spouts.floor import Floor
@@ -66,11 +67,21 @@ def _checked(source: Any) -> Any:
         raise ArgumentError(
             f"a spout is not a path or a text. To read a file, use stream.follow({source!r})."
         )
+    _refuse_table(source)
     if not isinstance(source, Iterable | Batches) or getattr(source, "ndim", 1) == 0:
         raise ArgumentError(f"a spout is an iterable of tuples, not {type(source).__name__}.")
     if isinstance(source, np.ndarray):
         refuse_masked(source)
     return source
+
+
+def _refuse_table(value: Any) -> None:
+    """Iterating over one gives its columns or their names, and an array of one makes floats of integers."""
+    if is_table(value):
+        raise ArgumentError(
+            f"a spout cannot read a {type(value).__name__} as it is. Give it the rows, or ff.batches of "
+            "tuples of its columns."
+        )
 
 
 class _Counted(Reader):
@@ -182,7 +193,10 @@ def _owned(item: Any) -> Values:
         return Columns(fields, type(item) if hasattr(item, "_fields") else tuple)
     if isinstance(item, list):
         return list(item)
-    refuse_masked(item)
+    if type(item) is not np.ndarray:
+        _refuse_table(item)
+        refuse_masked(item)
+        refuse_nulls(item)
     if (array := np.array(item)).ndim == 0:
         raise InputError(f"ff.batches must yield arrays, not {type(item).__name__}.")
     return array
