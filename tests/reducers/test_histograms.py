@@ -1,4 +1,6 @@
+import ctypes
 import math
+import os
 
 import numpy as np
 import pytest
@@ -146,3 +148,15 @@ def test_misfitting_values(on):
         ff.mapreduce(lambda n: (n, 1.0), ff.histogram(3, (0, 1)), range(3), on=on)
     with pytest.raises(ff.Error, match="too narrow for float32"):
         ff.mapreduce(same, ff.histogram(99, (1e6, 1e6 + 1)), np.ones(3, np.float32), on=on)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the mode's number is x86's")
+def test_edges_ignore_the_rounding_mode():
+    libm, upward = ctypes.CDLL(None), 0x800
+    libm.fesetround(upward)
+    try:
+        reducer = ff.histogram(7, (-0.1, 0.3))
+    finally:
+        libm.fesetround(0)
+    edges = ff.mapreduce(float, reducer, [0.0], on="python").edges
+    assert edges.tolist() == np.linspace(-0.1, 0.3, 8).tolist()

@@ -15,6 +15,7 @@ from fanfold.compiler.emission import Slot, add
 from fanfold.compiler.intrinsics import columns, static
 from fanfold.compiler.types import Layout, ScalarLayout, Type
 from fanfold.errors import ArgumentError, CompileError, InputError
+from fanfold.float_mode import in_default_mode
 from fanfold.partials import wide
 from fanfold.reducers.base import MAX_CELLS, Gathered, Reducer, Shape, Tally, keyed_slot
 from fanfold.reducers.binning import FLOWS, Axis, axis_of_edges, even_axis
@@ -193,6 +194,7 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
+@in_default_mode
 def _axis(bins: Any, limits: Any, *, alone: bool) -> Axis:
     if _is_sequence(bins):
         return axis_of_edges(_checked_edges(bins))
