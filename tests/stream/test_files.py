@@ -7,6 +7,7 @@ import datetime
 import gzip
 import json
 import math
+import types
 
 import numpy as np
 import pytest
@@ -146,6 +147,45 @@ def test_half_a_line_from_a_crash_is_dropped_and_a_whole_one_is_kept(before, kep
     (tmp_path / "out").write_bytes(before)
     pour([3], stream.to_jsonl(tmp_path / "out"))
     assert (tmp_path / "out").read_bytes() == kept + b"3\n"
+
+
+def crash_while_writing(sink, tuples, size):
+    writer = sink.open(stream.Context("test", "out", 0, 1), None)
+    with writer._file as file:
+
+        def write(data):
+            file.write(data[:size])
+            raise SystemExit
+
+        writer._file = types.SimpleNamespace(write=write, fileno=file.fileno)
+        with pytest.raises(SystemExit):
+            writer.write(list(map(writer.format, tuples)))
+
+
+@pytest.mark.parametrize(
+    ("sink", "tuples", "rows"),
+    [
+        (stream.to_csv, [{"a": 'x\r\n"\n'}, {"a": 123}], [b"a\r\n", b'"x\r\n""\n"\r\n', b"123\r\n"]),
+        (stream.to_jsonl, [123, None], [b"123\n", b"null\n"]),
+    ],
+    ids=["csv", "jsonl"],
+)
+def test_only_whole_rows_are_left_wherever_a_write_is_cut(sink, tuples, rows, tmp_path):
+    path, ends = tmp_path / "out", np.cumsum(list(map(len, rows)))
+    for size in range(ends[-1] + 1):
+        crash_while_writing(sink(path), tuples, size)
+        sink(path).open(stream.Context("test", "out", 0, 1), None).close(True)
+        assert path.read_bytes() == b"".join(rows[: sum(ends <= size)])
+        path.unlink()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("own", [b"a,b", b"a,b\r\n1", b'a,b\r\n1,2"'])
+def test_a_csv_file_of_the_users_own_is_never_cut(own, tmp_path):
+    crash_while_writing(stream.to_csv(tmp_path / "out"), [{"c": "long enough"}], 5)
+    (tmp_path / "out").write_bytes(own)
+    pour([(3, 4)], stream.to_csv(tmp_path / "out"))
+    assert (tmp_path / "out").read_bytes() == own + b"\n3,4\r\n"
 
 
 def test_csv_has_one_header_and_keeps_text_as_text(tmp_path):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import csv
 import io
 import json
 import os
 import stat
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +22,8 @@ from fanfold.stream.protocol import Bolt, Collector, Context, Processor
 from fanfold.stream.sinks.writing import Writer
 
 _TAIL_BYTES = 1 << 26
+_SPAN = struct.Struct("<QQ")
+_NOTED_BYTES = 256
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -53,6 +57,11 @@ class _FileSink(Bolt):
 
 
 class _Appender(Writer):
+    """A note beside the file has the span and first bytes of a write for as long as it is unfinished.
+
+    Nothing else tells half a row from a row that the user has saved with no ending.
+    """
+
     def __init__(self, path: Path, collector: Collector) -> None:
         super().__init__(collector)
         try:
@@ -62,8 +71,31 @@ class _Appender(Writer):
         status = os.fstat(self._file.fileno())
         self._is_on_disk = stat.S_ISREG(status.st_mode)
         self.size = status.st_size if self._is_on_disk else 0
+        real = path.resolve()
+        self._note = real.parent / f".{real.name}.writing"
+        if self._is_on_disk:
+            self._mend_unfinished_write(path)
         if self.size:
             self._finish_last_line(path)
+
+    def _mend_unfinished_write(self, path: Path) -> None:
+        try:
+            note = self._note.read_bytes()
+            start, end = _SPAN.unpack_from(note)
+        except (OSError, struct.error):
+            return
+        if start < self.size < end:
+            with path.open("rb") as file:
+                file.seek(start)
+                written = file.read()
+            if note[_SPAN.size :].startswith(written[:_NOTED_BYTES]):  # or the file has been replaced
+                self.size = self._file.truncate(start + self.whole_bytes(written))
+        with contextlib.suppress(OSError):
+            self._note.unlink()
+
+    def whole_bytes(self, written: bytes) -> int:
+        """How many of them are in whole rows."""
+        return written.rfind(b"\n") + 1
 
     def _finish_last_line(self, path: Path) -> None:
         with path.open("rb") as file:
@@ -85,9 +117,15 @@ class _Appender(Writer):
 
     def write(self, items: list[bytes]) -> None:
         data = memoryview(b"".join(items))
+        if self._is_on_disk:
+            start = os.fstat(self._file.fileno()).st_size
+            with contextlib.suppress(OSError):  # the folder may be read-only
+                self._note.write_bytes(_SPAN.pack(start, start + len(data)) + data[:_NOTED_BYTES])
         while data:
             data = data[self._file.write(data) :]
         if self._is_on_disk:
+            with contextlib.suppress(OSError):
+                self._note.unlink()
             os.fsync(self._file.fileno())
 
     def close(self, completed: bool) -> None:
@@ -119,6 +157,15 @@ class _Csv(_Appender):
             if self._columns not in (None, header):
                 raise InputError(f"cannot append to {path}: its columns are {header}, not {self._columns}.")
             self._columns = header
+
+    def whole_bytes(self, written: bytes) -> int:
+        end, quotes = len(written), written.count(b'"')
+        while (newline := written.rfind(b"\n", 0, end)) >= 0:
+            quotes -= written.count(b'"', newline, end)
+            if quotes % 2 == 0:  # or it is inside a cell
+                break
+            end = newline
+        return newline + 1
 
     def format(self, value: Any) -> bytes:
         row = plain(value)
