@@ -10,6 +10,8 @@ from live import PATIENCE, until
 
 import fanfold as ff
 from fanfold import stream
+from fanfold.stream.bolts.kernels.native.index import converted
+from fanfold.stream.bolts.kernels.native.signature import signature_in
 
 on_gpus = pytest.mark.suite("opencl", "cuda", "gpu")
 RNG = np.random.default_rng(0)
@@ -85,6 +87,17 @@ def test_tuples_and_their_outputs_vary_in_size(on):
     assert_same_bits(out, [(x[::-1] * by, np.int32([len(x)] * 2)) for by, x in tuples if len(x)])
     assert dead[0] == "RuntimeError: scaled() returned -5" and "does not fit" in dead[1]
     assert "was given float64" in dead[2] and dead[3].startswith("TypeError") and len(dead) == 4
+
+
+def test_a_list_of_integers_keeps_them_exact_on_both_sides_of_2_to_the_63():
+    x = signature_in("void f(const unsigned long *x, int *y)").parameters[0]
+    for items in [1, 2**64 - 1], [[0], [2**63 + 1]], [np.uint64(2**63 + 1), np.int8(1)]:
+        assert_same_bits(converted(x, items), np.array(items, np.uint64))
+    for items in [-1, 2**63], [1, 2**64]:
+        with pytest.raises(ff.InputError, match="does not fit"):
+            converted(x, items)
+    with pytest.raises(ff.ArgumentError, match="was given float64"):
+        converted(x, [1, 2.0**63])
 
 
 @on_gpus

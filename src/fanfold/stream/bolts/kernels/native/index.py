@@ -96,7 +96,7 @@ def converted(parameter: Parameter, value: Any) -> NDArray[Any]:
     """One value, with the parameter's type. Only a float may lose precision."""
     if isinstance(value, bytes | str) and parameter.is_array and parameter.dtype.itemsize == 1:
         value = np.frombuffer(value.encode() if isinstance(value, str) else value, parameter.dtype)
-    array = _cast(parameter, np.asarray(value))
+    array = _cast(parameter, _as_array(value))
     if not parameter.is_array and array.ndim:
         raise ArgumentError(f"{parameter.name} is one number, and was given an array.")
     if parameter.shape is not None and array.shape != parameter.shape:
@@ -104,11 +104,27 @@ def converted(parameter: Parameter, value: Any) -> NDArray[Any]:
     return array
 
 
+def _as_array(value: Any) -> NDArray[Any]:
+    """NumPy makes floats of integers if some are signed and others are past int64, or are uint64."""
+    array = np.asarray(value)
+    if array.dtype.kind == "f" and array.size and isinstance(value, list | tuple):
+        first = value
+        while isinstance(first, list | tuple):
+            first = first[0]
+        if np.asarray(first).dtype.kind != "f":
+            items = np.array(value, object)
+            if all(isinstance(item, int | np.integer) for item in items.flat):
+                return items
+    return array
+
+
 def _cast(parameter: Parameter, array: NDArray[Any]) -> NDArray[Any]:
     dtype = parameter.dtype
     if array.dtype == dtype or not array.size:
         return array.astype(dtype, copy=False)
-    if array.dtype.kind not in ("biuf" if dtype.kind == "f" else "biu"):
+    if array.dtype.kind == "O" and all(isinstance(item, int | np.integer) for item in array.flat):
+        array = np.array(list(map(int, array.flat)), object).reshape(array.shape)
+    elif array.dtype.kind not in ("biuf" if dtype.kind == "f" else "biu"):
         raise ArgumentError(f"{parameter.name} is of {parameter.type}, and was given {array.dtype.name}.")
     if (
         dtype.kind != "f"
