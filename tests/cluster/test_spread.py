@@ -78,6 +78,12 @@ def test_each_rank_writes_its_part_as_parquet(tmp_path):
     assert pyarrow.parquet.read_table(paths).equals(sums(range(RECORDS)).to_arrow())
     with pytest.raises(ff.InputError, match="has Parquet files in it already"):
         spread.to_parquet(tmp_path / "sums")
+    with pytest.raises(ff.InputError, match="is a file"):
+        spread.to_parquet(paths[0])
+    with pytest.raises(ff.InputError, match="cannot write in"):
+        spread.to_parquet(f"{paths[0]}/below")
+    with pytest.raises(ff.ArgumentError, match="path of a folder, not NoneType"):
+        spread.to_parquet(None)
 
 
 @needs_ranks

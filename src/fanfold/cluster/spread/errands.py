@@ -83,10 +83,19 @@ def write_staged(result: KeyedResult, folder: str, holder: int, ticket: Ticket) 
         import pyarrow.parquet
     except ImportError as error:
         raise missing("tables", "to_parquet() needs pyarrow") from error
-    os.makedirs(folder, exist_ok=True)
-    if any(name.endswith(".parquet") for name in os.listdir(folder)):
+    try:
+        os.makedirs(folder, exist_ok=True)
+        names = os.listdir(folder)
+    except FileExistsError:
+        raise InputError(f"{folder} is a file. to_parquet() needs a folder for each rank's part.") from None
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}.") from None
+    if any(name.endswith(".parquet") for name in names):
         raise InputError(f"{folder} has Parquet files in it already. Delete them, or give another folder.")
-    pyarrow.parquet.write_table(result.to_arrow(), _staged(folder, holder, ticket))
+    try:
+        pyarrow.parquet.write_table(result.to_arrow(), _staged(folder, holder, ticket))
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror or error}.") from None
 
 
 def _staged(folder: str, holder: int, ticket: Ticket) -> str:

@@ -15,6 +15,7 @@ from fanfold.cluster.spread.holding import Ticket
 from fanfold.cluster.spread.pieces import HeldPairs
 from fanfold.cluster.target import Mpi
 from fanfold.devices.python.shipping import Shared
+from fanfold.errors import ArgumentError
 from fanfold.inputs.batches import Batches
 from fanfold.inputs.keyed import InStretches
 from fanfold.inputs.pieces import InPieces, Pieces
@@ -73,7 +74,9 @@ class SpreadResult(InPieces):
 
     def to_parquet(self, folder: str | os.PathLike[str]) -> list[str]:
         """Each rank writes its part in this folder, on its own host. Gives the paths, in key order."""
-        options: Any = {"ticket": self._ticket, "folder": os.path.abspath(folder)}
+        if not isinstance(folder, str | os.PathLike):
+            raise ArgumentError(f"to_parquet() needs the path of a folder, not {type(folder).__name__}.")
+        options: Any = {"ticket": self._ticket, "folder": os.path.abspath(os.path.expanduser(folder))}
 
         def write(link: Link) -> list[str]:
             if self._whole is not None:
