@@ -35,8 +35,9 @@ def append(path, data):
         TEXT.replace("\n", "\r\n").encode("utf-16"),
         codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
         TEXT.encode("utf-32"),
+        TEXT.replace("\n", "\r").encode("utf-16"),
     ],
-    ids=["plain", "windows", "classic mac", "utf-16", "utf-16-be", "utf-32"],
+    ids=["plain", "windows", "classic mac", "utf-16", "utf-16-be", "utf-32", "classic utf-16"],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", None])
 def test_a_file_gives_the_same_lines_however_it_was_saved(data, encoding, tmp_path):
@@ -62,6 +63,31 @@ def test_lines_come_as_they_are_finished_through_rotation_and_truncation(tmp_pat
         log.write_bytes(b"truncated and longer\n")
         until(lambda: len(out) == 6)
     assert out == ["one", "two", "x" * 100_000, "unfinished", "new file", "truncated and longer"]
+
+
+@pytest.mark.parametrize(
+    ("data", "lines"),
+    [(b"9%\r" * 100 + b"\n", ["9%\r" * 99 + "9%"]), (b"x" * 300 + b"\rnext\r", ["x" * 300, "next"])],
+    ids=["progress bar", "classic mac"],
+)
+def test_a_long_first_line_does_not_hide_how_lines_end(data, lines, tmp_path):
+    (tmp_path / "log").write_bytes(data)
+    reader = stream.follow(tmp_path / "log").open(stream.Context("test", "in", 0, 1))
+    assert reader.read(9, 0).values == lines
+    reader.close(False)
+
+
+def test_another_file_with_an_empty_logs_inode_is_not_read(tmp_path):
+    (log := tmp_path / "log").touch()
+    context = stream.Context("test", "in", 0, 1, state=tmp_path / "state")
+    reader = stream.follow(log).open(context)
+    assert reader.read(9, 0) is None
+    reader.close(False)
+    append(log.rename(tmp_path / "other"), b"not a line of the log\n")
+    log.write_bytes(b"new\n")
+    reader = stream.follow(log).open(context)
+    assert reader.read(9, 0).values == ["new"]
+    reader.close(False)
 
 
 def test_a_last_line_with_no_ending_is_left_with_a_word(tmp_path, capsys):
@@ -186,6 +212,14 @@ def test_a_csv_file_of_the_users_own_is_never_cut(own, tmp_path):
     (tmp_path / "out").write_bytes(own)
     pour([(3, 4)], stream.to_csv(tmp_path / "out"))
     assert (tmp_path / "out").read_bytes() == own + b"\n3,4\r\n"
+
+
+@pytest.mark.parametrize("blank", [b"", b"\n", codecs.BOM_UTF8])
+def test_a_blank_csv_file_gets_a_header_that_the_next_run_knows(blank, tmp_path):
+    (tmp_path / "out").write_bytes(blank)
+    assert "no fields" in pour([{}, {"'a": 1, "-b": 2}], stream.to_csv(tmp_path / "out"))[0].error
+    pour([{"-b": 4, "'a": 3}], stream.to_csv(tmp_path / "out"))
+    assert (tmp_path / "out").read_bytes() == blank + b"'a,'-b\r\n1,2\r\n3,4\r\n"
 
 
 def test_csv_has_one_header_and_keeps_text_as_text(tmp_path):

@@ -10,7 +10,7 @@ import json
 import os
 import stat
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ def to_jsonl(path: str | os.PathLike[str]) -> Bolt:
 
 def to_csv(path: str | os.PathLike[str], columns: Sequence[str] | None = None) -> Bolt:
     """Appends each tuple to a CSV file as a row. The header is `columns`, or the first tuple's names."""
-    if isinstance(columns, str):
+    if isinstance(columns, str) or not isinstance(columns, Iterable | None):
         raise ArgumentError("columns= is a list of names.")
     return _FileSink(_checked(path), lambda path, collector: _Csv(path, collector, columns))
 
@@ -101,6 +101,10 @@ class _Appender(Writer):
         with path.open("rb") as file:
             if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
                 raise InputError(f"cannot append to {path}: it is UTF-16, and fanfold writes UTF-8.")
+            file.seek(0)
+            if self.size == len(codecs.BOM_UTF8) and file.read() == codecs.BOM_UTF8:
+                self.size = 0  # as an editor saves an empty file
+                return
             file.seek(self.size - 1)
             if file.read(1) == b"\n":
                 return
@@ -153,10 +157,11 @@ class _Csv(_Appender):
         self._has_header = bool(self.size)
         if self.size:
             with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-                header = [name.removeprefix("'") for name in next(csv.reader(file), [])]
-            if self._columns not in (None, header):
+                header = list(map(_name, next(filter(None, csv.reader(file)), [])))
+            self._has_header = bool(header)
+            if header and self._columns not in (None, header):
                 raise InputError(f"cannot append to {path}: its columns are {header}, not {self._columns}.")
-            self._columns = header
+            self._columns = header or self._columns
 
     def whole_bytes(self, written: bytes) -> int:
         end, quotes = len(written), written.count(b'"')
@@ -180,6 +185,8 @@ class _Csv(_Appender):
             columns = self._columns or [f"column{number}" for number in range(1, len(row) + 1)]
             if len(row) != len(columns):
                 raise ValueError(f"the tuple has {len(row)} fields, but the file's columns are {columns}")
+        if not columns:
+            raise ValueError("the tuple has no fields to name the file's columns by")
         text = io.StringIO()
         csv.writer(text).writerows(
             list(map(_cell, each)) for each in ([row] if self._has_header else [columns, row])
@@ -193,6 +200,10 @@ def _flattened(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
         yield from (
             _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
         )
+
+
+def _name(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def _cell(value: Any) -> Any:

@@ -26,6 +26,7 @@ MAX_LINE_BYTES = 1 << 26
 # An offset is a byte's place in its file, under the number of files that have had the name before.
 _GENERATION_SHIFT = 44
 _HEAD_BYTES = 256
+_ENDING_BYTES = 1 << 16  # as for ff.lines
 _POLL_SECONDS = 0.01
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\0", b"PK\x03\x04")
 
@@ -124,9 +125,9 @@ class _Follower(Reader):
             self._store.put("place", asdict(self._place))
 
     def _open(self) -> None:
-        path, inode = self._path, self._place.inode
-        if inode is not None:  # it may have been renamed since the last run
-            renamed = [entry.path for entry in os.scandir(path.parent) if entry.inode() == inode]
+        path = self._path
+        if self._place.inode is not None:  # it may have been renamed since the last run
+            renamed = [entry.path for entry in os.scandir(path.parent) if self._may_be(entry)]
             path = Path(renamed[0]) if renamed else path
         try:
             descriptor = os.open(
@@ -142,6 +143,14 @@ class _Follower(Reader):
                 f"cannot follow {path}: it is not a file. For a pipe, give the spout open(path)."
             )
         self._save(inode=status.st_ino)
+
+    def _may_be(self, entry: os.DirEntry[str]) -> bool:
+        """A deleted file's inode is used again. With no first bytes to know it by, there is only its name."""
+        return (
+            entry.inode() == self._place.inode
+            and entry.is_file(follow_symlinks=False)
+            and (self._place.head_size > 0 or entry.name.startswith(self._path.stem))
+        )
 
     def _is_whole(self, descriptor: int) -> bool:
         """Whether it is still the file that was read so far, rather than one truncated or written anew."""
@@ -168,8 +177,7 @@ class _Follower(Reader):
         if head.startswith(_COMPRESSED):
             raise InputError(f"cannot follow {self._path}: it is compressed. ff.lines reads such files.")
         encoding, mark = encodings.encoding_of(head, self._spout.encoding, str(self._path))
-        is_classic = b"\n" not in head and b"\r" in head[:-4]
-        newline = ("\r" if is_classic else "\n").encode(encoding)
+        newline = ("\r" if _ends_lines_with_cr(descriptor, head, encoding) else "\n").encode(encoding)
         first = max(self._position, mark)
         lines = self._whole_lines(descriptor, first, newline, most, is_final)
         if not lines:
@@ -214,6 +222,14 @@ class _Follower(Reader):
             return item if parse is None else parse(item)
 
         return parsed_chunk(lines, convert, self._lane, offsets, handle)
+
+
+def _ends_lines_with_cr(descriptor: int, head: bytes, encoding: str) -> bool:
+    """A CR at the very end may be half of a CRLF."""
+    if "\n" in head.decode(encoding, "replace"):
+        return False
+    text = os.pread(descriptor, _ENDING_BYTES, 0).decode(encoding, "ignore")
+    return "\n" not in text and "\r" in text[:-1]
 
 
 def _split(data: bytes, newline: bytes) -> list[bytes]:
