@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import datetime
 import errno
 import itertools
 import os
@@ -166,6 +167,23 @@ def test_a_keys_task_is_fixed_however_it_is_held():
         211,
         0,
     ]
+
+
+def test_equal_moments_share_a_task():
+    def tasks(*keys):
+        return set(tasks_by_fields([(key,) for key in keys], [0], 1000)[0].tolist())
+
+    day, noon = datetime.date(1960, 1, 2), datetime.datetime(1960, 1, 2, 12)
+    assert tasks(day, np.datetime64(day), datetime.datetime(1960, 1, 2)) == tasks(day) != tasks(noon) != {-1}
+    zoned = datetime.datetime.fromisoformat("1960-01-02T14:00+02:00")
+    assert tasks(np.datetime64(noon, "ns"), zoned, zoned.astimezone(datetime.UTC)) == tasks(noon)
+
+
+def test_another_topologys_stream_is_refused_though_its_name_is_known():
+    one, other = stream.Topology("one"), stream.Topology("other")
+    one.spout("in", [1])
+    with pytest.raises(ff.InputError, match="not in this topology"):
+        one.sink("out", print, other.spout("in", [2]))
 
 
 def test_a_tuple_without_the_grouping_field_is_a_dead_letter():

@@ -17,6 +17,8 @@ Field: TypeAlias = int | str | Callable[[Any], Any]
 
 _MIXER = 0x9E3779B97F4A7C15
 _WORD = (1 << 64) - 1
+_EPOCH = datetime.datetime(1970, 1, 1)
+_DAY_MICROSECONDS = 86_400 * 10**6
 
 
 def field_of(value: Any, field: Field) -> Any:
@@ -90,8 +92,19 @@ def _digest(key: Any) -> int:
             for item in key:
                 digest = (digest ^ _digest(item)) * _MIXER & _WORD
             return digest
-        case datetime.date() if not isinstance(key, datetime.datetime):
+        case datetime.datetime():
+            since = key - (_EPOCH if key.utcoffset() is None else _EPOCH.replace(tzinfo=datetime.UTC))
+            return _moment(since // datetime.timedelta(microseconds=1))
+        case np.datetime64():
+            return _moment(int(key.astype("datetime64[us]").astype(np.int64)))
+        case datetime.date():
             return key.toordinal()
     raise TypeError(
         f"tuples are grouped by numbers, text, dates or tuples of them, not by {type(key).__name__}"
     )
+
+
+def _moment(microseconds: int) -> int:
+    """Midnight has its date's digest, since a datetime64 can equal both."""
+    days, rest = divmod(microseconds, _DAY_MICROSECONDS)
+    return (_EPOCH.toordinal() + days + rest * _MIXER) & _WORD

@@ -70,6 +70,8 @@ class Topology:
 
     def __init__(self, name: str, *, state: str | os.PathLike[str] | None = None) -> None:
         self.name = _checked_name(name)
+        if not isinstance(state, str | os.PathLike | None):
+            raise ArgumentError(f"state= is the path of a folder, not {state!r}.")
         self.state = None if state is None else Path(state).expanduser().absolute()
         self._components: dict[str, Component] = {}
         self._dead_letters = as_sink(print_dead_letter)
@@ -133,6 +135,8 @@ class Topology:
         for each in inputs:
             if not isinstance(each, Stream | Input):
                 raise ArgumentError(f"{name!r} takes what spout() or bolt() returned, not {each!r}.")
+            if isinstance(each, Stream) and each._topology is not self:
+                raise InputError(f"{name!r} reads {each._component!r}, which is not in this topology.")
         grouped = tuple([each.shuffle() if isinstance(each, Stream) else each for each in inputs])
         if not any(each.role == "tuples" for each in grouped):
             raise ArgumentError(f"{name!r} needs an input: pass it what spout() or bolt() returned.")
