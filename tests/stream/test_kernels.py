@@ -145,6 +145,30 @@ def test_params_are_replaced_while_it_runs_and_survive_a_restart(tmp_path):
     assert set(out) == {21}
 
 
+def test_a_stored_update_that_cannot_be_used_is_named(tmp_path, monkeypatch):
+    def start(params, tuples):
+        topology = stream.Topology("test", state=tmp_path)
+        kernel = stream.kernel(lambda x, *, by: x * by, params=params)
+        inputs = topology.spout("in", tuples), topology.spout("updates", iter(updates.get, None)).params()
+        topology.bolt("work", kernel, *inputs)
+        topology.dead_letters(dead.append)
+        return topology.start()
+
+    monkeypatch.setattr("fanfold.stream.bolts.kernels.batcher._DOUBT_SECONDS", 0)
+    dead, updates = [], queue.Queue()
+    with start({"by": 1}, []) as running:
+        updates.put({"by": lambda: 1})
+        updates.put({"by": None})
+        until(lambda: running.metrics()["updates"].acked == 2)
+    assert "stored with pickle" in dead[0].error
+    with pytest.raises(ff.CompileError, match=r"replaced by\. Delete .*work\.0\.sqlite"):
+        start({"by": 1}, [1]).wait(PATIENCE)
+    with pytest.raises(ff.CheckpointError, match=r"work\.0\.sqlite: the kernel has no param 'by'"):
+        start({"other": 1}, [1]).wait(PATIENCE)
+    for _ in range(3):
+        updates.put(None)
+
+
 def test_an_integer_in_a_list_is_not_rounded():
     out, dead, _ = through([[1.0, 1e30], [-1, 2**63 + 1]], stream.kernel(lambda items: items[1]))
     assert out == [1e30] and "64 bits" in dead[0].error

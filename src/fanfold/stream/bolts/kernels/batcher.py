@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fanfold.errors import ArgumentError, Error
+from fanfold.errors import ArgumentError, CheckpointError, Error
 from fanfold.stream.bolts.kernels.engine import Engine, Outcome
 from fanfold.stream.bolts.kernels.sizing import Limits, Sizer
 from fanfold.stream.failures import Failure
@@ -83,7 +83,7 @@ class Batcher(Processor):
         elif self._doubts:
             if (patience := self._doubted_at + _DOUBT_SECONDS - now) > 0:
                 return patience
-            raise self._doubts[0][1].refusal or AssertionError
+            raise self._updates.explained(self._doubts[0][1].refusal or AssertionError())
         return None
 
     def close(self, completed: bool) -> None:
@@ -166,6 +166,7 @@ class _Updates:
 
     def __init__(self, context: Context, engine: Engine) -> None:
         self._engine = engine
+        self._names: set[str] = set()
         self._store = (
             Store(context, {"kind": "kernel"}, durable=True) if context.state and context.has_params else None
         )
@@ -173,7 +174,22 @@ class _Updates:
             with self._store.transaction() as database:
                 database.execute("CREATE TABLE IF NOT EXISTS params (name TEXT PRIMARY KEY, data BLOB)")
                 rows = database.execute("SELECT name, data FROM params").fetchall()
-            engine.set_params({name: pickle.loads(data) for name, data in rows})
+            try:
+                engine.set_params({name: pickle.loads(data) for name, data in rows})
+            except Exception as error:
+                self._store.close(remove=False)
+                raise CheckpointError(
+                    f"cannot use the params in {self._store.path}: {str(error).rstrip('.')}. "
+                    "Delete that file to start from params= again."
+                ) from None
+            self._names.update(name for name, _ in rows)
+
+    def explained(self, refusal: BaseException) -> BaseException:
+        """The fault may be in an update rather than in the code, and would then outlast a restart."""
+        if self._names:
+            kept = "" if self._store is None else f" Delete {self._store.path} to start from params= again."
+            refusal.add_note(f"Updates have replaced {', '.join(sorted(self._names))}.{kept}")
+        return refusal
 
     def apply(self, updates: list[Any]) -> list[Failure]:
         failures: list[Failure] = []
@@ -181,16 +197,24 @@ class _Updates:
             try:
                 if not isinstance(params, Mapping):
                     raise ArgumentError(f"an update of params is a dict, not {type(params).__name__}.")
+                rows = [] if self._store is None else [(name, _pickled(params[name])) for name in params]
                 self._engine.set_params(params)
             except Error as error:
                 failures.append((place, error))
                 continue
+            self._names.update(params)
             if self._store is not None:
                 with self._store.transaction() as database:
-                    rows = [(name, pickle.dumps(value, 5)) for name, value in params.items()]
                     database.executemany("REPLACE INTO params VALUES (?, ?)", rows)
         return failures
 
     def close(self, completed: bool) -> None:
         if self._store is not None:
             self._store.close(remove=completed)
+
+
+def _pickled(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, 5)
+    except Exception as error:
+        raise ArgumentError(f"with state, a param is stored with pickle, which failed: {error}") from None
