@@ -69,6 +69,14 @@ def test_a_replay_has_the_same_offsets(kind, redis):
     ]
 
 
+def test_options_in_the_url_do_not_change_the_replies(redis):
+    redis.client.xadd("queue", {"data": 1})
+    url = f"{redis.url}?protocol=3&decode_responses=True"
+    assert abandon(stream.from_redis_stream("queue", url=url, claim_after=float("inf")), 1)[0].values == [1]
+    with pytest.raises(ff.InputError, match=r"does not take.*typo"):
+        abandon(stream.from_redis_list("queue", url=f"{redis.url}?typo=1"), 1)
+
+
 def test_a_dead_consumers_entries_are_claimed_and_trimmed_ones_are_reported(redis):
     ids = [redis.client.xadd("queue", {"data": number}) for number in range(6)]
     spout = stream.from_redis_stream("queue", url=redis.url, claim_after=0.05)

@@ -14,6 +14,7 @@ DEFAULT_URL = "redis://localhost:6379"
 POLL_SECONDS = 0.005
 _RETRY_SECONDS = 0.1
 _CONNECT_SECONDS, _ANSWER_SECONDS = 3.0, 30.0
+_RAW = {"protocol": 2, "decode_responses": False}  # whatever the URL asks for
 
 
 class Unreachable(Exception):
@@ -37,12 +38,15 @@ class Link:
         self._redis = redis
         timeouts = {"socket_connect_timeout": _CONNECT_SECONDS, "socket_timeout": _ANSWER_SECONDS}
         try:
-            pool = redis.ConnectionPool.from_url(url, protocol=2, **timeouts)
+            options = timeouts | redis.connection.parse_url(url) | _RAW
+            pool = redis.ConnectionPool(**options)
+            self._connection: Any = pool.make_connection()
+        except TypeError as error:
+            raise InputError(f"url= has an option that redis-py does not take: {error}.") from None
         except (ValueError, AttributeError):
             raise InputError(f"url= must look like {DEFAULT_URL}/0, rediss://host or unix:///path.") from None
         settings = pool.connection_kwargs
         self._place = settings.get("path") or f"{settings.get('host')}:{settings.get('port', 6379)}"
-        self._connection: Any = pool.make_connection()
         self._is_down = self._has_answered = False
         deadline = time.monotonic() + _ANSWER_SECONDS
         while True:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import numbers
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.checks import positive_integer
-from fanfold.errors import InputError, ServerError
+from fanfold.errors import ArgumentError, InputError, ServerError
 from fanfold.stream.encoding import Parse, checked_function, parsed_chunk
 from fanfold.stream.protocol import CHUNK_BYTES, Chunk, Context, Reader, Spout
 from fanfold.stream.redis.link import DEFAULT_URL, POLL_SECONDS, Link, Unreachable, checked_key
@@ -47,6 +48,10 @@ def from_redis_stream(
         claim_after: The seconds after which another consumer's unacked entries are taken over.
         most_deliveries: An entry that has been read this often, and never acked, is a dead letter.
     """
+    if not isinstance(field, str | None):
+        raise ArgumentError(f"field= is a name or None, not {field!r}.")
+    if not isinstance(claim_after, numbers.Real):
+        raise ArgumentError(f"claim_after= is a number of seconds, not {claim_after!r}.")
     if not claim_after > 0:
         raise InputError(f"claim_after= must be more than 0 seconds, not {claim_after}.")
     deliveries = positive_integer(most_deliveries, "most_deliveries=", 10**9)
@@ -158,7 +163,7 @@ class _StreamReader(Reader):
 
     def _others_pending(self, most: int) -> Chunk | None:
         """XPENDING, unlike XAUTOCLAIM, leaves alone what is in flight here, and counts deliveries."""
-        idle = round(self._spout.claim_after * 1000)
+        idle = round(min(self._spout.claim_after * 1000, 1 << _MILLISECOND_BITS))
         pending = self._link.call("XPENDING", *self._group, "IDLE", idle, self._others_from, "+", most)
         chunk = self._claim(pending, idle)
         self._others_from = b"(" + pending[-1][0] if pending else b"-"
