@@ -364,6 +364,13 @@ def test_what_a_mapper_prints_is_printed(capsys):
     assert soon(lambda: seen.append(capsys.readouterr().out) or "".join(seen).count("record") == 4)
 
 
+def test_a_mapper_that_reads_standard_input_finds_it_empty():
+    def is_null(_):
+        return os.path.samestat(os.fstat(0), os.stat(os.devnull))
+
+    assert ff.mapreduce(is_null, ff.all, range(30), on=ff.mpi(3, on="python", strategy="collective"))
+
+
 def test_a_rank_may_have_worker_processes():
     on = ff.mpi(1, on=ff.python(2))
     assert pids_of(on)[0] not in ff.mapreduce(lambda _: os.getpid(), ff.collect, range(20), on=on)

@@ -30,6 +30,7 @@ def main(path: str) -> NoReturn:
         _die()
     try:
         tie_to(parent)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # mpiexec gives rank 0 a pipe that may never end
         _serve(path)
     except BaseException:
         traceback.print_exc()
