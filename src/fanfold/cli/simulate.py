@@ -149,4 +149,7 @@ def _plot(rows: Sequence[Row], path: Path) -> None:
                     axes.loglog(*points, style, color=f"C{number}", label=label)
         axes.set(title=title, xlabel="ranks", ylabel="seconds")
         axes.legend()
-    figure.savefig(path)
+    try:
+        figure.savefig(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None
