@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from types import NotImplementedType
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fanfold.compiler.frontend.control import conditional
 from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.host import from_constant
 from fanfold.compiler.frontend.scalars import present
-from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, special_method
+from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, may_find, special_method
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Array,
@@ -28,6 +29,7 @@ from fanfold.compiler.frontend.symbols import (
     Tuple,
     class_of,
     describe,
+    is_constant,
     literal,
     to_python,
 )  # fmt: skip
@@ -72,6 +74,8 @@ def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
         if sign in _MIRRORED:  # the view goes first, so that the other stays a constant
             return binary(trace, _MIRRORED[sign], right, left)
         left = as_view(trace, left)
+    if sign == "*" and not (is_constant(left) and is_constant(right)):
+        left, right = (as_view(trace, each) if is_text(each) else each for each in (left, right))
     if not (is_text(left) and is_text(right)) and sign in ("==", "!=") and NONE in (left, right):
         return literal((left == right) == (sign == "=="))
     if result := _by_special_method(trace, sign, left, right):
@@ -94,13 +98,28 @@ def _by_special_method(trace: Trace, sign: str, left: Symbol, right: Symbol) -> 
     reflected = _SPECIAL_METHODS[_MIRRORED[sign]] if sign in _MIRRORED else f"r{name}"
     if isinstance(left, Known) and isinstance(right, Known):
         return None
-    if method := special_method(trace, left, f"__{name}__"):
-        return trace.call(method, right)
-    if method := special_method(trace, right, f"__{reflected}__"):
-        return trace.call(method, left)
+    attempts = [(left, f"__{name}__", right), (right, f"__{reflected}__", left)]
+    if _goes_first(class_of(right), class_of(left), None if sign in _MIRRORED else f"__{reflected}__"):
+        attempts.reverse()
+    is_declined = False
+    for owner, special, other in attempts:
+        if method := special_method(trace, owner, special):
+            result = trace.call(method, other)
+            if class_of(result) is not NotImplementedType:
+                return result
+            is_declined = True
+    if sign == "==" and is_declined and not (arrays.is_array_like(left) and arrays.is_array_like(right)):
+        return Scalar(sequences.is_same(trace, left, right), True)
     if sign == "!=" and (equal := _by_special_method(trace, "==", left, right)):
         return Scalar(trace.op("not", sequences.truth(trace, equal)), True)
     return None
+
+
+def _goes_first(right: type, left: type, reflected: str | None) -> bool:
+    """Python asks a subclass first: in arithmetic, only if it has a reflected method of its own."""
+    if right is left or not issubclass(right, left):
+        return False
+    return reflected is None or getattr(right, reflected, None) is not getattr(left, reflected, None)
 
 
 def _of_constants(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
@@ -123,7 +142,9 @@ def _in_place(trace: Trace, sign: str, target: Symbol, operand: Symbol) -> Symbo
         return target
     name = f"__i{_SPECIAL_METHODS[sign]}__"
     if hasattr(getattr(class_of(target), name, None), "__code__"):
-        return trace.call(trace.call(Known(getattr), Known(class_of(target)), Known(name)), target, operand)
+        result = trace.call(trace.call(Known(getattr), Known(class_of(target)), Known(name)), target, operand)
+        if class_of(result) is not NotImplementedType:
+            return result
     result = binary(trace, sign, target, operand)
     if isinstance(target, Ref) and target.cls is list:
         trace.call(Known(operator.setitem), target, from_constant(trace, slice(None)), result)
@@ -161,7 +182,10 @@ def contains(trace: Trace, container: Symbol, item: Symbol) -> Symbol:
     container = present(trace, container)
     try:
         constant = to_python(usable(item))
-        return literal(constant in (container.keys if isinstance(container, Dict) else to_python(container)))
+        if not isinstance(container, Dict):
+            return literal(constant in to_python(container))
+        if not may_find(trace, container, item, "__contains__"):
+            return literal(constant in container.keys)
     except NotConstant:
         pass
     except TypeError as error:

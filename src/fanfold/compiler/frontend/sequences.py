@@ -17,7 +17,7 @@ from fanfold.compiler.frontend.joins import same_value
 from fanfold.compiler.frontend.limits import MAX_FORCED_UNROLL, MAX_LOCAL_BYTES, UNROLL_STEPS
 from fanfold.compiler.frontend.repetition import repeat
 from fanfold.compiler.frontend.scalars import as_index, cast, exact, present
-from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, special_method
+from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, may_find, special_method
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Array,
@@ -233,7 +233,9 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
     container, index = present(trace, container), usable(index)
     if isinstance(container, Known) and is_text(container) and not is_constant(index):
         container = as_view(trace, container)
-    if isinstance(container, Dict) and not is_constant(index):
+    if isinstance(container, Dict) and (
+        not is_constant(index) or may_find(trace, container, index, "__getitem__", "__missing__")
+    ):
         table = as_table(trace, container)
         if table is None:
             return trace.call_overload(dict.__getitem__, container, index)
@@ -286,7 +288,7 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
 def get(trace: Trace, mapping: Symbol, key: Symbol, default: Symbol = NONE, /) -> Symbol:
     """`dict.get`."""
     assert isinstance(mapping, Dict)
-    if is_constant(key):
+    if is_constant(key) and not may_find(trace, mapping, key, "get"):
         return mapping.entries.get(to_python(key), default)
     table = as_table(trace, mapping)
     if table is None:

@@ -23,6 +23,7 @@ from fanfold.compiler.frontend.symbols import (
     Struct,
     Symbol,
     Tuple,
+    apparent_class,
     class_of,
     int64,
     to_python,
@@ -78,6 +79,19 @@ def _encoded(text: Any) -> Any:
 def view_values(trace: Trace, text: Symbol) -> tuple[ir.Value, ...]:
     """A text's address and size."""
     return tuple(field.value for field in as_view(trace, text).fields.items if isinstance(field, Scalar))
+
+
+def own_class(trace: Trace, symbol: Symbol) -> type:
+    """What `apparent_class` gives, but for a small dict of the caller's, which may be of a subclass."""
+    read = trace.reads.origins.get(id(symbol))
+    return apparent_class(symbol) if read is None else type(trace.reads.objects[read])
+
+
+def may_find(trace: Trace, mapping: Dict, key: Symbol, *methods: str) -> bool:
+    """Whether its class may answer for a constant key that the dict lacks, as a Counter's does."""
+    cls = own_class(trace, mapping)
+    is_replaced = any(getattr(cls, name, None) is not getattr(dict, name, None) for name in methods)
+    return is_replaced and to_python(key) not in mapping.keys
 
 
 def as_table(trace: Trace, container: Symbol) -> Symbol | None:

@@ -331,6 +331,8 @@ def class_of(symbol: Symbol) -> type:
 def apparent_class(symbol: Symbol) -> type:
     """The class that the mapper sees."""
     cls = class_of(symbol)
+    if isinstance(symbol, Known | Live) and hasattr(cls, "stands_for"):
+        cls = symbol.value  # a lookup table says which class it was made from
     return getattr(cls, "stands_for", cls)
 
 

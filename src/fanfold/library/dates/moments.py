@@ -158,8 +158,7 @@ class _Moment(Counted, _OnCalendar, _OnClock):
 
     def __add__(self, duration: Any) -> Any:
         wall_clock = int(self._wall_clock) + int(_as_duration(duration).ticks)
-        if not FIRST_DAY * DAY <= wall_clock < (LAST_DAY + 1) * DAY:
-            raise OverflowError("date value out of range")
+        _require_on_calendar(wall_clock)
         return self._showing(np.int64(wall_clock))
 
     def __sub__(self, other: Any) -> Any:
@@ -209,13 +208,24 @@ class ZonedDateTime(_Moment):
         return int(self.ticks) / SECOND
 
     def astimezone(self, tz: Any) -> ZonedDateTime:
+        _require_on_calendar(self.ticks + _offset_of(tz))
         return ZonedDateTime(self.ticks, _offset_of(tz))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Zone(StandIn):
     stands_for: ClassVar[type] = datetime.timezone
     offset: Any
+
+    def __eq__(self, other: Any) -> Any:
+        return isinstance(other, Zone) and bool(self.offset == other.offset)
+
+    __hash__ = StandIn.__hash__
+
+
+def _require_on_calendar(wall_clock: Any) -> None:
+    if not FIRST_DAY * DAY <= wall_clock < (LAST_DAY + 1) * DAY:
+        raise OverflowError("date value out of range")
 
 
 def _objects(items: list[Any], like: NDArray[Any]) -> NDArray[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -189,6 +189,8 @@ class Tuples(Column):
     def hash_of(self, key: Any) -> Any:
         if key is None:
             return _HASH_OF_NONE
+        if type(key) is TupleRun:
+            raise CompileError("a tuple whose length varies cannot be looked up; unpack it first")
         _require(key, tuple, "tuples")
         if len(key) != len(self.columns):
             raise CompileError(f"a tuple of {len(key)} is looked up among tuples of {len(self.columns)}")
@@ -249,17 +251,18 @@ class Lists(Column):
 
     items: Column
     offsets: NDArray[np.int64]
+    cls: type = list
 
     def at(self, row: Any) -> Any:
-        start = at(self.offsets, row)
-        return Run(self.items, start, at(self.offsets, row + 1) - start)
+        start, run = at(self.offsets, row), TupleRun if self.cls is tuple else Run
+        return run(self.items, start, at(self.offsets, row + 1) - start)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run(StandIn):
     """Consecutive rows of a column, as a read-only list."""
 
-    stands_for = list
+    stands_for: ClassVar[type] = list
 
     column: Column
     start: Any
@@ -275,6 +278,12 @@ class Run(StandIn):
         for place in range(self.size):
             yield self.column.at(self.start + place)
 
+    def __eq__(self, other: Any) -> Any:
+        if not isinstance(other, self.stands_for):
+            return False
+        others: Any = other
+        return len(others) == self.size and all(self[place] == item for place, item in enumerate(others))
+
     def __contains__(self, item: Any) -> bool:
         return any(each == item for each in self)
 
@@ -285,6 +294,10 @@ class Run(StandIn):
         if self.size != count:
             raise ValueError(f"cannot unpack {self.size} values into {count}")
         return tuple([self.column.at(self.start + place) for place in range(count)])
+
+
+class TupleRun(Run):
+    stands_for: ClassVar[type] = tuple
 
 
 def place_of(index: Any, size: Any, kind: str) -> Any:

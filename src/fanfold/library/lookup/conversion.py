@@ -7,13 +7,14 @@ import itertools
 import operator
 import sys
 from collections.abc import Collection, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from fanfold.library import dates
 from fanfold.library.lookup.gathering import column_of
-from fanfold.library.lookup.tables import DictTable, ListTable, SetTable
+from fanfold.library.lookup.tables import DictTable, ListTable, OwnLookups, SetTable
 from fanfold.structs import dataclass
 
 _ATOMS: tuple[type, ...] = (int, float, str, bytes, type(None), np.number, np.bool_, *dates.CLASSES)
@@ -45,6 +46,7 @@ def table_for(container: Any) -> SetTable:
     if built is None or not _is_current(built):
         contents = _contents(container)
         built = _Built(container, contents, _build(container, contents))
+        built.table.stands_for = type(container)
         if len(container) < _WORTH_KEEPING or not all(map(are_immutable, contents)):
             return built.table
     _forget_unwanted()
@@ -90,7 +92,9 @@ def _forget_unwanted() -> None:
 def _build(container: Any, contents: tuple[Sequence[Any], ...]) -> SetTable:
     keys, values = contents[0], contents[-1]
     if isinstance(container, dict):
-        return DictTable(len(keys), lambda: column_of(keys), lambda: column_of(values), _missing(container))
+        lookups = (getattr(type(container), name) for name in ("__getitem__", "get", "__contains__"))
+        cls = OwnLookups if any(isinstance(each, FunctionType) for each in lookups) else DictTable
+        return cls(len(keys), lambda: column_of(keys), lambda: column_of(values), _missing(container))
     if isinstance(container, list | tuple):
         return ListTable(keys, "list" if isinstance(container, list) else "tuple")
     return SetTable(len(keys), lambda: column_of(keys))

@@ -128,10 +128,12 @@ def _arrays(items: Sequence[NDArray[Any]]) -> Column:
 
 def _sequences(items: Sequence[Any], classes: set[type], depth: int) -> Column:
     sizes = _sizes(items)
-    if all(issubclass(cls, tuple) for cls in classes) and sizes.min() == sizes.max() <= _WIDEST:
+    are_tuples = all(issubclass(cls, tuple) for cls in classes)
+    if are_tuples and sizes.min() == sizes.max() <= _WIDEST:
         cls = classes.pop() if len(classes) == 1 and hasattr(items[0], "_fields") else tuple
         return columns.Tuples(tuple(_field(items, place, depth) for place in range(sizes[0])), cls)
-    return columns.Lists(column_of(list(itertools.chain.from_iterable(items)), depth), _offsets(sizes))
+    joined = column_of(list(itertools.chain.from_iterable(items)), depth)
+    return columns.Lists(joined, _offsets(sizes), tuple if are_tuples else list)
 
 
 def _dicts(items: Sequence[dict[Any, Any]], depth: int) -> Column:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fanfold.compiler.intrinsics import StandIn
@@ -16,6 +16,8 @@ from fanfold.library.lookup.columns import Column, place_of
 from fanfold.library.lookup.gathering import column_of
 from fanfold.library.lookup.index import Index, index_of
 from fanfold.structs import dataclass
+
+_OWN_LOOKUPS = "this dict's class has its own __getitem__, get or __contains__; pass dict() of it instead"
 
 
 class MissingKey(KeyError):
@@ -30,6 +32,8 @@ class MissingKey(KeyError):
 
 class SetTable:
     """An empty table has None for its columns and its index, and so takes keys of any type."""
+
+    stands_for: type = Mapping  # or the class of the container that it was made from
 
     def __init__(self, size: int, keys: Callable[[], Column]) -> None:
         self._size = size
@@ -103,7 +107,20 @@ class DictTable(SetTable):
                 yield self._keys.at(row), self._values.at(row)
 
 
-@dataclass(frozen=True)
+class OwnLookups(DictTable):
+    """For a dict whose class has its own way to find keys, which may be by other keys than it holds."""
+
+    def __getitem__(self, key: Any) -> Any:
+        raise CompileError(_OWN_LOOKUPS)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        raise CompileError(_OWN_LOOKUPS)
+
+    def __contains__(self, key: Any) -> bool:
+        raise CompileError(_OWN_LOOKUPS)
+
+
+@dataclass(frozen=True, eq=False)
 class _Keys(StandIn):
     table: DictTable
 

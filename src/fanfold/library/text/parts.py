@@ -34,7 +34,8 @@ def stepped(chosen: slice, length: Any) -> tuple[Any, Any, Any]:
     start = bound(chosen.start, high if step < 0 else low)
     stop = bound(chosen.stop, low if step < 0 else high)
     distance = start - stop if step < 0 else stop - start
-    return start, step, (distance - 1) // abs(step) + 1 if distance > 0 else np.int64(0)
+    stride = abs(max(step, 1 - 2**63))  # the least int64 has no opposite
+    return start, step, (distance - 1) // stride + 1 if distance > 0 else np.int64(0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.table import Forms
 from fanfold.compiler.frontend.host import from_constant
 from fanfold.compiler.frontend.scalars import as_index, present
+from fanfold.compiler.frontend.stand_ins import own_class
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Address,
@@ -77,7 +78,7 @@ def _set_item(trace: Trace, container: Symbol, index: Symbol, value: Symbol) -> 
 def _isinstance(trace: Trace, symbol: Symbol, classes: Symbol) -> Symbol:
     wanted: Any = sequences.constant_of(trace, classes, "a class")
     try:
-        matches = any(issubclass(cls, wanted) for cls in (class_of(usable(symbol)), apparent_class(symbol)))
+        matches = any(issubclass(cls, wanted) for cls in (class_of(usable(symbol)), own_class(trace, symbol)))
     except TypeError:
         raise Refusal(
             f"isinstance() with {describe(classes)}", "It needs a class, or a tuple of them."
