@@ -311,3 +311,22 @@ def test_pyarrow_is_named_when_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ff.MissingExtraError, match="pip install 'pyarrow>="):
         ff.table("t.csv")
+
+
+def test_a_time_too_far_off_for_microseconds_keeps_its_order():
+    table = ff.table(pa.table({"ends": pa.array([2**62, 0, -(2**62)], pa.timestamp("s"))}))
+    assert ff.mapreduce(lambda row: row.ends > NOON, ff.collect, table).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("frame", "reason"),
+    [
+        (pd.DataFrame({"x": [NOON.date(), None, NOON]}), "mixes dates"),
+        (pd.DataFrame({"x": [NOON, NOON.replace(tzinfo=UTC)]}, dtype=object), "mixes dates"),
+        (pl.DataFrame({"x": [object()]}), "holds Python objects"),
+    ],
+    ids=["time of day", "zone", "address"],
+)
+def test_objects_that_arrow_would_misread_are_refused(frame, reason):
+    with pytest.raises(ff.InputError, match=f"cannot read the column 'x': it {reason}"):
+        ff.mapreduce(lambda row: row.x, ff.count, ff.table(frame))

@@ -132,7 +132,12 @@ def microseconds(array: Array) -> NDArray[np.int64]:
     ticks = fixed(array, f"i{array.type.byte_width}").astype(np.int64, copy=False)
     if array.type.unit == "ns":
         return ticks // 1000
-    return ticks if array.type.unit == "us" else ticks * _MICROSECONDS[array.type.unit]
+    if array.type.unit == "us":
+        return ticks
+    most = (2**63 - 1) // _MICROSECONDS[array.type.unit]
+    scaled = np.clip(ticks, -most, most)  # so that one that stands for "never" does not wrap into the past
+    scaled *= _MICROSECONDS[array.type.unit]
+    return scaled
 
 
 def zone_offsets(array: Array) -> NDArray[np.int64]:

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -57,12 +58,18 @@ def store_in_memory(source: Any) -> Store:
     if package == "polars" and hasattr(source, "collect"):
         raise ArgumentError("a LazyFrame has no rows yet. Pass its collect(), or its files.")
     if package == "polars" and hasattr(source, "columns"):
-        return _Frame(source.columns, source.height, lambda place: pa.chunked_array(source.to_series(place)))
+        return _Frame(source.columns, source.height, lambda place: _of_polars(source.to_series(place)))
     try:
         return _Stream(pa.RecordBatchReader.from_stream(source))
     except (pa.ArrowException, TypeError):
         kind = type(source).__name__
         raise ArgumentError(f"this {kind} is not a table. A single column is an input as it is.") from None
+
+
+def _of_polars(series: Any) -> Array:
+    if series.dtype.is_object():  # Arrow would be given their addresses
+        raise TypeError("it holds Python objects. Cast it first.")
+    return pa.chunked_array(series)
 
 
 def _of_pandas(frame: Any) -> Store:
@@ -79,9 +86,20 @@ def _of_pandas(frame: Any) -> Store:
         return isinstance(dtype, np.dtype) and dtype.kind == "f"
 
     def column(place: int) -> Array:
-        return pa.array(series(place), from_pandas=not has_floats(place))
+        values = series(place)
+        array = pa.array(values, from_pandas=not has_floats(place))
+        if values.dtype == object and (pa.types.is_date(array.type) or pa.types.is_timestamp(array.type)):
+            _require_one_kind(values.dropna())
+        return array
 
     return _Frame(names, len(frame), column, has_floats)
+
+
+def _require_one_kind(moments: Iterable[Any]) -> None:
+    """Arrow would make them all like the first, and so drop times of day or zones."""
+    kinds = {(isinstance(each, datetime), getattr(each, "tzinfo", None) is None) for each in moments}
+    if len(kinds) > 1:
+        raise TypeError("it mixes dates, plain datetimes or zoned ones. Convert it with pd.to_datetime().")
 
 
 class _Frame(Store):
