@@ -29,6 +29,7 @@ from fanfold.reducers.values import (
     column_layouts,
     conform,
     flatten,
+    holds,
     joined_layout,
     layout_of,
     map_leaves,
@@ -100,7 +101,8 @@ class UserReducer(Reducer):
     def _identity_in(self, layout: AnyLayout) -> Any:
         """The identity with the states' types. None if it is None, or past their range."""
         try:
-            return None if self.identity is None else conform(layout, self.identity)
+            fits = self.identity is not None and holds(layout, self.identity)
+            return conform(layout, self.identity) if fits else None
         except OverflowError:
             return None
 

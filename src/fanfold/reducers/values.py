@@ -245,6 +245,12 @@ def value_of(layout: AnyLayout, row: Iterable[Any]) -> Any:
     return rebuild(layout, map(scalar, column_layouts(layout), row))
 
 
+def holds(layout: AnyLayout, value: Any) -> bool:
+    """Whether `conform` would widen none of its integers."""
+    pairs = zip(column_layouts(layout), flatten(layout, value), strict=True)
+    return all(_widened(column, (number,)) is column for column, number in pairs)
+
+
 def conform(layout: AnyLayout, value: Any) -> Any:
     """A value with the types of a layout that holds it."""
     return value_of(layout, flatten(layout, value))
