@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import fanfold as ff
+from fanfold.results.brief import cut_repr
 from fanfold.scheduling.report import DeviceReport
 
 HOSTILE = "<script>alert(1)</script> & $5 or $6"
@@ -153,3 +154,7 @@ def test_tables_print_as_they_were_written():
     pa = pytest.importorskip("pyarrow")
     assert repr(ff.table("a.csv", header=3)) == "ff.table('a.csv', header=3)"
     assert repr(ff.table(pa.table({"a": [1, 2]}))) == "ff.table(<Table of shape (2, 1)>)"
+
+
+def test_a_message_can_show_an_integer_too_long_to_spell():
+    assert "int" in cut_repr(10**5000) and len(cut_repr({10**5000})) < 200

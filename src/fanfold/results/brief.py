@@ -56,7 +56,10 @@ def cut_repr(value: Any, characters: int = 200) -> str:
     """For a message about a user's value. Unlike `repr`, it does not raise."""
     short = reprlib.Repr()
     short.maxstring = short.maxother = characters
-    return short.repr(value)
+    try:
+        return short.repr(value)
+    except ValueError:  # Python refuses to spell an integer of thousands of digits
+        return brief(value) if isinstance(value, int) else f"<a {type(value).__name__} that cannot be shown>"
 
 
 def rounded(number: Any, digits: int = DIGITS) -> str:
