@@ -49,3 +49,10 @@ def test_on_real_ranks(tmp_path, capsys):
     assert [row[-1] for row in rows] == ["measured |"] * 18 + ["projected |"] * 12
     assert all(float(row[3].replace(",", "")) >= 11 for row in rows if row[0] == "| static")
     assert "pipelined, projected" in (tmp_path / "plot.svg").read_text()
+
+
+@pytest.mark.suite("mpi")
+def test_a_plot_that_cannot_be_written(tmp_path, capsys):
+    (tmp_path / "plot.svg").mkdir()
+    assert main(["simulate", "--ranks=1", "--tasks=1", "--longest=0.01", f"--plot={tmp_path}/plot.svg"]) == 1
+    assert "cannot write" in capsys.readouterr().err

@@ -186,6 +186,14 @@ def test_another_topologys_stream_is_refused_though_its_name_is_known():
         one.sink("out", print, other.spout("in", [2]))
 
 
+def test_options_of_the_wrong_type_are_named():
+    with pytest.raises(ff.ArgumentError, match="state="):
+        stream.Topology("test", state=5)
+    for option in "field", "claim_after":
+        with pytest.raises(ff.ArgumentError, match=f"{option}="):
+            stream.from_redis_stream("queue", **{option: ["soon"]})
+
+
 def test_a_tuple_without_the_grouping_field_is_a_dead_letter():
     topology, out, dead = stream.Topology("test"), [], []
     topology.sink(
