@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, MappingView
 from types import GeneratorType
 from typing import Any
 
@@ -45,7 +45,7 @@ def enumerate_(iterable: Any, start: int = 0) -> Iterator[tuple[int, Any]]:
 
 def zip_(*sequences: Any, strict: bool = False) -> Iterator[tuple[Any, ...]]:
     first = walkable(sequences[0])
-    others = [list(other) if isinstance(other, GeneratorType) else other for other in sequences[1:]]
+    others = [_by_place(other) for other in sequences[1:]]
     finite = [other for other in others if not isinstance(other, Count)]
     if isinstance(first, GeneratorType):
         count = 0
@@ -68,6 +68,13 @@ def zip_(*sequences: Any, strict: bool = False) -> Iterator[tuple[Any, ...]]:
         raise ValueError("zip() arguments have different lengths")
 
 
+def _by_place(iterable: Any) -> Any:
+    """What gives, at each index, the item that a loop would see there."""
+    if isinstance(iterable, GeneratorType):
+        return list(iterable)
+    return iterable.keys() if isinstance(iterable, Mapping) else iterable
+
+
 def _require_steps(count: int, sequences: list[Any]) -> None:
     """A loop's steps are counted before the first, where Python would follow a list that changes."""
     lists = [each for each in sequences if type(each) is list]
@@ -84,10 +91,12 @@ def next_(iterator: Any, default: Any = _NOTHING, /) -> Any:
 
 
 def reversed_(sequence: Any) -> Any:
-    return _backward(sequence) if isinstance(sequence, list) else sequence[::-1]
+    items = sequence.keys() if isinstance(sequence, Mapping) else sequence
+    is_in_table = isinstance(items, tuple) and not issubclass(type(items), tuple)  # and so has no slices
+    return _backward(items) if is_in_table or isinstance(items, (list, MappingView)) else items[::-1]
 
 
-def _backward(items: list[Any]) -> Iterator[Any]:
+def _backward(items: Any) -> Iterator[Any]:
     """Unlike a slice, this sees changes made on the way."""
     for index in range(len(items) - 1, -1, -1):
         yield items[index]

@@ -69,6 +69,28 @@ def test_a_table_is_of_its_containers_class():
     agree(lambda n: tuple([isinstance(container, cls) for container, cls in classes]))
 
 
+def test_zip_takes_a_tables_keys_values_and_items_in_order():
+    large = {key: key + 1 for key in reversed(range(2000))}
+
+    def sums(n):
+        together = zip(range(n, 1500), large, large.values(), large.items(), strict=False)
+        return (sum(place * key + value * item[1] for place, key, value, item in together),)
+
+    agree(sums)
+
+
+def test_dicts_and_a_tables_tuples_reverse():
+    small, large = {3: 0, 1: 0}, dict.fromkeys(range(300), 5)
+    agree(lambda n: (next(iter(reversed(small))), next(reversed(large)), next(reversed(large.values()))))
+    tuples = {0: (1, 2), 1: (3,), 2: (4, 5, 6)}
+    agree(lambda n: (next(reversed(tuples[n])),))
+
+
+def test_an_empty_tables_views_are_false():
+    empty = {}
+    agree(lambda n: (n in empty, bool(empty.keys()), bool(empty.values()), bool(empty.items())))
+
+
 def test_a_constant_key_that_is_missing_gets_the_dicts_default():
     counts, sums = collections.Counter("aab"), collections.defaultdict(float, a=1.5)
     agree(lambda n: (counts["a"], counts["z"] + n, "z" in counts, sums["z"]))

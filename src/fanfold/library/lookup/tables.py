@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 from fanfold.compiler.intrinsics import StandIn
@@ -96,15 +96,11 @@ class DictTable(SetTable):
     def keys(self) -> Any:
         return _Keys(self)
 
-    def values(self) -> Iterator[Any]:
-        if self._keys is not None:
-            for row in range(self._size):
-                yield self._values.at(row)
+    def values(self) -> Any:
+        return _Values(self)
 
-    def items(self) -> Iterator[tuple[Any, Any]]:
-        if self._keys is not None:
-            for row in range(self._size):
-                yield self._keys.at(row), self._values.at(row)
+    def items(self) -> Any:
+        return _Items(self)
 
 
 class OwnLookups(DictTable):
@@ -121,17 +117,46 @@ class OwnLookups(DictTable):
 
 
 @dataclass(frozen=True, eq=False)
-class _Keys(StandIn):
+class _View(StandIn):
+    """Unlike Python's, it takes an index, for `zip` and `reversed`."""
+
+    stands_for = MappingView
+
     table: DictTable
 
     def __len__(self) -> int:
         return len(self.table)
 
+    def __iter__(self) -> Iterator[Any]:
+        if self.table._keys is not None:
+            for row in range(len(self)):
+                yield self._at(self.table._keys, row)
+
+    def __getitem__(self, index: Any) -> Any:
+        if self.table._keys is None:
+            raise IndexError("view index out of range")
+        return self._at(self.table._keys, place_of(index, len(self), "view"))
+
+    def _at(self, keys: Column, row: Any) -> Any:
+        raise NotImplementedError
+
+
+class _Keys(_View):
     def __contains__(self, key: Any) -> bool:
         return key in self.table
 
-    def __iter__(self) -> Iterator[Any]:
-        yield from self.table
+    def _at(self, keys: Column, row: Any) -> Any:
+        return keys.at(row)
+
+
+class _Values(_View):
+    def _at(self, keys: Column, row: Any) -> Any:
+        return self.table._values.at(row)
+
+
+class _Items(_View):
+    def _at(self, keys: Column, row: Any) -> Any:
+        return keys.at(row), self.table._values.at(row)
 
 
 class ListTable(SetTable):
