@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar
 import numpy as np
 
 from fanfold.compiler.operations import fused_multiply_add
+from fanfold.compiler.snapshot import bare
 from fanfold.compiler.types import Type
 
 T = TypeVar("T")
@@ -178,6 +179,7 @@ class FloatFunction:
         functools.update_wrapper(self, scalar)
 
     def __call__(self, *arguments: Any) -> Any:
+        arguments = tuple(map(bare, arguments))
         arguments = tuple(np.array(x) if isinstance(x, list | tuple) else x for x in arguments)
         cls = np.float32 if np.result_type(*arguments) == np.float32 else np.float64
         with np.errstate(all="ignore"):

@@ -1,5 +1,7 @@
 """What `ff.const` returns, and how a device can tell that an array is part of one."""
 
+import math
+import operator
 import reprlib
 import weakref
 from collections.abc import Callable
@@ -31,7 +33,40 @@ class Snapshot:
         return f"ff.const({reprlib.repr(self.value)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, (self.value,)
+        return type(self), (self.value,)
+
+
+class NumberSnapshot(Snapshot):
+    """Acts as its number, for a plain Python mapper that finds it in a global or an attribute."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
+        return getattr(ufunc, method)(*map(bare, operands), **keywords)
+
+
+def bare(value: Any) -> Any:
+    return value.value if isinstance(value, NumberSnapshot) else value
+
+
+def _forward(name: str, function: Callable[..., Any], *, reflected: bool = False) -> None:
+    def method(*operands: Any) -> Any:
+        return function(*map(bare, operands[::-1] if reflected else operands))
+
+    setattr(NumberSnapshot, f"__{name}__", method)
+
+
+_ARITHMETIC = (
+    operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod, divmod, pow,
+    operator.lshift, operator.rshift, operator.and_, operator.or_, operator.xor,
+)  # fmt: skip
+_OTHERS = (
+    operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge, operator.neg, operator.pos,
+    operator.invert, operator.index, abs, bool, int, float, hash, str, format, round,
+    math.floor, math.ceil, math.trunc,
+)  # fmt: skip
+for _function in (*_ARITHMETIC, *_OTHERS):
+    _forward(_function.__name__.strip("_"), _function)
+for _function in _ARITHMETIC:
+    _forward(f"r{_function.__name__.strip('_')}", _function, reflected=True)
 
 
 def owner_of(array: NDArray[Any]) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold.compiler.snapshot import Snapshot, unchanging
+from fanfold.compiler.snapshot import NumberSnapshot, Snapshot, unchanging
 from fanfold.errors import ArgumentError
 from fanfold.inputs.arrays import as_array
 from fanfold.inputs.batches import Batches
@@ -40,4 +40,5 @@ def const(value: Any) -> Snapshot:
             refuse_masked(part)
             part.flags.writeable = False
             unchanging(part)
-    return Snapshot(snapshot)
+    is_number = isinstance(snapshot, int | float | np.number | np.bool_)
+    return NumberSnapshot(snapshot) if is_number else Snapshot(snapshot)
