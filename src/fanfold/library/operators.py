@@ -9,6 +9,7 @@ import numpy as np
 
 from fanfold.compiler.intrinsics import at, fma, is_constant, leading_zeros, rarely, truncate
 from fanfold.library import math
+from fanfold.library.lookup.tables import MissingKey
 
 _EXACT = 2**53  # every integer up to this is a float
 
@@ -124,7 +125,7 @@ def look_up(mapping: Any, key: Any, *default: Any) -> Any:
         if candidate == key:
             return value
     if not default:
-        raise KeyError(key)
+        raise MissingKey(f"{key!r}")
     return default[0]
 
 

@@ -57,10 +57,21 @@ def checked_index(trace: Trace, index: Symbol, length: ir.Value, what: str = "")
 
 def count_steps(trace: Trace, start: ir.Value, stop: ir.Value, step: ir.Value) -> ir.Value:
     """len(range(start, stop, step)), or the largest i64 if that is less."""
-    is_rising = trace.op("lt", _ZERO, step)
-    low, high = trace.op("select", is_rising, start, stop), trace.op("select", is_rising, stop, start)
+    low, high = _ends(trace, start, stop, step)
     if number_of(low) == 0 and number_of(step) in (1, -1):
         return trace.op("max", high, _ZERO)
+    count = count_all_steps(trace, start, stop, step)
+    return trace.builder.convert(trace.op("min", count, constant(Type.U64, Type.I64.high)), Type.I64)
+
+
+def _ends(trace: Trace, start: ir.Value, stop: ir.Value, step: ir.Value) -> tuple[ir.Value, ir.Value]:
+    is_rising = trace.op("lt", _ZERO, step)
+    return trace.op("select", is_rising, start, stop), trace.op("select", is_rising, stop, start)
+
+
+def count_all_steps(trace: Trace, start: ir.Value, stop: ir.Value, step: ir.Value) -> ir.Value:
+    """len(range(start, stop, step)), as a u64."""
+    low, high = _ends(trace, start, stop, step)
     high = trace.op("max", high, low)
     gap, stride, one = (
         trace.builder.convert(each, Type.U64)
@@ -77,9 +88,7 @@ def count_steps(trace: Trace, start: ir.Value, stop: ir.Value, step: ir.Value) -
             spare, most = constant(Type.U64, size - 1), constant(Type.U64, Type.U64.high - size + 1)
             direct = trace.op("floordiv", trace.op("add", gap, spare), stride)
             count = trace.op("select", trace.op("le", gap, most), direct, count)
-    return trace.builder.convert(
-        trace.op("min", count, trace.builder.convert(int64(Type.I64.high), Type.U64)), Type.I64
-    )
+    return count
 
 
 def slice_indexes(trace: Trace, part: Slice, length: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:

@@ -56,7 +56,18 @@ def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
     if isinstance(owner, Maybe) and not (trace.frame and trace.frame.is_library):
         trace.require(owner.present, AttributeError, f"'NoneType' object has no attribute {name!r}")
         owner = owner.payload
+    owner = present(trace, owner)
+    if isinstance(owner, Ref | Tuple) and (method := special_method(trace, owner, "__getattribute__")):
+        return trace.call(method, Known(name))
+    return get_as_object(trace, owner, name)
+
+
+def get_as_object(trace: Trace, owner: Symbol, name: str) -> Symbol:
+    """`object.__getattribute__`."""
     match owner := present(trace, owner):
+        case Scalar() if _is_own_attribute(original := trace.reads.subclassed.get(id(owner)), name):
+            assert original is not None
+            return get_as_object(trace, original, name)
         case Known(str() | bytes() as text):
             if hasattr(type(text), name):
                 return Method(Known(getattr(type(text), name)), owner)
@@ -97,6 +108,14 @@ def get_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
         ) is not None:
             return found
     return _class_attribute(trace, owner, name)
+
+
+def _is_own_attribute(number: Live | None, name: str) -> bool:
+    """Whether a number of a subclass, such as an IntEnum's member, has it otherwise than a plain one."""
+    if number is None:
+        return False
+    plain = float if isinstance(number.value, float) else int
+    return inspect.getattr_static(number.value, name, None) is not inspect.getattr_static(plain, name, None)
 
 
 def replace_fields(record: Any, /, **changes: Any) -> Any:
@@ -185,7 +204,7 @@ def _class_attribute(trace: Trace, owner: Symbol, name: str) -> Symbol:
 def set_attribute(trace: Trace, owner: Symbol, name: str, value: Symbol) -> None:
     owner = present(trace, owner)
     if isinstance(owner, Ref) and isinstance(owner.cls.__setattr__, FunctionType):
-        trace.call(get_attribute(trace, owner, "__setattr__"), Known(name), value)
+        trace.call(get_as_object(trace, owner, "__setattr__"), Known(name), value)
     else:
         set_as_object(trace, owner, name, value)
 

@@ -77,7 +77,7 @@ def call(trace: Trace, callee: Symbol, arguments: Sequence[Symbol], keywords: Ke
             return call(trace, function, (*first.items, *arguments), {**named.entries, **keywords})
     if not isinstance(inspect.getattr_static(class_of(callee), "__call__", None), FunctionType):
         raise Refusal(f"a call of {describe(callee)}", "A compiled mapper can call plain Python functions.")
-    return call(trace, attributes.get_attribute(trace, callee, "__call__"), arguments, keywords)
+    return call(trace, attributes.get_as_object(trace, callee, "__call__"), arguments, keywords)
 
 
 def _call_known(trace: Trace, callee: Known, arguments: Sequence[Symbol], keywords: Keywords) -> Symbol:
@@ -293,5 +293,5 @@ def _construct(trace: Trace, cls: Any, arguments: Sequence[Symbol], keywords: Ke
         return None
     instance = Ref(trace.allocate(Dict((), ())), cls)
     if cls.__init__ is not object.__init__:
-        call(trace, attributes.get_attribute(trace, instance, "__init__"), arguments, keywords)
+        call(trace, attributes.get_as_object(trace, instance, "__init__"), arguments, keywords)
     return instance

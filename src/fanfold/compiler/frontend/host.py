@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import math
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from enum import Enum
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -17,6 +17,7 @@ import numpy as np
 from fanfold.compiler import ir
 from fanfold.compiler.binding import Fetch, Formula, SameCode, is_library, spelled_out
 from fanfold.compiler.builder import constant
+from fanfold.compiler.defaults import default_of
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
 from fanfold.compiler.frontend.limits import CONSTANT_TEXT, MAX_DEPTH, MAX_READS, SHORT_SEQUENCE, SMALL_AXIS
 from fanfold.compiler.frontend.reads import ROOT
@@ -85,6 +86,14 @@ def from_constant(trace: Trace, value: Any) -> Symbol:
         if (stand_in := convert(value)) is not value:
             return from_constant(trace, stand_in)
     return Known(value)
+
+
+def has_steady_order(members: Iterable[Any]) -> bool:
+    """Whether a set of these has one order in every process. The hashes of text and of None vary."""
+    return all(
+        has_steady_order(each) if isinstance(each, tuple) else isinstance(each, int | float | np.number)
+        for each in members
+    )
 
 
 def _field_names(stand_in: Any) -> tuple[str, ...]:
@@ -208,7 +217,13 @@ def _from_live(trace: Trace, index: int) -> Symbol:
     if isinstance(value, np.ndarray | np.void):
         return _array(trace, index, np.ndarray)
     if isinstance(value, bool | int | float | np.number | np.bool_):
-        return _number(trace, index)
+        number = _number(trace, index)
+        if cls not in (bool, int, float) and not isinstance(value, np.generic):
+            reads.subclassed[id(number)] = Live(value, index)
+        return number
+    if isinstance(value, frozenset) and has_steady_order(value):
+        guard("tuple({0}) == {2}", tuple(value))  # equal sets may differ in order
+        return Known(value)
     if isinstance(value, np.dtype | frozenset):
         guard("{0} == {2}", value)
         return Known(value)
@@ -237,7 +252,17 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             guard("{2}({0})", _is_long_and_numeric)
             numbers = _array(trace, reads.add(index, ".array", _packed), cls)
             reads.origins[id(numbers)] = index
+            if cls not in (tuple, list):
+                reads.subclassed[id(numbers)] = Live(value, index)
             return numbers
+        case tuple() | list() if any(
+            isinstance(each, FunctionType) for each in (cls.__len__, cls.__getitem__)
+        ):
+            base: Any = tuple if isinstance(value, tuple) else list  # which has the items as they are stored
+            length = base.__len__(value)
+            guard("{2}.__len__({0}) == {3}", base, length)
+            stored = (part(i, Formula("{1}.__getitem__({0}, {2})", base, i)) for i in range(length))
+            return Tuple(tuple(stored), cls)
         case tuple() | list():
             length = len(value)
             guard("len({0}) == {2}", length)
@@ -250,6 +275,9 @@ def _from_live(trace: Trace, index: int) -> Symbol:
             else:
                 guard("{2}({0}) == {3}", spelled_out, spelled_out(keys))
             entries = Dict(keys, tuple(part(("item", key), operator.itemgetter(key)) for key in keys))
+            default = part(".default", default_of) if hasattr(cls, "__missing__") else None
+            if isinstance(default, Tuple) and default.items:
+                entries = dataclasses.replace(entries, default=default.items[0])
             reads.origins[id(entries)] = index
             return entries
     return Live(value, index)

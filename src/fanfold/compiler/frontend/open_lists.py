@@ -68,8 +68,8 @@ def _take_apart(trace: Trace, item: Symbol) -> tuple[Any, list[Scalar]]:
                 return Scalar if isinstance(part, Scalar) else ir.Value
             case Known() | Live():
                 return pattern(as_view(trace, part)) if is_text(part) else part
-            case Dict(keys, items):
-                return Dict(keys, pattern(items))
+            case Dict(keys, items, default):
+                return Dict(keys, pattern(items), pattern(default))
             case Array(ir.Array() | ir.Table(), _, offset, shape, strides):
                 part = replace(part, offset=pattern(offset), shape=tuple(map(extent, shape)))
                 return replace(part, strides=tuple(map(extent, strides)))

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import operator
-from types import NotImplementedType
+from types import FunctionType, NotImplementedType
 
 import numpy as np
 
+from fanfold.compiler.binding import Formula, is_library
 from fanfold.compiler.frontend import arithmetic, arrays, sequences
 from fanfold.compiler.frontend.arithmetic import BINARY, COMPARISONS
 from fanfold.compiler.frontend.control import conditional
 from fanfold.compiler.frontend.diagnostics import Refusal
-from fanfold.compiler.frontend.host import from_constant
+from fanfold.compiler.frontend.host import from_constant, member
 from fanfold.compiler.frontend.scalars import present
 from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, may_find, special_method
 from fanfold.compiler.frontend.symbols import (
@@ -20,6 +21,7 @@ from fanfold.compiler.frontend.symbols import (
     Array,
     Dict,
     Known,
+    Live,
     Maybe,
     NotConstant,
     Ref,
@@ -77,7 +79,7 @@ def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
     if sign == "*" and not (is_constant(left) and is_constant(right)):
         left, right = (as_view(trace, each) if is_text(each) else each for each in (left, right))
     if not (is_text(left) and is_text(right)) and sign in ("==", "!=") and NONE in (left, right):
-        return literal((left == right) == (sign == "=="))
+        return _against_none(trace, sign, left, right)
     if result := _by_special_method(trace, sign, left, right):
         return result
     is_sequence = [arrays.is_array_like(each) for each in (left, right)]
@@ -91,6 +93,19 @@ def binary(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
     if sign not in COMPARISONS and any(is_sequence) and not isinstance(left, Known):
         return sequences.combine(trace, sign, left, right)
     return _of_constants(trace, sign, left, right)
+
+
+def _against_none(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol:
+    other = right if left == NONE else left
+    cls = class_of(other)
+    if not is_library(cls.__module__) and any(
+        isinstance(method, FunctionType) for method in (cls.__eq__, cls.__ne__)
+    ):
+        if isinstance(other, Known | Live):  # whose method need not be one that compiles
+            return member(trace, other, (f"{sign} None",), Formula(f"{{0}} {sign} None"))
+        if result := _by_special_method(trace, sign, left, right):
+            return result
+    return literal((left == right) == (sign == "=="))
 
 
 def _by_special_method(trace: Trace, sign: str, left: Symbol, right: Symbol) -> Symbol | None:
@@ -167,6 +182,9 @@ def unary(trace: Trace, sign: str, operand: Symbol) -> Symbol:
     name = {"+": "__pos__", "-": "__neg__", "~": "__invert__", "abs": "__abs__"}[sign]
     if method := special_method(trace, operand, name):
         return trace.call(method)
+    original = trace.reads.subclassed.get(id(operand))
+    if original and isinstance(getattr(type(original.value), name, None), FunctionType):
+        return member(trace, original, (name,), operator.methodcaller(name))  # as for ~ of an IntFlag
     return arithmetic.unary(trace, sign, operand)
 
 

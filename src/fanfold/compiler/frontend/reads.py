@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from fanfold.compiler import ir
 from fanfold.compiler.binding import BranchReplay, Fetch, Formula, Guard, Replay
-from fanfold.compiler.frontend.symbols import Symbol
+from fanfold.compiler.frontend.symbols import Live, Symbol
 from fanfold.structs import dataclass
 
 Path: TypeAlias = tuple[Hashable, ...]  # names a read, and is the same each time that a job is traced
@@ -45,6 +45,7 @@ class Reads:
         self.pinned = pinned  # paths of the numbers that the kernel needs as constants
         self.converted = converted  # and of the small dicts that it needs as lookup tables
         self.origins: dict[int, int] = {}  # the read that each small dict's symbol came from, by its id
+        self.subclassed: dict[int, Live] = {}  # by symbol's id, the numbers and long lists of a subclass
 
     def add(self, parent: int, key: Hashable, fetch: Fetch) -> int:
         self.objects.append(fetch(self.objects[parent]))

@@ -12,7 +12,7 @@ from fanfold.compiler.builder import FALSE, TRUE, constant
 from fanfold.compiler.frontend import arrays, open_lists, storage
 from fanfold.compiler.frontend.control import Exits, conditional, leave, unroll
 from fanfold.compiler.frontend.diagnostics import PLAIN_DATA, Refusal
-from fanfold.compiler.frontend.host import from_constant
+from fanfold.compiler.frontend.host import from_constant, has_steady_order
 from fanfold.compiler.frontend.joins import same_value
 from fanfold.compiler.frontend.limits import MAX_FORCED_UNROLL, MAX_LOCAL_BYTES, UNROLL_STEPS
 from fanfold.compiler.frontend.repetition import repeat
@@ -20,6 +20,7 @@ from fanfold.compiler.frontend.scalars import as_index, cast, exact, present
 from fanfold.compiler.frontend.stand_ins import as_table, as_view, is_text, may_find, special_method
 from fanfold.compiler.frontend.symbols import (
     NONE,
+    UNBOUND,
     Array,
     Dict,
     Generator,
@@ -27,6 +28,7 @@ from fanfold.compiler.frontend.symbols import (
     Live,
     Maybe,
     Memory,
+    Method,
     NotConstant,
     OpenList,
     Range,
@@ -89,7 +91,9 @@ def _as_sequence(trace: Trace, symbol: Symbol) -> Symbol:
         case Dict(keys):
             return from_constant(trace, keys)
         case Known(frozenset() | set() as members):
-            return from_constant(trace, tuple(sorted(members, key=repr)))
+            return from_constant(
+                trace, tuple(members if has_steady_order(members) else sorted(members, key=repr))
+            )
         case Known(str() | bytes() as text):
             return from_constant(trace, tuple(text))
         case Records(fields, 0):
@@ -104,9 +108,15 @@ def iterator_of(trace: Trace, symbol: Symbol) -> Symbol:
     return symbol if method is None else trace.call(method)
 
 
+def _in_loops(trace: Trace, symbol: Symbol, name: str) -> Method | None:
+    """A loop over a list or tuple takes no notice of a subclass's `__len__` and `__getitem__`."""
+    return None if isinstance(symbol, Tuple | Array) else special_method(trace, symbol, name)
+
+
 def length(trace: Trace, symbol: Symbol) -> ir.Value:
+    """How many items a loop would see."""
     symbol = present(trace, symbol)
-    if method := special_method(trace, symbol, "__len__"):
+    if method := _in_loops(trace, symbol, "__len__"):
         return as_index(trace, trace.call(method))
     match symbol := _as_sequence(trace, symbol):
         case Tuple(items):
@@ -125,9 +135,29 @@ def length(trace: Trace, symbol: Symbol) -> ir.Value:
     raise Refusal(f"{describe(symbol)} as a sequence", PLAIN_DATA)
 
 
+def require_countable(trace: Trace, steps: Range, unless: ir.Value = FALSE) -> None:
+    """A longer range can be looped over, but `length` does not tell where it ends."""
+    if number_of(steps.start) == 0 and (number_of(steps.step) or 0) > 0:
+        return
+    count = arrays.count_all_steps(trace, steps.start, steps.stop, steps.step)
+    fits = trace.op("le", count, constant(Type.U64, Type.I64.high))
+    trace.require(
+        trace.op("or", unless, fits), OverflowError, "the length of this range does not fit 64 bits"
+    )
+
+
+def _is_from_start(trace: Trace, index: Symbol) -> ir.Value:
+    """Whether an index or a slice means the same however long the sequence is."""
+    parts = (index.start, index.stop, index.step) if isinstance(index, Slice) else (index,)
+    if isinstance(index, Slice) and index.stop == NONE:
+        return FALSE
+    signs = [trace.op("le", int64(0), as_index(trace, part)) for part in parts if part != NONE]
+    return functools.reduce(functools.partial(trace.op, "and"), signs)
+
+
 def item_at(trace: Trace, symbol: Symbol, index: ir.Value) -> Symbol:
     """An item at an index that is in bounds and not negative."""
-    if method := special_method(trace, symbol, "__getitem__"):
+    if method := _in_loops(trace, symbol, "__getitem__"):
         return trace.call(method, Scalar(index, True))
     match symbol := _as_sequence(trace, symbol):
         case Tuple():
@@ -233,6 +263,12 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
     container, index = present(trace, container), usable(index)
     if isinstance(container, Known) and is_text(container) and not is_constant(index):
         container = as_view(trace, container)
+    if (
+        isinstance(container, Dict)
+        and container.default != UNBOUND
+        and id(container) not in trace.reads.origins
+    ):
+        return _get_or_default(trace, container, index)
     if isinstance(container, Dict) and (
         not is_constant(index) or may_find(trace, container, index, "__getitem__", "__missing__")
     ):
@@ -252,8 +288,8 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
             taken = sum(not isinstance(part, Slice) for part in parts)
             return _map_fields(fields, ndim - taken, lambda field: get_item(trace, field, index))
         case Dict():
-            key = to_python(index)
-            return usable(container.entries.get(key) or trace.fail(KeyError, repr(key)))
+            found = container.entries.get(to_python(index))
+            return usable(found or trace.call_overload(dict.__getitem__, Dict((), ()), index))  # which raises
         case Live(dict()):
             raise Refusal(
                 "a lookup in this dict", "Its keys and values must be numbers, text or tuples of those."
@@ -269,6 +305,8 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
                 raise Refusal(f"an index into {describe(container)}", PLAIN_DATA) from None
         case Scalar():
             raise Refusal("an index into a number", "It has no items.")
+    if isinstance(container, Range):
+        require_countable(trace, container, unless=_is_from_start(trace, index))
     if not isinstance(index, Slice):
         return item_at(trace, container, arrays.checked_index(trace, index, length(trace, container)))
     if isinstance(container, Range):
@@ -283,6 +321,15 @@ def get_item(trace: Trace, container: Symbol, index: Symbol) -> Symbol:
     arrays.slice_indexes(trace, index, int64(0))  # for its checks
     items = items_of(trace, container)[part]
     return new_list(trace, items) if class_of(container) is list else Tuple(items)
+
+
+def _get_or_default(trace: Trace, mapping: Dict, key: Symbol) -> Symbol:
+    """In a Counter or defaultdict that the record picks, perhaps from among plain dicts."""
+    plain, default = Dict(mapping.keys, mapping.items), mapping.default
+    if not isinstance(default, Maybe):
+        return usable(get(trace, plain, key, default))
+    lenient = functools.partial(get, trace, plain, key, default.payload)
+    return conditional(trace, default.present, lenient, lambda: get_item(trace, plain, key))
 
 
 def get(trace: Trace, mapping: Symbol, key: Symbol, default: Symbol = NONE, /) -> Symbol:

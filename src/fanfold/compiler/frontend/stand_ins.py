@@ -34,7 +34,8 @@ from fanfold.compiler.intrinsics import Converted
 
 def special_method(trace: Trace, symbol: Symbol, name: str) -> Method | None:
     """The method of that name, if the symbol's class has one that is written in Python."""
-    if isinstance(symbol, Struct | Ref | Live | Tuple | Known):
+    is_subclassed = isinstance(symbol, Array) and id(symbol) in trace.reads.subclassed
+    if is_subclassed or isinstance(symbol, Struct | Ref | Live | Tuple | Known):
         cls = class_of(symbol)
         method = getattr(cls, name, None)
         if isinstance(method, FunctionType) and not (

@@ -49,6 +49,11 @@ class Known:
         return self.value is other.value or (by_value and self.value == other.value)
 
 
+NONE = Known(None)
+UNBOUND = Known(object())
+NULL = Known(object())
+
+
 @dataclass(frozen=True, slots=True)
 class Live:
     """One of the caller's objects, whose attributes are read again at every call."""
@@ -71,6 +76,7 @@ class Dict:
 
     keys: tuple[Any, ...]
     items: tuple[Symbol, ...]
+    default: Symbol = field(default_factory=lambda: UNBOUND)  # for any other key, as in a Counter
 
     @staticmethod
     def of(entries: dict[Any, Symbol]) -> Dict:
@@ -242,10 +248,6 @@ Symbol: TypeAlias = (
     Scalar | Known | Live | Tuple | Dict | Ref | Memory | Array | Records | Range | Slice | Function
     | OuterCell | Method | Generator | Text | Raised | Caught | Struct | Maybe | Poison | OpenList | Lazy
 )  # fmt: skip
-
-NONE = Known(None)
-UNBOUND = Known(object())
-NULL = Known(object())
 
 _WEAK_CLASSES = {Type.BOOL: bool, Type.I64: int, Type.U64: int, Type.F64: float}
 _CLASSES: dict[type, type] = {

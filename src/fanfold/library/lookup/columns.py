@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.addresses import address_of
+from fanfold.compiler.defaults import with_default
 from fanfold.compiler.intrinsics import StandIn, at, static, truncate
 from fanfold.errors import CompileError
 from fanfold.library.lookup.hashing import Hashes, hash_pair, hash_text, hash_texts, hash_word
@@ -208,9 +209,11 @@ class Dicts(Column):
     """Dicts that all have the same strings as their keys."""
 
     columns: dict[str, Column]
+    default: tuple[Any, ...] = ()  # may hold the value of every other key
 
     def at(self, row: Any) -> Any:
-        return {name: column.at(row) for name, column in self.columns.items()}
+        entries = {name: column.at(row) for name, column in self.columns.items()}
+        return with_default(entries, self.default[0]) if self.default else entries
 
 
 class Nones(Column):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import itertools
 import operator
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fanfold.compiler.defaults import default_of
 from fanfold.library import dates
 from fanfold.library.lookup.gathering import column_of
 from fanfold.library.lookup.tables import DictTable, ListTable, OwnLookups, SetTable
@@ -19,7 +19,6 @@ from fanfold.structs import dataclass
 
 _ATOMS: tuple[type, ...] = (int, float, str, bytes, type(None), np.number, np.bool_, *dates.CLASSES)
 _ITEMS = (*_ATOMS, tuple, list, dict, np.ndarray)
-_PLAIN_FACTORIES = (int, float, bool, str, bytes)
 _WORTH_KEEPING = 32  # items
 _MOST_KEPT = 16
 
@@ -75,7 +74,7 @@ def _is_current(built: _Built) -> bool:
     """By identity, as equality would not tell 1 from 1.0, or 0.0 from -0.0."""
     if isinstance(built.container, tuple | frozenset):
         return True
-    if isinstance(built.table, DictTable) and built.table._missing != _missing(built.container):
+    if isinstance(built.table, DictTable) and built.table._missing != default_of(built.container):
         return False
     pairs = zip(_views(built.container), built.contents, strict=True)
     return all(len(now) == len(then) and all(map(operator.is_, now, then)) for now, then in pairs)
@@ -94,20 +93,7 @@ def _build(container: Any, contents: tuple[Sequence[Any], ...]) -> SetTable:
     if isinstance(container, dict):
         lookups = (getattr(type(container), name) for name in ("__getitem__", "get", "__contains__"))
         cls = OwnLookups if any(isinstance(each, FunctionType) for each in lookups) else DictTable
-        return cls(len(keys), lambda: column_of(keys), lambda: column_of(values), _missing(container))
+        return cls(len(keys), lambda: column_of(keys), lambda: column_of(values), default_of(container))
     if isinstance(container, list | tuple):
         return ListTable(keys, "list" if isinstance(container, list) else "tuple")
     return SetTable(len(keys), lambda: column_of(keys))
-
-
-def _missing(mapping: dict[Any, Any]) -> tuple[Any, ...] | str:
-    method = getattr(type(mapping), "__missing__", None)
-    if method is collections.Counter.__missing__:
-        return (0,)
-    if method is collections.defaultdict.__missing__:
-        factory = getattr(mapping, "default_factory", None)
-        if factory is None or factory in _PLAIN_FACTORIES:
-            return () if factory is None else (factory(),)
-    if method is None:
-        return ()
-    return f"this {type(mapping).__name__} makes its own values for missing keys; use get(key, default)"

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fanfold.compiler.addresses import padded
+from fanfold.compiler.defaults import default_of
 from fanfold.compiler.intrinsics import StandIn
 from fanfold.compiler.types import type_of_dtype
 from fanfold.library import dates
@@ -141,7 +142,12 @@ def _dicts(items: Sequence[dict[Any, Any]], depth: int) -> Column:
     are_records = len(names) <= _WIDEST and all(isinstance(name, str) for name in names)
     if not are_records or any(item.keys() != names for item in items):
         return Unusable("a table holds dicts whose keys are not all the same few strings; key it by tuples")
-    return columns.Dicts({name: _field(items, name, depth) for name in names})
+    fields = {name: _field(items, name, depth) for name in names}
+    if any(hasattr(cls, "__missing__") for cls in set(map(type, items))):
+        default, *others = set(map(default_of, items))
+        if isinstance(default, tuple) and not others:
+            return columns.Dicts(fields, default)
+    return columns.Dicts(fields)
 
 
 def _field(items: Sequence[Any], key: int | str, depth: int) -> Column:

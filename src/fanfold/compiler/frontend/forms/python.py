@@ -9,6 +9,7 @@ import typing
 from typing import Any
 
 from fanfold.compiler import intrinsics, ir
+from fanfold.compiler.defaults import with_default
 from fanfold.compiler.frontend import attributes, open_lists, operators, sequences, storage, text
 from fanfold.compiler.frontend.arithmetic import BINARY, COMPARISONS
 from fanfold.compiler.frontend.control import conditional
@@ -16,7 +17,7 @@ from fanfold.compiler.frontend.diagnostics import Refusal
 from fanfold.compiler.frontend.forms.table import Forms
 from fanfold.compiler.frontend.host import from_constant
 from fanfold.compiler.frontend.scalars import as_index, present
-from fanfold.compiler.frontend.stand_ins import own_class
+from fanfold.compiler.frontend.stand_ins import own_class, special_method
 from fanfold.compiler.frontend.symbols import (
     NONE,
     Address,
@@ -56,7 +57,6 @@ FORMS[operator.invert] = lambda trace, x: operators.unary(trace, "~", x)
 FORMS[abs] = FORMS[operator.abs] = lambda trace, x: operators.unary(trace, "abs", x)
 FORMS[operator.getitem] = sequences.get_item
 FORMS[bool] = FORMS[operator.truth] = lambda trace, x=NONE: Scalar(sequences.truth(trace, x), True)
-FORMS[len] = lambda trace, x: Scalar(sequences.length(trace, x), True)
 FORMS[tuple] = lambda trace, x=_EMPTY: Tuple(sequences.items_of(trace, x))
 FORMS[list] = FORMS[list.copy] = lambda trace, x=_EMPTY: sequences.listed(trace, x)
 FORMS[repr] = lambda trace, x: text.formatted(trace, x, "r")
@@ -64,8 +64,20 @@ FORMS[typing.cast] = lambda trace, cls, x: x
 FORMS[dict.keys] = lambda trace, mapping: from_constant(trace, mapping.keys)
 FORMS[dict.values] = lambda trace, mapping: Tuple(mapping.items)
 FORMS[dict.get] = sequences.get
+FORMS[with_default] = lambda trace, entries, default: dataclasses.replace(entries, default=default)
 FORMS[intrinsics.walkable] = sequences.iterator_of
 FORMS[intrinsics.at] = lambda trace, items, index: sequences.item_at(trace, items, as_index(trace, index))
+
+
+@FORMS.of(len)
+def _len(trace: Trace, symbol: Symbol, /) -> Symbol:
+    symbol = present(trace, symbol)
+    if not (trace.frame and trace.frame.is_library):  # which counts the steps of a loop
+        if method := special_method(trace, symbol, "__len__"):
+            return Scalar(as_index(trace, trace.call(method)), True)
+        if isinstance(symbol, Range):
+            sequences.require_countable(trace, symbol)
+    return Scalar(sequences.length(trace, symbol), True)
 
 
 @FORMS.of(operator.setitem)
@@ -78,7 +90,8 @@ def _set_item(trace: Trace, container: Symbol, index: Symbol, value: Symbol) -> 
 def _isinstance(trace: Trace, symbol: Symbol, classes: Symbol) -> Symbol:
     wanted: Any = sequences.constant_of(trace, classes, "a class")
     try:
-        matches = any(issubclass(cls, wanted) for cls in (class_of(usable(symbol)), own_class(trace, symbol)))
+        original = trace.reads.subclassed.get(id(symbol), usable(symbol))
+        matches = any(issubclass(cls, wanted) for cls in (class_of(original), own_class(trace, symbol)))
     except TypeError:
         raise Refusal(
             f"isinstance() with {describe(classes)}", "It needs a class, or a tuple of them."
@@ -131,6 +144,11 @@ def _getattr(trace: Trace, owner: Symbol, name: Symbol, default: Symbol | None =
         if default is None:
             raise
         return default
+
+
+@FORMS.of(object.__getattribute__)
+def _getattribute(trace: Trace, owner: Symbol, name: Symbol, /) -> Symbol:
+    return attributes.get_as_object(trace, owner, str(sequences.constant_of(trace, name, "a name")))
 
 
 @FORMS.of(object.__setattr__)
