@@ -13,7 +13,12 @@ import queue
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 TICK_SECONDS = 0.05  # a signal that lands on another thread does not wake the caller
 
@@ -111,6 +116,35 @@ def share(
     for task in tasks:
         if task.error is not None:
             raise task.error
+
+
+def each(
+    function: Callable[[T], R],
+    items: Sequence[T],
+    threads: int,
+    cancel: Callable[[], None] = lambda: None,
+    *,
+    caller_helps: bool = False,
+) -> list[R]:
+    """As `map`, on up to so many threads that `share` the items. With one, on the caller's."""
+    if (threads := min(threads, len(items))) < 2:
+        return list(map(function, items))
+    waiting, results = deque(enumerate(items)), {}
+
+    def work() -> None:
+        while True:
+            try:
+                place, item = waiting.popleft()
+            except IndexError:
+                return
+            results[place] = function(item)
+
+    def stop() -> None:
+        waiting.clear()
+        cancel()
+
+    share([work] * threads, stop, lambda: None, caller_helps=caller_helps)
+    return [results[place] for place in range(len(items))]
 
 
 def detach(function: Callable[[], None], grace: float) -> None:

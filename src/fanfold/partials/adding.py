@@ -23,8 +23,8 @@ def added(parts: Sequence[Digits], low: int, rows: int, keys: int) -> NDArray[np
     """The rows from digit `low` on, for eight keys or more. None if a digit overflows."""
     addends: list[list[NDArray[np.int64]]] = [[] for _ in range(rows)]
     for part in parts:
-        for row, digits in enumerate(part.digits, part.low - low):
-            addends[row].append(np.ascontiguousarray(digits))
+        for row, digits in enumerate(part.contiguous_rows(), part.low - low):
+            addends[row].append(digits)
     sums = np.empty((rows, keys), np.int64)
     tables = [np.array([each.ctypes.data for each in row], np.uintp) for row in addends]
     calls = [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TypeVar
@@ -36,22 +35,11 @@ def has_company() -> bool:
 
 def each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """As `map`, for a function that spends its time without the GIL."""
-    threads = min(_threads.get(), len(items))
-    if threads < 2:
+    if len(items) < 2:
         return list(map(function, items))
-    waiting, results = deque(enumerate(items)), {}
-
-    def work() -> None:
-        with of(1):
-            while True:
-                try:
-                    place, item = waiting.popleft()
-                except IndexError:
-                    return
-                results[place] = function(item)
-
-    pool.share([work] * threads, waiting.clear, lambda: None, caller_helps=True)
-    return [results[place] for place in range(len(items))]
+    threads = _threads.get()
+    with of(1):  # as on the pool's threads, so that an item is not shared out again
+        return pool.each(function, items, threads, caller_helps=True)
 
 
 def each_range(function: Callable[[slice], R], keys: int) -> list[R]:

@@ -266,10 +266,8 @@ def _bytes_before(table: list[Column], rows: Integers) -> Any:
 def _cut(part: Any, start: int, stop: int) -> Part:
     keys = slice(start, stop)
     match part:
-        case Digits():
-            return Digits(part.low, part.digits[:, keys], part.specials[keys])
-        case Rows():
-            return Rows(part.rows[keys], part.filled[keys])
+        case Digits() | Rows():
+            return part.cut(keys)
         case Cells():
             return Cells(part.present[keys], tuple(column[keys] for column in part.columns))
     rows = slice(_rows_before(part, start), _rows_before(part, stop))

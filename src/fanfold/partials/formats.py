@@ -27,6 +27,13 @@ class Digits:
     digits: NDArray[np.int64]  # (rows, keys); there may be no rows
     specials: NDArray[np.uint8]  # (keys,), of ir.SAW_ flags
 
+    def cut(self, keys: slice | NDArray[np.intp]) -> Digits:
+        return Digits(self.low, self.digits[:, keys], self.specials[keys])
+
+    def contiguous_rows(self) -> NDArray[np.int64]:
+        """The digits as a native loop reads them: a row's keys are adjacent, though rows may lie apart."""
+        return self.digits if self.digits.strides[1] == self.digits.itemsize else self.digits.copy()
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -34,6 +41,9 @@ class Rows:
 
     rows: NDArray[np.int64]  # (keys, at most keep, words)
     filled: NDArray[np.int64]  # (keys,)
+
+    def cut(self, keys: slice) -> Rows:
+        return Rows(self.rows[keys], self.filled[keys])
 
 
 @dataclass(frozen=True)

@@ -152,7 +152,7 @@ def _least(parts: list[Rows], keys: int) -> Rows:
     least = Rows(np.empty((keys, 1, parts[0].rows.shape[2]), np.int64), np.empty(keys, np.int64))
 
     def find(chunk: slice) -> None:
-        found = functools.reduce(_lesser, (Rows(part.rows[chunk], part.filled[chunk]) for part in parts))
+        found = functools.reduce(_lesser, (part.cut(chunk) for part in parts))
         least.rows[chunk], least.filled[chunk] = found.rows, found.filled
 
     crew.each_range(find, keys)

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from fanfold.compiler.ir import DIGIT_BITS
 from fanfold.partials.formats import Digits
+from fanfold.partials.texts import Integers
 
-Integers: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 
 LEAST_KEYS = 1 << 15  # fewer are not worth compiling these for
@@ -58,9 +58,7 @@ def _run(
     if width is None:
         return None
     counts, results = np.ascontiguousarray(counts), np.empty((rows, len(counts)))
-    tables = [
-        part.digits if part.digits.strides[1] == counts.itemsize else part.digits.copy() for part, _ in sums
-    ]
+    tables = [part.contiguous_rows() for part, _ in sums]
     arguments: list[int] = []
     for table, (part, low) in zip(tables, sums, strict=True):
         arguments += table.ctypes.data, table.strides[0], len(table), part.low - low

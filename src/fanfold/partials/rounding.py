@@ -32,7 +32,7 @@ def rounded(part: Digits) -> NDArray[np.float64]:
     rows, keys = part.digits.shape
     if not rows:
         return np.zeros(keys)
-    digits = part.digits if part.digits.strides[1] == part.digits.itemsize else part.digits.copy()
+    digits = part.contiguous_rows()
     sums = np.empty(keys)
     loop, field = _loop(), _field(part)
 

@@ -134,11 +134,11 @@ def means(part: Digits | None, counts: Integers) -> Floats:
     results = np.empty(len(counts))
 
     def find(chunk: slice) -> None:
-        total, count = trimmed(_cut(part, chunk)), counts[chunk]
+        total, count = trimmed(part.cut(chunk)), counts[chunk]
         if (found := quotients.means(total, count)) is None:
             found = _means(total, count)
         elif (left := np.flatnonzero(np.isnan(found) & (count > 0))).size:
-            found[left] = _means(_cut(total, left), count[left])
+            found[left] = _means(total.cut(left), count[left])
         results[chunk] = _with_specials(found, total.specials)
 
     crew.each_range(find, len(counts))
@@ -147,19 +147,18 @@ def means(part: Digits | None, counts: Integers) -> Floats:
 
 def moments(part: Digits | None, squares: exact.Terms, counts: Integers) -> Floats:
     """`exact.moments` in four rows, with NaN where a key has too few values."""
-    terms = _shifted(squares)
     if part is None or len(counts) < quotients.LEAST_KEYS:
-        return _moments(part, [(term, 0) for term in terms], counts)
-    results = np.empty((4, len(counts)))
+        return _moments(part, squares, counts)
+    terms, results = _shifted(squares), np.empty((4, len(counts)))
     results[0] = means(part, counts)
 
     def find(chunk: slice) -> None:
-        total, count = trimmed(_cut(part, chunk)), counts[chunk]
-        square = trimmed(merge_digits([trimmed(_cut(term, chunk)) for term in terms], len(count)))
+        total, count = trimmed(part.cut(chunk)), counts[chunk]
+        square = trimmed(merge_digits([trimmed(term.cut(chunk)) for term in terms], len(count)))
         if (found := quotients.deviations(total, square, count)) is None:
             found = _moments(total, [(square, 0)], count)[1:]
         elif (left := np.flatnonzero(np.isnan(found).any(axis=0) & (count > 1))).size:
-            found[:, left] = _moments(_cut(total, left), [(_cut(square, left), 0)], count[left])[1:]
+            found[:, left] = _moments(total.cut(left), [(square.cut(left), 0)], count[left])[1:]
         results[1:, chunk] = np.where(total.specials, math.nan, found) if total.specials.any() else found
 
     crew.each_range(find, len(counts))
@@ -170,10 +169,6 @@ def _shifted(terms: exact.Terms) -> list[Digits]:
     return [
         Digits(part.low + shift // DIGIT_BITS, part.digits, part.specials) for part, shift in terms if part
     ]
-
-
-def _cut(part: Digits, keys: slice | NDArray[np.intp]) -> Digits:
-    return Digits(part.low, part.digits[:, keys], part.specials[keys])
 
 
 def _means(part: Digits | None, counts: Integers) -> Floats:

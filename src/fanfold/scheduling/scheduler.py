@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
 from fanfold import pool
@@ -160,22 +160,9 @@ class Scheduler(Generic[P]):
 
     def _drain(self) -> None:
         holders = [worker for worker in self._workers if self.ledger.held_by(worker)]
-        drained: dict[Hashable, P] = {}
-
-        def drain_some() -> None:
-            while True:
-                with self._lock:
-                    if not holders:
-                        return
-                    worker = holders.pop(0)
-                drained[worker] = worker.opened().drain()
-
-        if len(holders) > 1 and time.perf_counter() - self._began >= _SHARED_DRAIN_SECONDS:
-            pool.share([drain_some] * len(holders), self.abandon, lambda: None)
-        else:
-            drain_some()
-        if drained:
-            self.ledger.commit_all(drained)
+        threads = len(holders) if time.perf_counter() - self._began >= _SHARED_DRAIN_SECONDS else 1
+        if partials := pool.each(lambda worker: worker.opened().drain(), holders, threads, self.abandon):
+            self.ledger.commit_all(dict(zip(holders, partials, strict=True)))
 
     def devices(self) -> dict[str, DeviceReport]:
         """Each device that was asked to run the job."""
