@@ -85,15 +85,13 @@ def write_staged(result: KeyedResult, folder: str, holder: int, ticket: Ticket) 
         raise missing("tables", "to_parquet() needs pyarrow") from error
     try:
         os.makedirs(folder, exist_ok=True)
-        names = os.listdir(folder)
+        if any(name.endswith(".parquet") for name in os.listdir(folder)):
+            raise InputError(
+                f"{folder} has Parquet files in it already. Delete them, or give another folder."
+            )
+        pyarrow.parquet.write_table(result.to_arrow(), _staged(folder, holder, ticket))
     except FileExistsError:
         raise InputError(f"{folder} is a file. to_parquet() needs a folder for each rank's part.") from None
-    except OSError as error:
-        raise InputError(f"cannot write in {folder}: {error.strerror}.") from None
-    if any(name.endswith(".parquet") for name in names):
-        raise InputError(f"{folder} has Parquet files in it already. Delete them, or give another folder.")
-    try:
-        pyarrow.parquet.write_table(result.to_arrow(), _staged(folder, holder, ticket))
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror or error}.") from None
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from fanfold.errors import ArgumentError, InputError, MissingFileError
-from fanfold.inputs.files import encodings
+from fanfold.inputs.files import encodings, streams
 from fanfold.stream.encoding import Parse, checked_function, parsed_chunk
 from fanfold.stream.protocol import CHUNK_BYTES, Chunk, Context, Reader, Spout
 from fanfold.stream.spouts.floor import Floor
@@ -26,7 +26,6 @@ MAX_LINE_BYTES = 1 << 26
 # An offset is a byte's place in its file, under the number of files that have had the name before.
 _GENERATION_SHIFT = 44
 _HEAD_BYTES = 256
-_ENDING_BYTES = 1 << 16  # as for ff.lines
 _POLL_SECONDS = 0.01
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\0", b"PK\x03\x04")
 
@@ -228,8 +227,8 @@ def _ends_lines_with_cr(descriptor: int, head: bytes, encoding: str) -> bool:
     """A CR at the very end may be half of a CRLF."""
     if "\n" in head.decode(encoding, "replace"):
         return False
-    text = os.pread(descriptor, _ENDING_BYTES, 0).decode(encoding, "ignore")
-    return "\n" not in text and "\r" in text[:-1]
+    text = os.pread(descriptor, streams.HEAD_BYTES, 0).decode(encoding, "ignore")
+    return encodings.ends_lines_with_cr(text.encode(errors="surrogatepass"))
 
 
 def _split(data: bytes, newline: bytes) -> list[bytes]:

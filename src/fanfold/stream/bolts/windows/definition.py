@@ -17,7 +17,7 @@ from fanfold.errors import ArgumentError, InputError
 from fanfold.reducers import Reducer, as_reducer
 from fanfold.stream.bolts.windows.by_count import ByCount
 from fanfold.stream.bolts.windows.by_time import ByTime
-from fanfold.stream.bolts.windows.extraction import EPOCH, Fields
+from fanfold.stream.bolts.windows.extraction import EPOCH, LATEST, Fields
 from fanfold.stream.bolts.windows.processor import Windowing
 from fanfold.stream.bolts.windows.reduction import Reduction
 from fanfold.stream.groupings import Field
@@ -77,7 +77,8 @@ def window(
 
 def _range_of_times(length: Fraction, slide: Fraction, in_dates: bool) -> tuple[float, float]:
     """Bounds that are not whole are floats, which far from 0 cannot tell one window from the next."""
-    reach = math.inf if length.denominator == slide.denominator == 1 else float(min(length, slide)) * 2.0**52
+    is_whole = length.denominator == slide.denominator == 1
+    reach = LATEST if is_whole else min(float(min(length, slide)) * 2.0**52, LATEST)
     return (max(-reach, _FIRST_SECOND - 1), min(reach, _LAST_SECOND + 1)) if in_dates else (-reach, reach)
 
 

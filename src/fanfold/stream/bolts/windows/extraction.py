@@ -15,15 +15,15 @@ from fanfold.stream.groupings import Field, column_of, field_of
 from fanfold.stream.values import Values, as_list, select
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_LATEST = 1 << 62
+LATEST = 1 << 62
 
 
 class Fields(NamedTuple):
     value: Field | None
     key: Field | None
     time: Field | None
-    earliest: float = -_LATEST  # a time must be after this
-    latest: float = _LATEST  # and before this
+    earliest: float  # a time must be after this
+    latest: float  # and before this
 
 
 class Extracted(NamedTuple):
@@ -49,9 +49,8 @@ def extract(tuples: Values, fields: Fields) -> tuple[Extracted, list[Failure]]:
 
 
 def _times(tuples: Values, field: Field, fields: Fields, failures: dict[int, BaseException]) -> Values:
-    earliest, latest = max(fields.earliest, -_LATEST), min(fields.latest, _LATEST)
-    seconds = functools.partial(_seconds, earliest=earliest, latest=latest)
-    return _column(tuples, "time", field, seconds, failures, earliest, latest)
+    seconds = functools.partial(_seconds, earliest=fields.earliest, latest=fields.latest)
+    return _column(tuples, "time", field, seconds, failures, fields.earliest, fields.latest)
 
 
 def _column(
@@ -60,8 +59,8 @@ def _column(
     field: Field,
     convert: Callable[[Any], Any] | None,
     failures: dict[int, BaseException],
-    low: float = -_LATEST,
-    high: float = _LATEST,
+    low: float = -LATEST,
+    high: float = LATEST,
 ) -> Values:
     column = column_of(tuples, field)
     if column is not None and (convert is None or _are_plain_numbers(column, low, high)):
